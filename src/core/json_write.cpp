@@ -1,0 +1,149 @@
+#include "core/json_write.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "core/format.hpp"
+#include "core/unicode.hpp"
+
+namespace gpudiff {
+namespace {
+
+void append_string(std::string& out, std::string_view text) {
+  auto const needs_care = [](char c) { return c == '"' || c == '\\' || static_cast<unsigned char>(c - ' ') >= 0x5F; };
+  out += '"';
+  while (!text.empty()) {
+    auto const plain = static_cast<std::size_t>(std::find_if(text.begin(), text.end(), needs_care) - text.begin());
+    out.append(text.substr(0, plain));
+    text.remove_prefix(plain);
+    if (text.empty()) break;
+    char32_t const c = take_character(text).value_or(replacement_character);
+    if (c == '"' || c == '\\') {
+      out += '\\';
+      out += static_cast<char>(c);
+    } else if (c == '\n') {
+      out += "\\n";
+    } else if (c < 0xA0) {
+      out += formatted("\\u{:04x}", static_cast<unsigned>(c));
+    } else {
+      append_character(out, c);
+    }
+  }
+  out += '"';
+}
+
+template <typename Number>
+void append_number(std::string& out, Number number) {
+  std::array<char, 32> digits{};
+  std::string_view const text{digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
+  out.append(text);
+  if (std::is_floating_point_v<Number> && text.find_first_of(".e") == std::string_view::npos) out += ".0";
+}
+
+bool is_table(value const& content) {
+  return content.if_lazy() != nullptr || (!content.items().empty() && content.items()[0].if_object() != nullptr);
+}
+
+bool holds_table(object const& members) {
+  return std::any_of(members.begin(), members.end(), [](member const& entry) { return is_table(entry.content); });
+}
+
+class json_writer {
+ public:
+  explicit json_writer(text_sink const* sink) : sink_{sink} {}
+
+  std::string take_text() { return std::move(out_); }
+
+  /// `expand` puts each member or item of a container on a line of its own.
+  void write(value const& content, bool expand) {
+    if (std::string const* text = content.if_text()) {
+      append_string(out_, *text);
+    } else if (auto const count = content.if_count()) {
+      append_number(out_, *count);
+    } else if (auto const integer = content.if_integer()) {
+      append_number(out_, *integer);
+    } else if (auto const number = content.if_number()) {
+      append_number(out_, *number);
+    } else if (object const* members = content.if_object()) {
+      write_object(*members, expand);
+    } else if (array const* items = content.if_array()) {
+      write_list('[', ']', items->size(), expand, [&](std::size_t i) { write_item((*items)[i], expand); });
+    } else if (lazy_array const* lazy = content.if_lazy()) {
+      write_list('[', ']', lazy->size, expand, [&](std::size_t i) { write_item(lazy->item(i), expand); });
+    } else {
+      out_ += content.is_null() ? "null" : content.is_true() ? "true" : "false";
+    }
+  }
+
+ private:
+  void write_object(object const& members, bool expand) {
+    write_list('{', '}', members.size(), expand, [&](std::size_t i) {
+      member const& entry = members.begin()[i];
+      append_string(out_, entry.key);
+      out_ += ':';
+      if (sink_ != nullptr) out_ += ' ';
+      write(entry.content, expand);
+    });
+  }
+
+  void write_item(value const& item, bool expand) { write(item, expand && holds_table(item.members())); }
+
+  template <typename WriteEntry>
+  void write_list(char open, char close, std::size_t size, bool expand, WriteEntry const& write_entry) {
+    out_ += open;
+    ++depth_;
+    for (std::size_t i = 0; i < size; ++i) {
+      if (i != 0) out_ += ',';
+      if (expand) {
+        break_line();
+      } else if (i != 0 && sink_ != nullptr) {
+        out_ += ' ';
+      }
+      write_entry(i);
+    }
+    --depth_;
+    if (expand && size != 0) break_line();
+    out_ += close;
+  }
+
+  void break_line() {
+    constexpr std::size_t flush_bytes = 1 << 16;
+    if (out_.size() >= flush_bytes) {
+      (*sink_)(out_);
+      out_.clear();
+    }
+    out_ += '\n';
+    out_.append(2 * depth_, ' ');
+  }
+
+  text_sink const* sink_;  // Null for compact output.
+  std::string out_;
+  std::size_t depth_ = 0;
+};
+
+}  // namespace
+
+std::string to_json(value const& content) {
+  json_writer writer{nullptr};
+  writer.write(content, false);
+  return writer.take_text();
+}
+
+void write_json(value const& content, text_sink const& sink) {
+  json_writer writer{&sink};
+  writer.write(content, true);
+  sink(writer.take_text() + "\n");
+}
+
+std::string to_indented_json(value const& content) {
+  std::string text;
+  write_json(content, [&](std::string_view piece) { text += piece; });
+  return text;
+}
+
+std::string plain_text(value const& content) {
+  return content.if_text() != nullptr ? content.text() : to_json(content);
+}
+
+}  // namespace gpudiff

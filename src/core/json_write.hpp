@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "core/value.hpp"
+
+namespace gpudiff {
+
+/// Receives a document piece by piece.
+using text_sink = std::function<void(std::string_view)>;
+
+/// JSON without white space. Doubles read back exactly; bytes that are not UTF-8 become U+FFFD.
+std::string to_json(value const& content);
+
+/// Indented JSON with a final newline. An array's items that hold no further tables take one line each.
+void write_json(value const& content, text_sink const& sink);
+std::string to_indented_json(value const& content);
+
+/// A string as it is, anything else as JSON.
+std::string plain_text(value const& content);
+
+}  // namespace gpudiff

@@ -1,0 +1,47 @@
+#include "core/shape.hpp"
+
+#include <algorithm>
+
+#include "core/error.hpp"
+
+namespace gpudiff {
+
+std::uint64_t checked_add(std::uint64_t a, std::uint64_t b) {
+  std::uint64_t sum = 0;
+  if (__builtin_add_overflow(a, b, &sum)) fail(errc::corrupt_file, "the size {} + {} overflows 64 bits", a, b);
+  return sum;
+}
+
+std::uint64_t checked_multiply(std::uint64_t a, std::uint64_t b) {
+  std::uint64_t product = 0;
+  if (__builtin_mul_overflow(a, b, &product)) fail(errc::corrupt_file, "the size {} x {} overflows 64 bits", a, b);
+  return product;
+}
+
+std::uint64_t element_count(shape const& dims) {
+  if (std::find(dims.begin(), dims.end(), 0) != dims.end()) return 0;
+  std::uint64_t count = 1;
+  for (std::uint64_t const size : dims) count = checked_multiply(count, size);
+  return count;
+}
+
+std::uint64_t byte_size(dtype type, shape const& dims) {
+  dtype_traits const& traits = traits_of(type);
+  std::uint64_t const count = element_count(dims);
+  if (count % traits.block_values != 0) {
+    fail(errc::corrupt_file, "shape {} is not a whole number of {} blocks of {} values", shape_text(dims), traits.name,
+         traits.block_values);
+  }
+  return checked_multiply(count / traits.block_values, traits.block_bytes);
+}
+
+std::string shape_text(shape const& dims) {
+  std::string text = "[";
+  for (std::uint64_t const size : dims) {
+    if (text.size() > 1) text += ", ";
+    text += std::to_string(size);
+  }
+  return text + "]";
+}
+
+}  // namespace gpudiff

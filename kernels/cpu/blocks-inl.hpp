@@ -1,0 +1,84 @@
+// Vector decoders for the block types that most files hold. They give the same bits as kernels/common/blocks.hpp.
+// Part of vector_kernels.cpp.
+namespace gpudiff::kernels::HWY_NAMESPACE {
+
+/// Sixteen values is the shortest run that shares a scale.
+using run_tag = hn::CappedTag<float, 16>;
+using code_tag = hn::RebindToSigned<run_tag>;
+constexpr u32 run_lanes = lanes_of<run_tag>;
+
+/// `bits` bits from bit `first` of each of a vector's worth of bytes.
+HWY_INLINE hn::Vec<code_tag> field(u8 const* bytes, u32 first, u32 bits) {
+  auto const wide = hn::PromoteTo(code_tag{}, hn::LoadU(hn::Rebind<u8, code_tag>{}, bytes));
+  return hn::And(hn::ShiftRightSame(wide, static_cast<int>(first)), hn::Set(code_tag{}, (1 << bits) - 1));
+}
+
+HWY_INLINE hn::Vec<run_tag> scaled(float scale, hn::Vec<code_tag> codes, i32 zero = 0) {
+  return hn::Mul(hn::Set(run_tag{}, scale), hn::ConvertTo(run_tag{}, hn::Sub(codes, hn::Set(code_tag{}, zero))));
+}
+
+HWY_INLINE void decode_q8_0(u8 const* block, float* out) {
+  float const d = blocks::half_at(block);
+  HWY_UNROLL(4)
+  for (u32 i = 0; i < 32; i += run_lanes) {
+    auto const codes =
+        hn::LoadU(hn::Rebind<std::int8_t, code_tag>{}, reinterpret_cast<std::int8_t const*>(block + 2 + i));
+    hn::StoreU(scaled(d, hn::PromoteTo(code_tag{}, codes)), run_tag{}, out + i);
+  }
+}
+
+HWY_INLINE void decode_q4_0(u8 const* block, float* out) {
+  float const d = blocks::half_at(block);
+  HWY_UNROLL(4)
+  for (u32 i = 0; i < 32; i += run_lanes) {
+    hn::StoreU(scaled(d, field(block + 2 + i % 16, 4 * (i / 16), 4), 8), run_tag{}, out + i);
+  }
+}
+
+/// Q4_K, or with a fifth bit Q5_K.
+template <bool FifthBit>
+HWY_INLINE void decode_k_nibbles(u8 const* block, float* out) {
+  u8 const* const nibbles = block + (FifthBit ? 48 : 16);
+  HWY_UNROLL(8)
+  for (u32 run = 0; run < 8; ++run) {
+    blocks::scale_and_minimum const k = blocks::k_scales(block, run);
+    HWY_UNROLL(4)
+    for (u32 i = 0; i < 32; i += run_lanes) {
+      auto codes = field(nibbles + 32 * (run / 2) + i, 4 * (run % 2), 4);
+      if constexpr (FifthBit) codes = hn::Or(codes, hn::ShiftLeft<4>(field(block + 16 + i, run, 1)));
+      hn::StoreU(hn::Sub(scaled(k.scale, codes), hn::Set(run_tag{}, k.minimum)), run_tag{}, out + 32 * run + i);
+    }
+  }
+}
+
+HWY_INLINE void decode_q6_k(u8 const* block, float* out) {
+  float const d = blocks::half_at(block + 208);
+  HWY_UNROLL(32)
+  for (u32 i = 0; i < 256; i += run_lanes) {
+    auto const low = field(block + 64 * (i / 128) + i % 64, 4 * (i / 64 % 2), 4);
+    auto const high = field(block + 128 + 32 * (i / 128) + i % 32, 2 * (i / 32 % 4), 2);
+    float const scale = d * blocks::real(blocks::signed_byte(block[192 + i / 16]));
+    hn::StoreU(scaled(scale, hn::Or(low, hn::ShiftLeft<4>(high)), 32), run_tag{}, out + i);
+  }
+}
+
+template <void (*Decode)(u8 const*, float*)>
+HWY_NOINLINE bool decode_each(dtype type, u8 const* data, u32 count, float* out) {
+  dtype_traits const traits = traits_of(type);
+  for (u32 first = 0; first < count; first += traits.block_values, data += traits.block_bytes)
+    Decode(data, out + first);
+  return true;
+}
+
+inline bool decode_blocks(dtype type, u8 const* data, u32 count, float* out) {
+  switch (type) {
+    case dtype::q8_0: return decode_each<decode_q8_0>(type, data, count, out);
+    case dtype::q4_0: return decode_each<decode_q4_0>(type, data, count, out);
+    case dtype::q4_k: return decode_each<decode_k_nibbles<false>>(type, data, count, out);
+    case dtype::q5_k: return decode_each<decode_k_nibbles<true>>(type, data, count, out);
+    case dtype::q6_k: return decode_each<decode_q6_k>(type, data, count, out);
+    default: return false;
+  }
+}
+
+}  // namespace gpudiff::kernels::HWY_NAMESPACE

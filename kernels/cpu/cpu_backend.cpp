@@ -1,0 +1,183 @@
+#include "kernels/cpu/cpu_backend.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "kernels/cpu/scalar_kernels.hpp"
+#include "kernels/cpu/vector_kernels.hpp"
+
+namespace gpudiff::kernels {
+namespace {
+
+/// Grows on demand and starts on a cache line.
+class aligned_buffer {
+ public:
+  std::span<std::byte> at_least(std::size_t bytes) {
+    if (bytes > lines_.size() * sizeof(line)) lines_.resize(bytes / sizeof(line) + 1);
+    return std::as_writable_bytes(std::span{lines_});
+  }
+
+ private:
+  struct alignas(operand_alignment) line {
+    std::array<std::byte, operand_alignment> bytes;
+  };
+  std::vector<line> lines_;
+};
+
+class cpu_lane final : public lane {
+ public:
+  explicit cpu_lane(vector_kernels const& vectors) : vectors_{vectors} {}
+
+  [[nodiscard]] std::size_t slots() const override { return 1; }
+
+  /// A batch fits the L2 cache, so that kernels find the bytes where the read left them.
+  [[nodiscard]] batch_limits limits() const override {
+    return {.input_bytes = 256 << 10,
+            .output_bytes = 256 << 10,
+            .segments = 1024,
+            .histogram_tables = std::numeric_limits<std::size_t>::max()};
+  }
+
+  batch& acquire(std::size_t /*slot*/, std::size_t input_bytes, std::size_t output_bytes) override {
+    clear(batch_);
+    batch_.input = input_.at_least(std::max(input_bytes, limits().input_bytes));
+    batch_.output = output_.at_least(std::max(output_bytes, limits().output_bytes));
+    return batch_;
+  }
+
+  void submit(std::size_t /*slot*/) override {
+    for (widened& cached : widened_) cached.offset = no_offset;
+    for (segment const& work : batch_.segments) batch_.partials.push_back(run(work));
+  }
+
+  batch const& receive(std::size_t /*slot*/) override { return batch_; }
+
+ private:
+  static constexpr u32 no_offset = ~u32{0};
+
+  struct widened {
+    aligned_buffer buffer;
+    u32 offset = no_offset;
+  };
+
+  partial run(segment const& work) {
+    switch (work.kind) {
+      case kernel::moments: return {.moments = moments(work)};
+      case kernel::pair_sums: return {.pair = pair_sums(work)};
+      case kernel::sigmoid_sum: return {.sigmoid = sigmoid_sum(work)};
+      case kernel::histogram: return {.bins = histogram(work)};
+      case kernel::transform: return {.loss = transform(work)};
+      case kernel::sort: sort_patterns(patterns(work.a, work.count), work.count, output_of(work)); break;
+    }
+    return {};
+  }
+
+  moments_partial moments(segment const& work) {
+    elements const a = values(work.a, work.count);
+    moments_partial result{};
+    return vectors_.moments(a, work.count, result) ? result : scalar_moments(a, work.count);
+  }
+
+  pair_partial pair_sums(segment const& work) {
+    elements const a = values(work.a, work.count);
+    elements const b = values(work.b, work.count);
+    pair_partial result{};
+    return vectors_.pair_sums(work, a, b, result) ? result : scalar_pair_sums(work, a, b);
+  }
+
+  sigmoid_partial sigmoid_sum(segment const& work) {
+    elements const a = values(work.a, work.count);
+    sigmoid_partial result{};
+    return vectors_.sigmoid_sum(a, work.count, result) ? result : scalar_sigmoid_sum(a, work.count);
+  }
+
+  loss_partial transform(segment const& work) {
+    elements const a = values(work.a, work.count);
+    elements const b = work.op == transform_op::cast ? a : values(work.b, work.count);
+    loss_partial result{};
+    u8* const out = output_of(work);
+    return vectors_.transform(work, a, b, out, result) ? result : scalar_transform(work, a, b, out);
+  }
+
+  /// The bins stay live for a whole run: sweeping them costs as much as counting a tile.
+  bins_partial histogram(segment const& work) {
+    std::size_t const bins = std::size_t{work.digits.tables()} * table_bins;
+    if (bins_.size() < bins) bins_.resize(bins);
+    elements const a = patterns(work.a, work.count);
+    if (!vectors_.count_digits(a, work.count, work.digits, bins_.data())) {
+      scalar_count_digits(a, work.count, work.digits, bins_.data());
+    }
+    auto const begin = static_cast<u32>(batch_.bins.size());
+    if (work.ends_run) vectors_.drain_bins({bins_.data(), a.width == 1 ? 256 : bins}, batch_.bins);
+    return {begin, static_cast<u32>(batch_.bins.size())};
+  }
+
+  [[nodiscard]] u8* output_of(segment const& work) const {
+    return reinterpret_cast<u8*>(batch_.output.data()) + work.out.offset;
+  }
+
+  [[nodiscard]] elements stored(operand const& source) const {
+    return {reinterpret_cast<u8 const*>(batch_.input.data()) + source.offset, source.type, source.block_bytes};
+  }
+
+  elements patterns(operand const& source, u32 count) { return source.blocked ? widen(source, count) : stored(source); }
+
+  /// In a type that the vector kernels read, if one holds the values exactly.
+  elements values(operand const& source, u32 count) {
+    bool const fits_f32 = source.blocked || source.block_bytes <= 2;
+    return fits_f32 && !vectors_.reads(source.type) ? widen(source, count) : stored(source);
+  }
+
+  /// Keeps the last two operands, since several kernels usually follow each other on the same tiles.
+  elements widen(operand const& source, u32 count) {
+    if (widened_[0].offset != source.offset) std::swap(widened_[0], widened_[1]);
+    widened& target = widened_[0];
+    auto* const floats = reinterpret_cast<float*>(target.buffer.at_least(tile_elements * sizeof(float)).data());
+    if (target.offset != source.offset) {
+      u8 const* const data = stored(source).data;
+      if (!vectors_.decode_blocks(source.type, data, count, floats)) scalar_widen(source, data, count, floats);
+      target.offset = source.offset;
+    }
+    return {reinterpret_cast<u8 const*>(floats), dtype::f32, sizeof(float)};
+  }
+
+  vector_kernels vectors_;
+  batch batch_;
+  aligned_buffer input_;
+  aligned_buffer output_;
+  std::array<widened, 2> widened_;
+  std::vector<u32> bins_;
+};
+
+class cpu_backend final : public backend {
+ public:
+  explicit cpu_backend(vector_kernels const& vectors) : vectors_{vectors} {}
+
+  [[nodiscard]] std::string name() const override { return "cpu"; }
+  [[nodiscard]] std::string description() const override { return vectors_.target; }
+  [[nodiscard]] unsigned max_lanes() const override { return std::numeric_limits<unsigned>::max(); }
+  [[nodiscard]] std::unique_ptr<lane> open_lane() const override { return std::make_unique<cpu_lane>(vectors_); }
+
+ private:
+  vector_kernels vectors_;
+};
+
+}  // namespace
+
+std::vector<std::string> cpu_targets() {
+  std::vector<std::string> names;
+  for (vector_kernels const& vectors : supported_vector_kernels()) names.emplace_back(vectors.target);
+  return names;
+}
+
+std::unique_ptr<backend> open_cpu_backend(std::string const& target) {
+  for (vector_kernels const& vectors : supported_vector_kernels()) {
+    if (target.empty() || target == vectors.target) return std::make_unique<cpu_backend>(vectors);
+  }
+  fail(errc::usage, "this CPU has no target '{}'; it has {}", target, join(cpu_targets(), ", "));
+}
+
+}  // namespace gpudiff::kernels

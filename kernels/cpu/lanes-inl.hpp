@@ -1,0 +1,63 @@
+// Vector loads of the float types. Part of vector_kernels.cpp.
+namespace gpudiff::kernels::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using f32_tag = hn::ScalableTag<float>;
+using f64_tag = hn::ScalableTag<double>;
+using i32_tag = hn::ScalableTag<i32>;
+
+/// Highway's own F16 conversions are wrong below AVX2, so the portable target leaves F16 to the scalar code.
+constexpr bool has_f16 = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
+
+template <typename Tag>
+constexpr u32 lanes_of = static_cast<u32>(hn::MaxLanes(Tag{}));
+
+inline bool reads(dtype type) { return type == dtype::f32 || type == dtype::bf16 || (has_f16 && type == dtype::f16); }
+
+template <dtype Type, typename Tag>
+HWY_INLINE hn::Vec<Tag> load_f32(Tag tag, u8 const* data, u32 index) {
+  if constexpr (Type == dtype::f32) {
+    return hn::LoadU(tag, reinterpret_cast<float const*>(data) + index);
+  } else if constexpr (Type == dtype::bf16) {
+    auto const narrow = hn::LoadU(hn::Rebind<u16, Tag>{}, reinterpret_cast<u16 const*>(data) + index);
+    return hn::BitCast(tag, hn::ShiftLeft<16>(hn::PromoteTo(hn::Rebind<u32, Tag>{}, narrow)));
+  } else {
+    auto const* const halves = reinterpret_cast<hwy::float16_t const*>(data);
+    return hn::PromoteTo(tag, hn::LoadU(hn::Rebind<hwy::float16_t, Tag>{}, halves + index));
+  }
+}
+
+template <dtype Type>
+HWY_INLINE hn::Vec<f64_tag> load_f64(u8 const* data, u32 index) {
+  return hn::PromoteTo(f64_tag{}, load_f32<Type>(hn::Rebind<float, f64_tag>{}, data, index));
+}
+
+template <typename Tag>
+HWY_INLINE hn::TFromD<Tag> sum_of(Tag tag, hn::Vec<Tag> lanes) {
+  return hn::GetLane(hn::SumOfLanes(tag, lanes));
+}
+
+template <typename Tag>
+HWY_INLINE hn::TFromD<Tag> max_of(Tag tag, hn::Vec<Tag> lanes) {
+  return hn::GetLane(hn::MaxOfLanes(tag, lanes));
+}
+
+/// Adds one to each lane of `counts` where `mask` is set.
+template <typename Tag, typename Counts>
+HWY_INLINE Counts count_where(Tag tag, hn::Mask<Tag> mask, Counts counts) {
+  return hn::Sub(counts, hn::BitCast(hn::RebindToSigned<Tag>{}, hn::VecFromMask(tag, mask)));
+}
+
+/// Calls `run<Type>()` for a type that `reads`, and declines any other.
+template <typename Run>
+HWY_INLINE bool with_float_type(dtype type, Run const& run) {
+  if (type == dtype::f32) return run.template operator()<dtype::f32>();
+  if (type == dtype::bf16) return run.template operator()<dtype::bf16>();
+  if constexpr (has_f16) {
+    if (type == dtype::f16) return run.template operator()<dtype::f16>();
+  }
+  return false;
+}
+
+}  // namespace gpudiff::kernels::HWY_NAMESPACE

@@ -1,0 +1,62 @@
+// Highway includes this file again for each instruction set. The choice among them is made here, not by libhwy,
+// which Debian ships as a shared library only.
+#include "kernels/cpu/vector_kernels.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "kernels/common/blocks.hpp"
+#include "kernels/common/histogram.hpp"
+#include "kernels/common/moments.hpp"
+#include "kernels/common/pair_sums.hpp"
+#include "kernels/common/sigmoid_sum.hpp"
+#include "kernels/common/transform.hpp"
+
+#define HWY_IS_DEBUG_BUILD 0  // Its assertions call into libhwy.
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_EMU128 | HWY_SCALAR))
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/vector_kernels.cpp"
+// clang-format off
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+// These have no include guards: each is compiled once for every target.
+#include "kernels/cpu/lanes-inl.hpp"
+#include "kernels/cpu/blocks-inl.hpp"
+#include "kernels/cpu/histogram-inl.hpp"
+#include "kernels/cpu/moments-inl.hpp"
+#include "kernels/cpu/pair_sums-inl.hpp"
+#include "kernels/cpu/sigmoid_sum-inl.hpp"
+#include "kernels/cpu/transform-inl.hpp"
+HWY_AFTER_NAMESPACE();
+// clang-format on
+
+namespace gpudiff::kernels::HWY_NAMESPACE {
+
+constexpr vector_kernels all_kernels(char const* target) {
+  return {target, reads, moments, pair_sums, sigmoid_sum, transform, count_digits, decode_blocks, drain_bins};
+}
+
+}  // namespace gpudiff::kernels::HWY_NAMESPACE
+
+#if HWY_ONCE
+#include "kernels/cpu/features.hpp"
+
+namespace gpudiff::kernels {
+
+std::vector<vector_kernels> supported_vector_kernels() {
+  std::vector<vector_kernels> supported;
+#if HWY_TARGETS & HWY_AVX3
+  if (has_avx512()) supported.push_back(N_AVX3::all_kernels("avx512"));
+#endif
+#if HWY_TARGETS & HWY_AVX2
+  if (has_avx2()) supported.push_back(N_AVX2::all_kernels("avx2"));
+#endif
+  supported.push_back(HWY_STATIC_DISPATCH(all_kernels)("portable"));
+  return supported;
+}
+
+}  // namespace gpudiff::kernels
+#endif

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "kernels/common/elements.hpp"
+#include "kernels/common/segment.hpp"
+
+namespace gpudiff::kernels {
+
+/// The kernels of one instruction set. Each is written for the common case and returns false to decline a tile, of a
+/// rare type or with NaN or infinity in it; the scalar kernel then does that tile from the start.
+struct vector_kernels {
+  char const* target;
+  bool (*reads)(dtype type);
+  bool (*moments)(elements a, u32 count, moments_partial& result);
+  bool (*pair_sums)(segment const& work, elements a, elements b, pair_partial& result);
+  bool (*sigmoid_sum)(elements a, u32 count, sigmoid_partial& result);
+  bool (*transform)(segment const& work, elements a, elements b, u8* out, loss_partial& result);
+  bool (*count_digits)(elements a, u32 count, digit_query const& query, u32* bins);
+  bool (*decode_blocks)(dtype type, u8 const* data, u32 count, float* out);
+  /// Appends the bins that are not zero, and zeroes them.
+  void (*drain_bins)(std::span<u32> bins, std::vector<bin_count>& out);
+};
+
+/// Best first.
+std::vector<vector_kernels> supported_vector_kernels();
+
+}  // namespace gpudiff::kernels

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "kernels/common/histogram.hpp"
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/strips.cuh"
+
+namespace gpudiff::kernels {
+
+/// 65,536 bins fit no GPU's shared memory. A window of this many magnitudes of each sign stays there, which with the
+/// strip is 57 KB of the 64 KB that sm_75 has: 40 binades of BF16 or F32, or 5 of F16.
+constexpr u32 window_magnitudes = 5120;
+constexpr std::size_t histogram_shared_bytes = 2 * window_magnitudes * sizeof(u32);
+constexpr u32 sign_of_digit = table_bins / 2;
+
+struct largest_magnitude {
+  u32 digit = 0;
+  __device__ void merge(largest_magnitude const& other) { digit = other.digit > digit ? other.digit : digit; }
+};
+
+/// Adds each tile's digits to its run's bins. Counts are integers, so the order of the atomics changes nothing.
+static __global__ void __launch_bounds__(block_threads) histogram_tiles(device_batch const batch) {
+  __shared__ strip staged;
+  __shared__ u32 window_start;
+  u32* const window = dynamic_shared_memory<u32>();
+  task const& job = task_of_block(batch);
+  digit_query const& query = job.work.digits;
+  u32* const bins = &batch.bins[std::size_t{job.first_table} * table_bins];
+  for (u32 i = threadIdx.x; i < 2 * window_magnitudes; i += block_threads) window[i] = 0;
+
+  // Weights crowd just below their largest magnitude, so the window ends at the largest of a sample.
+  u32 const sample_size = job.work.count < block_threads ? job.work.count : block_threads;
+  elements const sample = stage(batch, job.work.a, 0, sample_size, staged);
+  largest_magnitude top;
+  if (threadIdx.x < sample_size)
+    top.digit = static_cast<u32>(sample.pattern(threadIdx.x) >> query.shift) % sign_of_digit;
+  top = merge_across_block(top);
+  if (threadIdx.x == 0) window_start = top.digit < window_magnitudes ? 0 : top.digit + 1 - window_magnitudes;
+
+  // Repeats are counted in a register: zeros and constant tensors would otherwise contend for one bin.
+  u32 repeated_bin = no_bin;
+  u32 repeats = 0;
+  auto const flush = [&] {
+    if (repeated_bin == no_bin) return;
+    u32 const place = repeated_bin % sign_of_digit - window_start;
+    bool const in_window = repeated_bin < table_bins && place < window_magnitudes;
+    atomicAdd(in_window ? &window[repeated_bin / sign_of_digit * window_magnitudes + place] : &bins[repeated_bin],
+              repeats);
+  };
+  for_each_element(batch, job.work, staged, [&](elements a, u32 i, u32 /*place*/) {
+    u32 const bin = bin_of(a.pattern(i), query);
+    if (bin != repeated_bin) {
+      flush();
+      repeated_bin = bin;
+      repeats = 0;
+    }
+    ++repeats;
+  });
+  flush();
+  __syncthreads();  // The window is complete.
+
+  for (u32 i = threadIdx.x; i < 2 * window_magnitudes; i += block_threads) {
+    if (window[i] != 0) {
+      atomicAdd(&bins[i / window_magnitudes * sign_of_digit + window_start + i % window_magnitudes], window[i]);
+    }
+  }
+}
+
+}  // namespace gpudiff::kernels

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/backend.hpp"
+
+namespace gpudiff::kernels {
+
+struct self_test_result {
+  std::string kernel;
+  bool passed;
+};
+
+/// Runs each kernel on a few thousand values of several types, and compares with the portable CPU target.
+std::vector<self_test_result> self_test(backend const& candidate);
+
+}  // namespace gpudiff::kernels

@@ -1,0 +1,122 @@
+#include "engine/fold.hpp"
+
+#include <zlib.h>
+
+#include "engine/digest.hpp"
+#include "kernels/common/pair_sums.hpp"
+
+namespace gpudiff {
+
+using kernels::bin_count;
+using kernels::kernel;
+
+void merge_bins(std::vector<bin_count>& bins, std::span<bin_count const> more) {
+  if (bins.empty() || more.empty()) {
+    bins.insert(bins.end(), more.begin(), more.end());
+    return;
+  }
+  std::vector<bin_count> merged(bins.size() + more.size());
+  std::size_t i = 0;
+  std::size_t j = 0;
+  std::size_t size = 0;
+  // Without branches, which would be mispredicted half of the time.
+  while (i < bins.size() && j < more.size()) {
+    std::uint64_t const take_mine = bins[i].bin <= more[j].bin ? 1 : 0;
+    std::uint64_t const take_theirs = more[j].bin <= bins[i].bin ? 1 : 0;
+    merged[size++] = {std::min(bins[i].bin, more[j].bin), bins[i].count * take_mine + more[j].count * take_theirs};
+    i += take_mine;
+    j += take_theirs;
+  }
+  for (; i < bins.size(); ++i) merged[size++] = bins[i];
+  for (; j < more.size(); ++j) merged[size++] = more[j];
+  merged.resize(size);
+  bins = std::move(merged);
+}
+
+class folder::open_item {
+ public:
+  explicit open_item(scan_item const& item) : tiles_{tiles_of(item)} {
+    total_.inputs.resize(item.inputs.size());
+    if (item.wanted.pair_sums) total_.pairs.resize(item.inputs.size() - 1);
+    if (!item.wanted.digest) return;
+    for (tensor const* input : item.inputs) digests_.push_back(start_tensor_digest(input->type, input->dims));
+  }
+
+  /// Returns the item's result to the one caller that completes it.
+  scan_result* add(piece_result result) {
+    std::lock_guard const lock{mutex_};
+    merge_bins(total_.bins, std::exchange(result.bins, {}));  // Counts need no order.
+    if (result.span.first_tile != next_tile_) {
+      early_.emplace(result.span.first_tile, std::move(result));
+      return nullptr;
+    }
+    fold(result);
+    for (; !early_.empty() && early_.begin()->first == next_tile_; early_.erase(early_.begin()))
+      fold(early_.begin()->second);
+    if (next_tile_ != tiles_) return nullptr;
+    for (std::size_t i = 0; i < digests_.size(); ++i) total_.inputs[i].digest = digests_[i].finish();
+    return &total_;
+  }
+
+ private:
+  void fold(piece_result& result) {
+    for (tile_partial const& tile : result.partials) fold(tile);
+    for (std::size_t i = 0; i < result.leaves.size(); ++i) digests_[i % digests_.size()].add(result.leaves[i]);
+    if (!result.sorted.empty()) total_.sorted = std::move(result.sorted);
+    if (result.output_bytes != 0) {
+      total_.checksum = static_cast<std::uint32_t>(
+          crc32_combine(total_.checksum, result.checksum, static_cast<z_off_t>(result.output_bytes)));
+    }
+    next_tile_ = result.span.end_tile;
+  }
+
+  void fold(tile_partial const& tile) {
+    input_result& input = total_.inputs[tile.input];
+    if (tile.kind == kernel::moments) {
+      input.values.merge(moments_of_tile(tile.content.moments));
+    } else if (tile.kind == kernel::sigmoid_sum) {
+      input.sigmoid.sum += tile.content.sigmoid.sum;
+      input.sigmoid.nan += tile.content.sigmoid.nan;
+    } else if (tile.kind == kernel::pair_sums) {
+      kernels::pair_accumulator sum{total_.pairs[tile.input]};
+      sum.merge({tile.content.pair});
+      total_.pairs[tile.input] = sum.sums;
+    } else if (tile.kind == kernel::transform) {
+      total_.loss.overflowed += tile.content.loss.overflowed;
+      total_.loss.underflowed += tile.content.loss.underflowed;
+    }
+  }
+
+  std::mutex mutex_;
+  std::uint64_t tiles_;
+  std::uint64_t next_tile_ = 0;
+  std::map<std::uint64_t, piece_result> early_;
+  std::vector<kernels::hash_stream> digests_;
+  scan_result total_;
+};
+
+folder::folder(scan_plan const& plan) : plan_{plan} {}
+folder::~folder() = default;
+
+void folder::add(piece_result result) {
+  std::size_t const index = result.span.item;
+  scan_item const& item = plan_.items[index];
+  bool const is_whole = result.span.first_tile == 0 && result.span.end_tile == tiles_of(item);
+  std::shared_ptr<open_item> state;
+  if (is_whole) {
+    state = std::make_shared<open_item>(item);
+  } else {
+    std::lock_guard const lock{mutex_};
+    std::shared_ptr<open_item>& shared = open_[index];
+    if (!shared) shared = std::make_shared<open_item>(item);
+    state = shared;
+  }
+  scan_result* const total = state->add(std::move(result));
+  if (total == nullptr) return;
+  if (plan_.deliver) plan_.deliver(index, *total);
+  if (is_whole) return;
+  std::lock_guard const lock{mutex_};
+  open_.erase(index);
+}
+
+}  // namespace gpudiff

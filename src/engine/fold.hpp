@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "engine/schedule.hpp"
+
+namespace gpudiff {
+
+/// A kernel's result for one tile, and the input that it is about.
+struct tile_partial {
+  kernels::kernel kind;
+  std::uint32_t input;
+  kernels::partial content;
+};
+
+/// What the tiles of a piece gave, in tile order.
+struct piece_result {
+  piece span{};
+  std::vector<tile_partial> partials;
+  std::vector<kernels::hash128> leaves;  ///< for each tile, one for each input
+  std::vector<std::uint64_t> sorted;
+  std::vector<kernels::bin_count> bins;
+  std::uint32_t checksum = 0;
+  std::uint64_t output_bytes = 0;
+};
+
+/// Adds ascending `more` to ascending `bins`.
+void merge_bins(std::vector<kernels::bin_count>& bins, std::span<kernels::bin_count const> more);
+
+/// Folds each item's tiles in order, whichever thread finishes first, and delivers the item when it is whole.
+/// Different items fold in parallel. Thread-safe.
+class folder {
+ public:
+  explicit folder(scan_plan const& plan);
+  folder(folder const&) = delete;
+  folder& operator=(folder const&) = delete;
+  ~folder();
+
+  void add(piece_result result);
+
+ private:
+  class open_item;
+
+  scan_plan const& plan_;
+  std::mutex mutex_;
+  std::map<std::size_t, std::shared_ptr<open_item>> open_;
+};
+
+}  // namespace gpudiff

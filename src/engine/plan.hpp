@@ -1,0 +1,89 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/atomic_file.hpp"
+#include "engine/moments.hpp"
+#include "formats/checkpoint.hpp"
+#include "kernels/common/segment.hpp"
+#include "kernels/cpu/hash.hpp"
+
+namespace gpudiff {
+
+/// What to find out about an item's tensors while their bytes are in cache.
+struct measures {
+  bool moments = false;      ///< of each input
+  bool sigmoid_sum = false;  ///< of each input
+  bool digest = false;       ///< of each input
+  bool pair_sums = false;    ///< of each input with the next
+  bool sorted = false;       ///< the first input's bit patterns; for at most `sort_limit` elements
+  bool histogram = false;    ///< of the first input, for the item's `digits`
+};
+
+/// A tensor to compute from an item's inputs. A cast to the input's own type copies its bytes.
+struct item_output {
+  kernels::transform_op op = kernels::transform_op::cast;
+  dtype type = dtype::f32;
+  std::uint64_t offset = 0;  ///< in the plan's sink
+  bool checksum = false;
+};
+
+/// Tensors with the same number of elements, walked together.
+struct scan_item {
+  std::vector<tensor const*> inputs;
+  measures wanted{};
+  kernels::digit_query digits{};
+  std::optional<item_output> output{};
+
+  [[nodiscard]] std::uint64_t count() const { return inputs[0]->count(); }
+  [[nodiscard]] bool copies() const {
+    return output && output->op == kernels::transform_op::cast && output->type == inputs[0]->type;
+  }
+};
+
+struct input_result {
+  moments values;
+  kernels::sigmoid_partial sigmoid{};
+  kernels::hash128 digest{};
+};
+
+struct scan_result {
+  std::vector<input_result> inputs;
+  std::vector<kernels::pair_partial> pairs;
+  std::vector<std::uint64_t> sorted;
+  std::vector<kernels::bin_count> bins;  ///< ascending
+  kernels::loss_partial loss{};
+  std::uint32_t checksum = 0;  ///< CRC-32 of the output
+};
+
+/// The raw bytes of one tile of each input of an item.
+struct tile_view {
+  std::size_t item;
+  std::uint64_t tile;
+  std::uint32_t count;
+  std::span<byte_view const> inputs;
+};
+
+/// Output whose size is not known in advance, such as compressed tiles.
+struct frame_sink {
+  /// Appends a tile's frame, which may be empty. Called on all threads at once.
+  std::function<void(tile_view const&, std::string& frames)> encode;
+  /// Receives all frames in the order of items and tiles, one call at a time.
+  std::function<void(std::string_view)> append;
+};
+
+struct scan_plan {
+  std::vector<scan_item> items;
+  /// Called once for each item, in no order and on several threads at once.
+  std::function<void(std::size_t item, scan_result&)> deliver;
+  kernels::tolerance allowed{};
+  /// Where outputs go. Without one they are computed and dropped.
+  atomic_file* sink = nullptr;
+  std::optional<frame_sink> frames{};
+};
+
+}  // namespace gpudiff

@@ -1,0 +1,89 @@
+#include "engine/schedule.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_map>
+
+namespace gpudiff {
+namespace {
+
+/// By the first input's place in its source, so that a cold disk reads forward and neighbours share a system call.
+void sort_by_position(std::vector<scan_item> const& items, std::vector<std::size_t>& order) {
+  std::unordered_map<source const*, std::size_t> rank_of_source;
+  std::vector<std::pair<std::size_t, std::uint64_t>> positions;
+  positions.reserve(items.size());
+  for (scan_item const& item : items) {
+    location const& where = item.inputs[0]->where;
+    positions.emplace_back(rank_of_source.try_emplace(where.data.get(), rank_of_source.size()).first->second,
+                           where.offset);
+  }
+  std::stable_sort(order.begin(), order.end(),
+                   [&](std::size_t a, std::size_t b) { return positions[a] < positions[b]; });
+}
+
+bool is_sequential(scan_item const& item) {
+  return std::any_of(item.inputs.begin(), item.inputs.end(),
+                     [](tensor const* input) { return input->where.data->pattern() == access::sequential; });
+}
+
+}  // namespace
+
+std::uint64_t tiles_of(scan_item const& item) { return divide_up(item.count(), kernels::tile_elements); }
+
+std::uint64_t input_bytes_of(scan_item const& item) {
+  std::uint64_t bytes = 0;
+  for (tensor const* input : item.inputs) bytes += input->bytes();
+  return bytes;
+}
+
+schedule::schedule(scan_plan const& plan, std::uint64_t chunk_bytes)
+    : plan_{plan}, chunk_bytes_{chunk_bytes}, order_(plan.items.size()) {
+  std::iota(order_.begin(), order_.end(), 0);
+  if (!plan.frames) sort_by_position(plan.items, order_);
+}
+
+std::optional<chunk> schedule::next() {
+  constexpr std::uint64_t least_tile_cost = 2048;  // A tiny tensor costs more than its bytes.
+  std::lock_guard const lock{mutex_};
+  if (abandoned_ || position_ == order_.size()) return std::nullopt;
+  chunk dealt{.number = chunks_dealt_++, .pieces = {}};
+  for (std::uint64_t room = chunk_bytes_; position_ < order_.size();) {
+    scan_item const& item = plan_.items[order_[position_]];
+    std::uint64_t const tiles = tiles_of(item);
+    std::uint64_t const tile_cost = std::max(least_tile_cost, input_bytes_of(item) / std::max<std::uint64_t>(tiles, 1));
+    if (room < tile_cost && !dealt.pieces.empty()) break;
+    // One thread takes all of a sequential source, in pieces that keep the unfolded results small.
+    bool const sequential = is_sequential(item);
+    std::uint64_t const step = std::max<std::uint64_t>(1, (sequential ? chunk_bytes_ : room) / tile_cost);
+    do {
+      std::uint64_t const end = std::min(tiles, next_tile_ + step);
+      dealt.pieces.push_back({order_[position_], next_tile_, end});
+      room -= std::min(room, std::max<std::uint64_t>(1, end - next_tile_) * tile_cost);
+      next_tile_ = end;
+    } while (sequential && next_tile_ < tiles);
+    if (next_tile_ < tiles) break;
+    ++position_;
+    next_tile_ = 0;
+  }
+  return dealt;
+}
+
+void schedule::abandon() {
+  std::lock_guard const lock{mutex_};
+  abandoned_ = true;
+  turn_ended_.notify_all();
+}
+
+bool schedule::wait_for_turn(std::size_t number) {
+  std::unique_lock lock{mutex_};
+  turn_ended_.wait(lock, [&] { return abandoned_ || turn_ == number; });
+  return !abandoned_;
+}
+
+void schedule::end_turn() {
+  std::lock_guard const lock{mutex_};
+  ++turn_;
+  turn_ended_.notify_all();
+}
+
+}  // namespace gpudiff

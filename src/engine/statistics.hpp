@@ -1,0 +1,24 @@
+#pragma once
+
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "engine/engine.hpp"
+
+namespace gpudiff {
+
+constexpr double undefined = std::numeric_limits<double>::quiet_NaN();
+
+/// Of a tensor's finite values, as NumPy and SciPy define them by default.
+struct statistics {
+  std::uint64_t nan = 0, inf = 0, zeros = 0;
+  double mean = undefined, std_dev = undefined, variance = undefined, skewness = undefined, kurtosis = undefined;
+  double min = undefined, lower_quartile = undefined, median = undefined, upper_quartile = undefined, max = undefined;
+};
+
+/// Measures real tensors exactly. Types of up to 16 bits and small tensors are read once; larger ones of 32 bits and
+/// quantized ones twice, and those of 64 bits four times.
+std::vector<statistics> measure_statistics(engine& runner, std::span<tensor const* const> tensors);
+
+}  // namespace gpudiff

@@ -1,0 +1,53 @@
+#include "engine/transfers.hpp"
+
+#include <algorithm>
+#include <functional>
+
+namespace gpudiff {
+
+void fail_reading(tensor const& input, error const& cause) {
+  fail(cause.code(), "{}: tensor '{}': {}", input.where.data->origin(), input.name, cause.what());
+}
+
+void read_queue::add(tensor const& input, std::uint64_t offset, byte_span out) {
+  requests_.push_back({input.where.data->plain_file(), input.where.offset + offset, out, &input});
+}
+
+void read_queue::flush() {
+  std::sort(requests_.begin(), requests_.end(), [](request const& a, request const& b) {
+    return a.file != b.file ? std::less<>{}(a.file, b.file) : a.offset < b.offset;
+  });
+  for (auto next = requests_.begin(); next != requests_.end();) {
+    request const& first = *next;
+    parts_.clear();
+    for (std::uint64_t end = first.offset; next != requests_.end() && next->file == first.file && next->offset == end;
+         ++next) {
+      parts_.push_back(io_part(next->out));
+      end += next->out.size();
+    }
+    try {
+      first.file->read(first.offset, parts_);
+    } catch (error const& cause) {
+      fail_reading(*first.input, cause);
+    }
+  }
+  requests_.clear();
+}
+
+void write_queue::add(std::uint64_t offset, byte_view bytes) { requests_.push_back({offset, bytes}); }
+
+void write_queue::flush(atomic_file& sink) {
+  std::sort(requests_.begin(), requests_.end(), [](request const& a, request const& b) { return a.offset < b.offset; });
+  for (auto next = requests_.begin(); next != requests_.end();) {
+    std::uint64_t const start = next->offset;
+    parts_.clear();
+    for (std::uint64_t end = start; next != requests_.end() && next->offset == end; ++next) {
+      parts_.push_back(io_part(next->bytes));
+      end += next->bytes.size();
+    }
+    sink.write(start, parts_);
+  }
+  requests_.clear();
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "engine/activity.hpp"
+#include "engine/fold.hpp"
+#include "engine/schedule.hpp"
+#include "kernels/backend.hpp"
+
+namespace gpudiff {
+
+/// What the threads of one scan share.
+struct shared_scan {
+  scan_plan const& plan;
+  schedule& chunks;
+  folder& results;
+  activity& watcher;
+  std::atomic<std::uint64_t>& bytes_read;
+};
+
+/// One thread's part of a scan: takes chunks, reads their tiles into the lane's batches, and hands on what comes back.
+/// Returns with the lane idle, unless the scan was abandoned or this throws.
+void work_on_scan(shared_scan const& scan, kernels::lane& lane);
+
+}  // namespace gpudiff

@@ -1,0 +1,56 @@
+#include "formats/checkpoint.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "formats/limits.hpp"
+
+namespace gpudiff {
+
+tensor const* checkpoint::find(std::string_view name) const {
+  auto const found =
+      std::partition_point(tensors.begin(), tensors.end(), [&](tensor const& t) { return natural_less(t.name, name); });
+  return found != tensors.end() && found->name == name ? &*found : nullptr;
+}
+
+void sort_tensors(checkpoint& index) {
+  auto const by_name = [](tensor const& a, tensor const& b) { return natural_less(a.name, b.name); };
+  std::vector<tensor>& tensors = index.tensors;
+  if (!std::is_sorted(tensors.begin(), tensors.end(), by_name)) std::sort(tensors.begin(), tensors.end(), by_name);
+  auto const twice = std::adjacent_find(tensors.begin(), tensors.end(),
+                                        [](tensor const& a, tensor const& b) { return a.name == b.name; });
+  if (twice != tensors.end()) fail(errc::corrupt_file, "duplicate tensor name '{}'", twice->name);
+}
+
+void absorb_provenance(checkpoint& whole, checkpoint const& part) {
+  whole.files.insert(whole.files.end(), part.files.begin(), part.files.end());
+  whole.warnings.insert(whole.warnings.end(), part.warnings.begin(), part.warnings.end());
+  std::vector<std::string>& globals = whole.foreign_globals;
+  globals.insert(globals.end(), part.foreign_globals.begin(), part.foreign_globals.end());
+  std::sort(globals.begin(), globals.end());
+  globals.erase(std::unique(globals.begin(), globals.end()), globals.end());
+}
+
+void require_room_for_tensor(std::size_t count_so_far) {
+  if (count_so_far >= limits::tensors) {
+    fail(errc::unsupported, "more than the limit of {} tensors", with_commas(limits::tensors));
+  }
+}
+
+void require_tensors_within(std::vector<tensor> const& tensors, std::uint64_t file_size) {
+  std::vector<std::string> lost;
+  std::uint64_t needed = 0;
+  for (tensor const& entry : tensors) {
+    std::uint64_t const end = checked_add(entry.where.offset, entry.bytes());
+    if (end <= file_size || entry.bytes() == 0) continue;
+    needed = std::max(needed, end);
+    lost.push_back("'" + entry.name + "'");
+  }
+  if (lost.empty()) return;
+  fail(errc::corrupt_file,
+       "truncated: cut short by {} (it has {} of {}), which loses {}: {}; copy or download it again",
+       formatted("{} byte{}", needed - file_size, needed - file_size == 1 ? "" : "s"), file_size, needed,
+       counted(lost.size(), "tensor"), join_some(lost));
+}
+
+}  // namespace gpudiff

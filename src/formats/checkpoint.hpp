@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/shape.hpp"
+#include "core/value.hpp"
+#include "formats/source.hpp"
+
+namespace gpudiff {
+
+struct tensor_header {
+  std::string name;
+  dtype type = dtype::f32;
+  shape dims;
+
+  [[nodiscard]] std::uint64_t count() const { return element_count(dims); }
+  [[nodiscard]] std::uint64_t bytes() const { return bytes_of(type, count()); }
+};
+
+struct tensor : tensor_header {
+  location where;
+};
+
+/// A validated index of tensors. It holds no tensor data.
+struct checkpoint {
+  std::string format;
+  std::vector<tensor> tensors;  ///< in natural name order
+  object metadata;
+  std::vector<std::string> foreign_globals;
+  std::vector<std::string> warnings;
+  /// Every file that it was read from, indexes included.
+  std::vector<std::shared_ptr<input_file const>> files;
+
+  [[nodiscard]] tensor const* find(std::string_view name) const;
+};
+
+/// Puts the tensors in natural order. A name that occurs twice is an error.
+void sort_tensors(checkpoint& index);
+
+/// Takes over the files, warnings and foreign globals of a shard or a sub-folder.
+void absorb_provenance(checkpoint& whole, checkpoint const& part);
+
+/// Throws unless another tensor fits `limits::tensors`.
+void require_room_for_tensor(std::size_t count_so_far);
+
+/// Throws if tensors reach past the end of a file, saying how much is missing and which tensors are lost.
+void require_tensors_within(std::vector<tensor> const& tensors, std::uint64_t file_size);
+
+}  // namespace gpudiff

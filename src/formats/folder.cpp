@@ -1,0 +1,107 @@
+#include "formats/folder.hpp"
+
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "core/error.hpp"
+#include "core/paths.hpp"
+#include "core/text.hpp"
+
+namespace gpudiff {
+namespace {
+
+using names = std::vector<std::string>;
+
+constexpr std::string_view index_suffix = ".index.json";
+
+/// In order of preference. An index wins over the file of its name.
+constexpr std::array conventional_names{"model.safetensors",         "diffusion_pytorch_model.safetensors",
+                                        "pytorch_model.bin",         "diffusion_pytorch_model.bin",
+                                        "adapter_model.safetensors", "adapter_model.bin"};
+
+bool contains(names const& all, std::string const& name) {
+  return std::find(all.begin(), all.end(), name) != all.end();
+}
+
+bool is_training_state(std::string const& name) {
+  return any_glob_matches(
+      {"optimizer*", "scheduler*", "scaler.pt", "rng_state*", "random_states*", "training_args.bin"}, name);
+}
+
+bool is_numbered_part(std::string const& name) { return glob_matches("*-[0-9][0-9][0-9][0-9][0-9]-of-[0-9]*", name); }
+
+/// An index, a whole file, or the first part of a split GGUF model.
+bool could_be_weights(std::string const& name) {
+  if (name.starts_with('.') || is_training_state(name)) return false;
+  if (glob_matches("*.index*.json", name)) return true;
+  if (!is_numbered_part(name)) return has_checkpoint_extension(name);
+  return extension_of(name) == ".gguf" && name.find("-00001-of-") != std::string::npos;
+}
+
+/// Drops the torch copy of weights that are also there as safetensors.
+void drop_torch_copies(names& candidates) {
+  names const all = candidates;
+  std::erase_if(candidates, [&](std::string const& name) {
+    std::string twin = replace_all(name, ".bin", ".safetensors");
+    if (twin.starts_with("pytorch_model")) twin = twin.substr(std::string_view{"pytorch_"}.size());
+    return twin != name && contains(all, twin);
+  });
+}
+
+std::optional<std::string> find_weights(std::string const& folder) {
+  names const all = list_folder(folder);
+  for (std::string const name : conventional_names) {
+    if (contains(all, name + std::string{index_suffix})) return join_path(folder, name + std::string{index_suffix});
+    if (contains(all, name)) return join_path(folder, name);
+  }
+  names candidates;
+  for (std::string const& name : all) {
+    if (could_be_weights(name) && !is_folder(join_path(folder, name))) candidates.push_back(name);
+  }
+  drop_torch_copies(candidates);
+  if (candidates.size() > 1) {
+    fail(errc::usage, "{}: the folder holds several checkpoints; name one of {}", folder, join_some(candidates, 12));
+  }
+  if (!candidates.empty()) return join_path(folder, candidates[0]);
+  if (auto const shard = std::find_if(all.begin(), all.end(), is_numbered_part); shard != all.end()) {
+    fail(errc::corrupt_file, "{}: it holds the shard {}, but the index or the first part is missing", folder, *shard);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<checkpoint_part> parts_of_checkpoint(std::string const& path) {
+  if (!is_folder(path)) return {{"", path}};
+  std::vector<checkpoint_part> parts;
+  if (status_of(join_path(path, "model_index.json"))) {
+    for (std::string const& name : list_folder(path)) {
+      std::string const folder = join_path(path, name);
+      if (name.starts_with('.') || !is_folder(folder)) continue;
+      if (auto const weights = find_weights(folder)) parts.push_back({name + ".", *weights});
+    }
+  } else if (auto const weights = find_weights(path)) {
+    parts.push_back({"", *weights});
+  }
+  if (parts.empty()) {
+    names const all = list_folder(path);
+    fail(errc::corrupt_file, "{}: no weight files in this folder; it holds {}", path,
+         all.empty() ? "nothing" : join_some(all, 8));
+  }
+  return parts;
+}
+
+bool has_checkpoint_extension(std::string_view name) {
+  constexpr std::array extensions{".safetensors", ".sft", ".st", ".ckpt", ".pt", ".pth", ".bin", ".gguf"};
+  return std::find(extensions.begin(), extensions.end(), extension_of(name)) != extensions.end();
+}
+
+std::string checkpoint_stem(std::string_view path) {
+  std::string name = file_name_of(path);
+  if (name.ends_with(index_suffix)) name.resize(name.size() - index_suffix.size());
+  if (has_checkpoint_extension(name)) name.resize(name.rfind('.'));
+  return name;
+}
+
+}  // namespace gpudiff

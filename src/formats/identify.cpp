@@ -1,0 +1,73 @@
+#include "formats/identify.hpp"
+
+#include <array>
+#include <utility>
+
+#include "core/bytes.hpp"
+#include "core/text.hpp"
+
+namespace gpudiff {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr auto other_signatures = std::to_array<std::pair<std::string_view, char const*>>({
+    {"version https://git-lfs", "a Git LFS pointer, not the weights; run `git lfs pull`"},
+    {"tjgg", "a GGJT file, a format older than GGUF; convert it with llama.cpp"},
+    {"lmgg", "a GGML file, a format older than GGUF; convert it with llama.cpp"},
+    {"fmgg", "a GGMF file, a format older than GGUF; convert it with llama.cpp"},
+    {"\x1F\x8B\x08", "a gzip archive; unpack it first"},
+    {"\x28\xB5\x2F\xFD", "a zstd archive; unpack it first"},
+    {"\xFD"
+     "7zXZ",
+     "an xz archive; unpack it first"},
+    {"\x89HDF", "an HDF5 file, which gpudiff does not read"},
+    {"\x93NUMPY", "a NumPy array, which gpudiff does not read"},
+});
+
+/// The first pickle holds one integer. From protocol 4 on, a frame header comes before it.
+bool is_legacy_torch(std::string_view start) {
+  constexpr std::string_view magic = "\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19";
+  return start.starts_with('\x80') && start.substr(0, 11 + magic.size()).find(magic) != std::string_view::npos;
+}
+
+/// A header length can start like a pickle, a ZIP file or JSON, but its high bytes are zero and text follows it.
+bool is_safetensors(std::string_view start) {
+  if (start.size() < 9) return false;
+  auto const length = little_at<std::uint64_t>(start, 0);
+  bool const starts_like_json = "{[ \t\r\n"sv.find(start[8]) != std::string_view::npos;
+  return (length != 0 && length < (1ULL << 32) && starts_like_json) ||
+         (start[8] == '{' && start[0] != '{' && start.substr(0, 8).find_first_of("\0\xFF"sv) != std::string_view::npos);
+}
+
+}  // namespace
+
+file_kind identify(std::string_view start) {
+  if (start.empty()) fail(errc::corrupt_file, "the file is empty; copy or download it again");
+  if (start.starts_with("GGUF")) return file_kind::gguf;
+  if (is_legacy_torch(start)) return file_kind::torch_legacy;
+  if (is_safetensors(start)) return file_kind::safetensors;
+  if (start.starts_with("PK\x03\x04") || start.starts_with("PK\x05\x06")) return file_kind::torch_zip;
+  for (auto const& [signature, what] : other_signatures) {
+    if (start.starts_with(signature)) fail(errc::corrupt_file, "this is {}", what);
+  }
+  if (start.find_first_not_of('\0') == std::string_view::npos) {
+    fail(errc::corrupt_file, "it starts with only zero bytes, as an unfinished download or copy does");
+  }
+  std::string_view const text = trimmed(start.substr(start.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+  bool const has_zero_byte = start.find('\0') != std::string_view::npos;
+  if ((text.starts_with('{') && !has_zero_byte) || start.starts_with("\xFF\xFE{\0"sv)) return file_kind::shard_index;
+  if (text.starts_with('<') && !has_zero_byte) {
+    fail(errc::corrupt_file, "this is an HTML or XML page, not a checkpoint; the download probably failed");
+  }
+  if (start.size() < 9) return file_kind::safetensors;  // Its reader says how short the file is.
+  if (start.starts_with('\x80') && start[1] >= 2 && start[1] <= 5) {
+    fail(errc::unsupported, "this is a plain Python pickle, not a file that torch.save wrote");
+  }
+  if (start.size() > 262 && start.substr(257, 5) == "ustar")
+    fail(errc::unsupported, "this is a tar archive; unpack it first");
+  fail(errc::corrupt_file, "not a checkpoint: its {} matches none of safetensors, torch and GGUF",
+       has_zero_byte ? "header" : "text");
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,26 @@
+#include "formats/layout.hpp"
+
+#include "core/paths.hpp"
+#include "formats/safetensors/write.hpp"
+
+namespace gpudiff {
+namespace {
+
+using layout_function = file_layout (*)(file_contents const&);
+
+layout_function format_of(std::string const& path) {
+  std::string const extension = extension_of(path);
+  if (extension == ".safetensors" || extension == ".sft" || extension == ".st") return lay_out_safetensors;
+  fail(errc::usage, "{}: cannot tell what to write; end the output's name in .safetensors", path);
+}
+
+}  // namespace
+
+void require_writable_format(std::string const& path) { format_of(path); }
+
+file_layout lay_out_file(std::string const& path, file_contents const& contents) {
+  layout_function const lay_out = format_of(path);
+  return with_context(path, [&] { return lay_out(contents); });
+}
+
+}  // namespace gpudiff

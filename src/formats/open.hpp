@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "formats/checkpoint.hpp"
+
+namespace gpudiff {
+
+struct open_options {
+  std::shared_ptr<descriptor_cache> files = std::make_shared<descriptor_cache>();
+};
+
+/// Reads and validates the headers of a file, an index or a folder in any format. Errors start with the file's path.
+checkpoint open_checkpoint(std::string const& path, open_options const& options = {});
+
+}  // namespace gpudiff

@@ -1,0 +1,126 @@
+#include "formats/safetensors/read.hpp"
+
+#include <algorithm>
+
+#include "core/json_read.hpp"
+#include "core/json_write.hpp"
+#include "formats/limits.hpp"
+
+namespace gpudiff {
+namespace {
+
+constexpr std::uint64_t length_bytes = 8;
+
+shape read_counts(value const& entry, char const* field) {
+  array const* const items = entry[field].if_array();
+  if (items == nullptr) fail(errc::corrupt_file, "'{}' is missing or is not a list", field);
+  if (items->size() > limits::dimensions) {
+    fail(errc::unsupported, "'{}' is longer than the limit of {} dimensions", field, limits::dimensions);
+  }
+  shape counts;
+  counts.reserve(items->size());
+  for (value const& item : *items) {
+    std::optional<std::uint64_t> const count = item.if_count();
+    if (!count) fail(errc::corrupt_file, "'{}' holds {}, which is negative or not an integer", field, to_json(item));
+    counts.push_back(*count);
+  }
+  return counts;
+}
+
+void read_entry(value const& entry, location const& data, tensor& result) {
+  if (entry["dtype"].if_text() == nullptr) fail(errc::corrupt_file, "'dtype' is missing");
+  std::optional<dtype> const type = dtype_named(entry["dtype"].text());
+  if (!type || *type > dtype::u64) fail(errc::unsupported, "unknown dtype '{}'", entry["dtype"].text());
+  result.type = *type;
+  result.dims = read_counts(entry, "shape");
+  shape const range = read_counts(entry, "data_offsets");
+  if (range.size() != 2) fail(errc::corrupt_file, "'data_offsets' must be a begin and an end");
+  if (range[1] < range[0]) fail(errc::corrupt_file, "its end offset {} is before its begin {}", range[1], range[0]);
+  if (std::uint64_t const bytes = byte_size(*type, result.dims); bytes != range[1] - range[0]) {
+    fail(errc::corrupt_file, "shape {} of {} needs {} bytes, but its offsets span {}", shape_text(result.dims),
+         name_of(*type), bytes, range[1] - range[0]);
+  }
+  result.where = {data.data, checked_add(data.offset, range[0])};
+}
+
+/// The specification wants strings, but some trainers write numbers and objects.
+object read_metadata(value const& entry) {
+  if (!entry.is_null() && entry.if_object() == nullptr) fail(errc::corrupt_file, "'__metadata__' is not a JSON object");
+  object metadata;
+  for (member const& item : entry.members()) metadata.add(item.key, plain_text(item.content));
+  return metadata;
+}
+
+/// Returns where the last tensor ends.
+std::uint64_t require_exact_tiling(std::vector<tensor> const& tensors, std::uint64_t data_start) {
+  std::vector<tensor const*> by_offset;
+  by_offset.reserve(tensors.size());
+  for (tensor const& entry : tensors) {
+    if (entry.count() != 0) by_offset.push_back(&entry);
+  }
+  std::sort(by_offset.begin(), by_offset.end(),
+            [](tensor const* a, tensor const* b) { return a->where.offset < b->where.offset; });
+  std::uint64_t end = data_start;
+  for (std::size_t i = 0; i < by_offset.size(); ++i) {
+    tensor const& entry = *by_offset[i];
+    if (entry.where.offset < end) {
+      fail(errc::corrupt_file, "tensors '{}' and '{}' overlap", by_offset[i - 1]->name, entry.name);
+    }
+    if (entry.where.offset > end) {
+      fail(errc::corrupt_file, "there is a gap of {} bytes before tensor '{}'", entry.where.offset - end, entry.name);
+    }
+    end = checked_add(end, entry.bytes());
+  }
+  return end;
+}
+
+std::string read_header(location const& file, std::uint64_t size) {
+  if (size < length_bytes)
+    fail(errc::corrupt_file, "truncated: {} bytes are too few for any checkpoint's header", size);
+  auto const length = little_at<std::uint64_t>(file.read(0, length_bytes), 0);
+  if (length > size - length_bytes) {
+    fail(errc::corrupt_file, "truncated or damaged: its header length is {} bytes, but only {} follow", length,
+         size - length_bytes);
+  }
+  if (length > limits::header_bytes) {
+    fail(errc::unsupported, "its header of {} is past the limit of {}", human_bytes(length),
+         human_bytes(limits::header_bytes));
+  }
+  return file.read(length_bytes, length);
+}
+
+}  // namespace
+
+checkpoint read_safetensors(location const& file, std::uint64_t size) {
+  std::string const header = read_header(file, size);
+  location const data = file.after(length_bytes + header.size());
+  checkpoint index;
+  index.format = "safetensors";
+  with_context("header", [&] {
+    for_each_json_member(header, [&](std::string name, value const& entry) {
+      if (name == "__metadata__") {
+        index.metadata = read_metadata(entry);
+        return;
+      }
+      require_room_for_tensor(index.tensors.size());
+      tensor& added = index.tensors.emplace_back();
+      added.name = std::move(name);
+      try {
+        read_entry(entry, data, added);
+      } catch (error const& cause) {
+        fail(cause.code(), "tensor '{}': {}", added.name, cause.what());
+      }
+    });
+  });
+  sort_tensors(index);
+  std::uint64_t const end = require_exact_tiling(index.tensors, data.offset);
+  require_tensors_within(index.tensors, size);
+  if (end < size) {
+    index.warnings.push_back(
+        formatted("{}: ignored {} after the last tensor; the safetensors library refuses such a file",
+                  file.data->origin(), counted(size - end, "trailing byte")));
+  }
+  return index;
+}
+
+}  // namespace gpudiff

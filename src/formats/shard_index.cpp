@@ -1,0 +1,69 @@
+#include "formats/shard_index.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "core/json_read.hpp"
+#include "core/text.hpp"
+#include "core/unicode.hpp"
+
+namespace gpudiff {
+namespace {
+
+using names_by_shard = std::map<std::string, std::vector<std::string>>;
+
+void require_inside_folder(std::string const& shard) {
+  std::vector<std::string> const parts = split(shard, '/');
+  if (shard.empty() || shard.starts_with('/') || std::find(parts.begin(), parts.end(), "..") != parts.end()) {
+    fail(errc::corrupt_file, "the index names the shard '{}', which is outside its folder", shard);
+  }
+}
+
+names_by_shard read_weight_map(std::string_view text) {
+  value const index = with_context("not a whole shard index", [&] { return parse_json(decode_text_file(text)); });
+  if (index["error"].if_text() != nullptr) {
+    fail(errc::corrupt_file, "this is a JSON error reply, not a checkpoint: \"{}\"", index["error"].text());
+  }
+  if (index["weight_map"].if_object() == nullptr) {
+    fail(errc::corrupt_file, "this JSON file is not a checkpoint, nor a shard index: it has no 'weight_map'");
+  }
+  require_room_for_tensor(index["weight_map"].members().size());
+  names_by_shard shards;
+  for (member const& entry : index["weight_map"].members()) {
+    if (entry.content.if_text() == nullptr)
+      fail(errc::corrupt_file, "tensor '{}': its shard is not a file name", entry.key);
+    shards[entry.content.text()].push_back(entry.key);
+  }
+  for (auto const& [shard, names] : shards) require_inside_folder(shard);
+  return shards;
+}
+
+}  // namespace
+
+checkpoint read_shard_index(std::string_view text, std::function<checkpoint(std::string const&)> const& open_shard) {
+  checkpoint whole;
+  whole.format = "safetensors";
+  bool is_first = true;
+  for (auto const& [shard, names] : read_weight_map(text)) {
+    checkpoint const part = open_shard(shard);
+    if (std::exchange(is_first, false)) {
+      whole.format = part.format;
+      whole.metadata = part.metadata;
+    }
+    absorb_provenance(whole, part);
+    for (std::string const& name : names) {
+      tensor const* const found = part.find(name);
+      if (found == nullptr)
+        fail(errc::corrupt_file, "tensor '{}' is not in the shard {} that the index names", name, shard);
+      whole.tensors.push_back(*found);
+    }
+    if (part.tensors.size() > names.size()) {
+      whole.warnings.push_back(formatted("{}: ignored {} that the index does not place in this shard", shard,
+                                         counted(part.tensors.size() - names.size(), "tensor")));
+    }
+  }
+  sort_tensors(whole);
+  return whole;
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "formats/checkpoint.hpp"
+
+namespace gpudiff {
+
+/// Reads a Hugging Face index such as model.safetensors.index.json. The index decides which shard holds a tensor.
+/// `open_shard` gets a path relative to the index.
+checkpoint read_shard_index(std::string_view text, std::function<checkpoint(std::string const&)> const& open_shard);
+
+}  // namespace gpudiff

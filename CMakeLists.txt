@@ -1,0 +1,63 @@
+cmake_minimum_required(VERSION 3.22)
+project(gpudiff VERSION 0.1.0 DESCRIPTION "diff, stat and fsck for model checkpoints" LANGUAGES CXX)
+
+option(GPUDIFF_CUDA "Build the CUDA backend if nvcc 12 or later is found" ON)
+option(GPUDIFF_TESTS "Build the tests if GoogleTest is found" ${PROJECT_IS_TOP_LEVEL})
+option(GPUDIFF_WERROR "Treat compiler warnings as errors" OFF)
+set(GPUDIFF_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+string(REPLACE -O3 -O2 CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")  # The hot loops are vectorised by hand.
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(cmake/dependencies.cmake)
+include(cmake/compile_options.cmake)
+include(cmake/cuda.cmake)
+
+# Everything but the command line and the choice of CUDA runtime: real, emulated or none.
+file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS src/*.cpp kernels/*.cpp)
+list(FILTER common_sources EXCLUDE REGEX "/src/cli/[^/]*$|/kernels/cuda/[^/]*$")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(kernels/cpu/hash_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2 SKIP_PRECOMPILE_HEADERS ON)
+else()
+  list(FILTER common_sources EXCLUDE REGEX "hash_avx2")
+endif()
+set_source_files_properties(src/core/version.cpp PROPERTIES COMPILE_DEFINITIONS GPUDIFF_VERSION="${PROJECT_VERSION}")
+add_library(gpudiff_common OBJECT ${common_sources})
+target_link_libraries(gpudiff_common PUBLIC gpudiff_options)
+target_precompile_headers(gpudiff_common PRIVATE ${gpudiff_standard_headers})
+
+add_library(gpudiff_library STATIC $<TARGET_OBJECTS:gpudiff_common> $<TARGET_OBJECTS:gpudiff_cuda>)
+add_library(gpudiff::gpudiff ALIAS gpudiff_library)
+set_target_properties(gpudiff_library PROPERTIES OUTPUT_NAME gpudiff EXPORT_NAME gpudiff LINKER_LANGUAGE CXX)
+target_compile_features(gpudiff_library PUBLIC cxx_std_20)
+target_include_directories(gpudiff_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(gpudiff_library PRIVATE ${gpudiff_static_libraries} ${gpudiff_cuda_runtime})
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_library(gpudiff_cli OBJECT ${cli_sources})
+target_link_libraries(gpudiff_cli PUBLIC gpudiff_options)
+target_precompile_headers(gpudiff_cli REUSE_FROM gpudiff_common)
+
+add_executable(gpudiff $<TARGET_OBJECTS:gpudiff_cli>)
+target_link_libraries(gpudiff PRIVATE gpudiff_library gpudiff_options)
+if(NOT GPUDIFF_SANITIZE)
+  # One file that needs only libc, so that it can be copied to a node.
+  target_link_options(gpudiff PRIVATE -static-libstdc++ -static-libgcc)
+endif()
+
+add_executable(gpudiff_floor EXCLUDE_FROM_ALL scripts/benchmarks/floor.cpp)
+target_link_libraries(gpudiff_floor PRIVATE gpudiff_options Threads::Threads)
+
+if(GPUDIFF_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,39 @@
+#include "cli/help.hpp"
+
+#include "core/text.hpp"
+
+namespace gpudiff {
+namespace {
+
+std::string synopsis(command const& chosen) { return std::string{trimmed(chosen.name + " " + chosen.usage)}; }
+
+std::string options_help(std::vector<option_spec> const& options) {
+  std::string text;
+  for (option_spec const& option : options) {
+    std::string const flag = formatted("{}--{} {}", option.letter != '\0' ? formatted("-{}, ", option.letter) : "    ",
+                                       replace_all(option.name, "_", "-"), option.placeholder);
+    std::string help = option.help;
+    if (option.repeatable) help += "; may be repeated";
+    if (!option.fallback.is_null()) help += formatted(" (default: {})", lower_case(plain_text(option.fallback)));
+    text += formatted("  {:<26} {}\n", flag, help);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string general_help(std::vector<command> const& commands) {
+  std::string text = "gpudiff: diff, stat and fsck for model checkpoints\n\nUsage:\n";
+  for (command const& entry : commands) text += formatted("  gpudiff {:<34} {}\n", synopsis(entry), entry.summary);
+  text +=
+      "\nAn input is a checkpoint file, a shard index or a model folder. `gpudiff OP --help` gives an op's options.\n";
+  text += "\nOptions with --manifest:\n" + options_help(commands[0].options);
+  return text + "\nExit status: 0 done, 1 a check failed, 2 something could not be done.\n";
+}
+
+std::string command_help(command const& chosen) {
+  std::string text = formatted("gpudiff {}: {}\n\nUsage: gpudiff {}", chosen.name, chosen.summary, synopsis(chosen));
+  return text + (chosen.options.empty() ? "\n" : " [options]\n\nOptions:\n" + options_help(chosen.options));
+}
+
+}  // namespace gpudiff

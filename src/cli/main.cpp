@@ -1,0 +1,88 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "cli/help.hpp"
+#include "core/text.hpp"
+#include "core/version.hpp"
+
+namespace gpudiff {
+namespace {
+
+// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): a signal handler can reach nothing else.
+activity process_activity;
+
+/// A signal asks the run to stop, so that it removes its temporary files and keeps what is finished.
+void handle_signals() {
+  struct sigaction stop {};
+  stop.sa_handler = [](int /*signal*/) { process_activity.stop_requested = true; };
+  for (int const signal : {SIGTERM, SIGUSR1, SIGINT, SIGHUP}) {
+    struct sigaction inherited {};
+    sigaction(signal, nullptr, &inherited);
+    stop.sa_flags = SA_RESTART | (signal == SIGINT ? static_cast<int>(SA_RESETHAND) : 0);  // A second Ctrl-C kills.
+    if (signal != SIGHUP || inherited.sa_handler != SIG_IGN) sigaction(signal, &stop, nullptr);  // Respects nohup.
+  }
+  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit then shows as a failed write.
+}
+
+/// Removes the command's name from the arguments. Options may come before it.
+command const& take_command(std::vector<command> const& commands, std::vector<std::string>& arguments) {
+  std::vector<std::string> names;
+  for (auto word = arguments.begin(); word != arguments.end(); ++word) {
+    if (word->starts_with('-')) {
+      bool const takes_value = std::any_of(commands.begin(), commands.end(), [&](command const& entry) {
+        option_spec const* const option = find_option(entry.options, *word == "-o" ? "output" : *word);
+        return option != nullptr && option->kind != option_kind::flag;
+      });
+      if (takes_value && word + 1 != arguments.end()) ++word;
+      continue;
+    }
+    for (command const& entry : commands) {
+      if (entry.name.empty()) continue;
+      names.push_back(entry.name);
+      if (entry.name != lower_case(*word)) continue;
+      arguments.erase(word);
+      return entry;
+    }
+    if (word->ends_with(".json")) fail(errc::usage, "unknown op '{0}'; to run a manifest, give --manifest {0}", *word);
+    fail(errc::usage, "unknown op '{}'; did you mean '{}'? --help lists them", *word, nearest(*word, names));
+  }
+  return commands[0];
+}
+
+int run(std::vector<std::string> arguments, console& terminal) {
+  std::vector<command> const commands = all_commands();
+  if (arguments.empty()) {
+    std::fputs(general_help(commands).c_str(), stderr);
+    return 2;
+  }
+  if (arguments[0] == "help") arguments[0] = "--help";
+  command const& chosen = take_command(commands, arguments);
+  parsed_arguments const parsed = parse_arguments(arguments, chosen.options);
+  if (parsed.help || parsed.version) {
+    terminal.print(parsed.version        ? formatted("gpudiff {}\n", version())
+                   : chosen.name.empty() ? general_help(commands)
+                                         : command_help(chosen));
+    return 0;
+  }
+  terminal.configure(parsed.options);
+  // Reading a manifest from a terminal must stay open to Ctrl-C.
+  if (parsed.options["manifest"].text() != "-" || ::isatty(STDIN_FILENO) == 0) handle_signals();
+  return chosen.run(parsed, terminal);
+}
+
+}  // namespace
+}  // namespace gpudiff
+
+int main(int argc, char** argv) {
+  gpudiff::console terminal{gpudiff::process_activity};
+  try {
+    int const status = gpudiff::run({argv + 1, argv + argc}, terminal);
+    terminal.finish();
+    return status;
+  } catch (std::exception const& failure) {
+    terminal.log(gpudiff::log_level::error, gpudiff::describe_failure(failure));
+    return 2;
+  }
+}

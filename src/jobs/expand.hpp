@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "jobs/manifest.hpp"
+
+namespace gpudiff {
+
+struct planned_job {
+  std::string id;
+  std::string place;
+  job task;
+  /// Why it cannot run, such as a glob that matches nothing. That fails this job alone.
+  std::string problem{};
+  /// The jobs whose outputs it reads.
+  std::vector<std::size_t> after{};
+};
+
+/// Turns globs into jobs and inputs, and gives every job an id. The jobs keep the manifest's order.
+std::vector<planned_job> expand_jobs(manifest const& source);
+
+}  // namespace gpudiff

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "ops/op.hpp"
+
+namespace gpudiff {
+
+/// How to name an option in an error.
+enum class job_origin { command_line, manifest };
+
+/// Checks `op`, `inputs` and options given as data. Each of `defaults` applies if the op has that option.
+job make_job(object const& fields, object const& defaults, std::string const& folder, job_origin origin);
+
+/// Throws for a default that no op has, or that is valid for none.
+void check_defaults(object const& defaults);
+
+/// Throws for an output or report of no known format, or for one path that is named twice.
+void check_written_paths(job const& task);
+
+}  // namespace gpudiff

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ops/op.hpp"
+
+namespace gpudiff {
+
+/// A job as the manifest has it: checked, with its globs still in place.
+struct manifest_entry {
+  std::string place;  ///< such as "jobs[2]"
+  std::string id;     ///< empty if none was given
+  job task;
+};
+
+struct manifest {
+  /// The file it was read from; empty for text from elsewhere.
+  std::string path;
+  /// The folder for reports, resolved.
+  std::string out;
+  std::vector<manifest_entry> entries;
+  /// Further files to write the summary to.
+  std::vector<std::string> summaries;
+};
+
+/// Reads a manifest as people save them. Paths are relative to `folder`. `overrides` win over its `defaults`.
+manifest parse_manifest(std::string_view bytes, std::string const& folder, object const& overrides = {});
+
+/// `-` is standard input.
+manifest read_manifest(std::string const& path, object const& overrides = {});
+
+}  // namespace gpudiff

@@ -1,0 +1,66 @@
+#include "jobs/run_job.hpp"
+
+#include <chrono>
+
+#include "jobs/make_job.hpp"
+#include "ops/context.hpp"
+#include "report/save.hpp"
+
+namespace gpudiff {
+namespace {
+
+constexpr int report_schema = 1;
+
+job_outcome attempt(job const& task, run_environment& environment, device_choice choice) {
+  auto const threads = static_cast<unsigned>(task.option("threads").if_count().value_or(environment.cpus));
+  engine runner{environment.devices, choice, threads, environment.watcher};
+  op_context context{task, runner, {.files = environment.files}};
+  job_outcome outcome{task.op->run(context), runner.device_name(), runner.bytes_read(), {}};
+  // A writing op has checked before its rename, and must not fail after it.
+  if (!task.op->writes) context.require_inputs_unchanged();
+  outcome.result.warnings = context.warnings();
+  for (auto const& file : context.files()) outcome.inputs.push_back({file->path(), file->status()});
+  return outcome;
+}
+
+job_outcome run_with_fallback(job const& task, run_environment& environment) {
+  device_choice const choice = parse_device(task.option("device").text()).value_or(device_choice{});
+  try {
+    return attempt(task, environment, choice);
+  } catch (error const& cause) {
+    if (cause.code() != errc::device) throw;
+    if (choice.wanted != device_choice::kind::automatic)
+      fail(errc::device, "{}; --device cpu works without a GPU", cause.what());
+    job_outcome outcome = attempt(task, environment, {device_choice::kind::cpu});
+    outcome.result.warnings.push_back(formatted("{}; the job was done on the CPU instead", cause.what()));
+    return outcome;
+  }
+}
+
+void add_common_keys(report& result, job const& task) {
+  object data{{"schema", report_schema}, {"op", task.op->name}, {"warnings", result.warnings}};
+  for (member const& entry : result.data) data.add(entry.key, entry.content);
+  result.data = std::move(data);
+}
+
+}  // namespace
+
+job_outcome execute(job const& task, run_environment& environment) {
+  auto const start = std::chrono::steady_clock::now();
+  check_written_paths(task);
+  job_outcome outcome = run_with_fallback(task, environment);
+  add_common_keys(outcome.result, task);
+  for (std::string const& path : task.option("report").texts()) save_report(outcome.result, task.resolve(path));
+  std::chrono::duration<double> const seconds = std::chrono::steady_clock::now() - start;
+  environment.log(log_level::detail, formatted("{} read {} in {:.3f} s on {}", task.op->name,
+                                               human_bytes(outcome.bytes_read), seconds.count(), outcome.device));
+  return outcome;
+}
+
+std::string describe_failure(std::exception const& failure) {
+  if (dynamic_cast<error const*>(&failure) != nullptr) return failure.what();
+  if (dynamic_cast<std::bad_alloc const*>(&failure) != nullptr) return "out of memory; try fewer --threads";
+  return formatted("internal error, please report it: {}", failure.what());
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/cpu_count.hpp"
+#include "core/input_file.hpp"
+#include "engine/activity.hpp"
+#include "engine/devices.hpp"
+#include "ops/op.hpp"
+
+namespace gpudiff {
+
+enum class log_level { detail, progress, warning, error };
+
+/// What the jobs of one run share.
+struct run_environment {
+  activity& watcher;
+  /// May be called from several threads.
+  std::function<void(log_level, std::string const&)> log = [](log_level, std::string const&) {};
+  unsigned cpus = usable_cpus();
+  device_set devices{};
+  std::shared_ptr<descriptor_cache> files = std::make_shared<descriptor_cache>();
+};
+
+struct file_record {
+  std::string path;
+  file_status status;
+};
+
+struct job_outcome {
+  report result;
+  std::string device;
+  std::uint64_t bytes_read = 0;
+  /// The state in which each input file was read.
+  std::vector<file_record> inputs;
+};
+
+/// Runs a job and writes its output and reports. Under `--device auto`, a job that a GPU fails is redone on the CPU.
+job_outcome execute(job const& task, run_environment& environment);
+
+/// The message for a failure of any kind.
+std::string describe_failure(std::exception const& failure);
+
+}  // namespace gpudiff

@@ -1,0 +1,144 @@
+#include "jobs/run_plan.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/error.hpp"
+#include "core/paths.hpp"
+#include "core/text.hpp"
+#include "jobs/make_job.hpp"
+#include "report/save.hpp"
+
+namespace gpudiff {
+namespace {
+
+void check_ids(std::vector<planned_job> const& jobs) {
+  constexpr std::size_t longest_id = 200;
+  std::map<std::string, std::string> place_of_id;
+  for (planned_job const& planned : jobs) {
+    with_context(planned.place, [&] {
+      std::string const& id = planned.id;
+      if (id.find_first_of(std::string_view{"/\0", 2}) != std::string::npos || id.size() > longest_id) {
+        fail(errc::usage, "the id '{}' cannot be a file name: it has a '/' or is longer than {} bytes", id, longest_id);
+      }
+      if (id == "summary" || id == "plan") fail(errc::usage, "the id '{}' is reserved; choose another", id);
+      if (auto const [other, is_new] = place_of_id.emplace(id, planned.place); !is_new) {
+        fail(errc::usage, "duplicate id '{}': {} has it too", id, other->second);
+      }
+    });
+  }
+}
+
+/// Each job's own report goes to the output folder, like any other that it asks for.
+void add_own_report(run_plan const& plan, planned_job& planned) {
+  std::string const own = canonical_path(plan.report_path(planned));
+  array reports{own};
+  for (std::string const& path : planned.task.option("report").texts()) {
+    if (canonical_path(planned.task.resolve(path)) != own) reports.emplace_back(path);
+  }
+  planned.task.options.set("report", std::move(reports));
+}
+
+std::set<std::string> canonical_inputs(job const& task) {
+  std::set<std::string> paths;
+  for (std::string const& input : task.inputs) paths.insert(canonical_path(task.resolve(input)));
+  return paths;
+}
+
+/// Returns the job that writes each checkpoint, by canonical path.
+std::map<std::string, std::size_t> check_outputs(run_plan const& plan, std::string const& manifest_path) {
+  std::map<std::string, std::string> owners;
+  for (std::string const& path : plan.summaries) {
+    require_report_format(path);
+    owners.emplace(canonical_path(path), "the run's summary");
+  }
+  if (!manifest_path.empty() && !owners.emplace(canonical_path(manifest_path), "the manifest itself").second) {
+    fail(errc::usage, "the run's summary would replace the manifest; choose another \"out\"");
+  }
+  std::map<std::string, std::size_t> producers;
+  for (std::size_t i = 0; i < plan.jobs.size(); ++i) {
+    planned_job const& planned = plan.jobs[i];
+    with_context(planned.place, [&] {
+      check_written_paths(planned.task);
+      if (!planned.problem.empty()) return;
+      for (std::string const& path : planned.task.written_paths()) {
+        auto const [owner, is_new] =
+            owners.emplace(canonical_path(path), formatted("an output of job '{}'", planned.id));
+        if (!is_new)
+          fail(errc::usage, "the output {} of job '{}' is also {}; with a glob, put {{name}} in it", path, planned.id,
+               owner->second);
+      }
+      if (planned.task.op->writes) producers.emplace(canonical_path(planned.task.resolve(planned.task.output())), i);
+    });
+  }
+  for (planned_job const& planned : plan.jobs) {
+    for (std::string const& input : canonical_inputs(planned.task)) {
+      if (owners.contains(input) && !producers.contains(input)) {
+        fail(errc::usage, "{}: its input {} is also {}", planned.place, input, owners.at(input));
+      }
+    }
+  }
+  return producers;
+}
+
+/// A job also waits for one that writes into a folder that it reads, unless that job reads the folder too.
+void link_dependencies(run_plan& plan, std::map<std::string, std::size_t> const& producers) {
+  std::multimap<std::string, std::size_t> writers{producers.begin(), producers.end()};
+  for (auto const& [path, i] : producers) {
+    if (!canonical_inputs(plan.jobs[i].task).contains(parent_of(path))) writers.emplace(parent_of(path), i);
+  }
+  for (std::size_t i = 0; i < plan.jobs.size() && !writers.empty(); ++i) {
+    for (std::string const& input : canonical_inputs(plan.jobs[i].task)) {
+      auto const [first, last] = writers.equal_range(input);
+      for (auto writer = first; writer != last; ++writer) {
+        if (writer->second != i) plan.jobs[i].after.push_back(writer->second);
+      }
+    }
+  }
+}
+
+/// The manifest's order, as far as dependencies allow.
+std::vector<std::size_t> dependency_order(std::vector<planned_job> const& jobs) {
+  std::vector<std::size_t> waiting(jobs.size());
+  std::vector<std::vector<std::size_t>> followers(jobs.size());
+  std::set<std::size_t> ready;
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    waiting[i] = jobs[i].after.size();
+    for (std::size_t const earlier : jobs[i].after) followers[earlier].push_back(i);
+    if (waiting[i] == 0) ready.insert(i);
+  }
+  std::vector<std::size_t> order;
+  while (!ready.empty()) {
+    order.push_back(ready.extract(ready.begin()).value());
+    for (std::size_t const follower : followers[order.back()]) {
+      if (--waiting[follower] == 0) ready.insert(follower);
+    }
+  }
+  std::vector<std::string> stuck;
+  for (std::size_t i = 0; i < jobs.size(); ++i) {
+    if (waiting[i] != 0) stuck.push_back("'" + jobs[i].id + "'");
+  }
+  if (!stuck.empty()) fail(errc::usage, "the jobs {} wait for each other's outputs in a cycle", join_some(stuck, 6));
+  return order;
+}
+
+run_plan plan_unnamed(manifest const& source) {
+  run_plan plan{source.out, source.summaries, expand_jobs(source), {}};
+  plan.summaries.push_back(join_path(plan.out, "summary.json"));
+  check_ids(plan.jobs);
+  for (planned_job& planned : plan.jobs) add_own_report(plan, planned);
+  link_dependencies(plan, check_outputs(plan, source.path));
+  plan.order = dependency_order(plan.jobs);
+  return plan;
+}
+
+}  // namespace
+
+std::string run_plan::report_path(planned_job const& planned) const { return join_path(out, planned.id + ".json"); }
+
+run_plan plan_run(manifest const& source) {
+  return with_context(source.path.empty() ? "manifest" : source.path, [&] { return plan_unnamed(source); });
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "align/pairing.hpp"
+#include "align/rename.hpp"
+#include "engine/difference.hpp"
+#include "ops/context.hpp"
+
+namespace gpudiff {
+
+struct compared_pair {
+  tensor_pair pair;
+  difference found;
+};
+
+/// Everything that `diff` learned.
+struct comparison {
+  std::vector<model> inputs;
+  renamed_tensors second;
+  pairing names;
+  std::vector<tensor_pair> mismatched;
+  std::vector<compared_pair> compared;
+  std::vector<tensor const*> not_compared;
+  difference total;
+  bool structure_only = false;
+  bool has_tolerance = false;
+
+  [[nodiscard]] bool same_structure() const {
+    return names.only_in_a.empty() && names.only_in_b.empty() && mismatched.empty() && second.changed.empty();
+  }
+  /// Unknown when only the structure was compared, and agrees.
+  [[nodiscard]] std::optional<bool> identical() const {
+    if (structure_only && same_structure()) return std::nullopt;
+    return same_structure() && not_compared.empty() && total.sums.changed == 0;
+  }
+};
+
+report report_comparison(std::shared_ptr<comparison const> const& result);
+
+}  // namespace gpudiff

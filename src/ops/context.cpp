@@ -1,0 +1,98 @@
+#include "ops/context.hpp"
+
+#include <algorithm>
+
+#include "core/parallel.hpp"
+#include "core/text.hpp"
+
+namespace gpudiff {
+
+std::uint64_t model::parameters() const {
+  std::uint64_t total = 0;
+  for (tensor const* entry : tensors) total += entry->count();
+  return total;
+}
+
+std::uint64_t model::bytes() const {
+  std::uint64_t total = 0;
+  for (tensor const* entry : tensors) total += entry->bytes();
+  return total;
+}
+
+op_context::op_context(job const& task, engine& runner, open_options options)
+    : task_{task}, runner_{runner}, options_{std::move(options)} {}
+
+std::vector<model> op_context::open_inputs() {
+  std::vector<model> models(task_.inputs.size());
+  parallel_for(models.size(), runner_.threads(), [&](std::size_t i) {
+    runner_.watcher().throw_if_stopped();
+    models[i].path = task_.inputs[i];
+    models[i].index = std::make_shared<checkpoint const>(open_checkpoint(task_.resolve(task_.inputs[i]), options_));
+  });
+  for (model const& input : models) adopt(*input.index);
+  select_tensors(models);
+  return models;
+}
+
+void op_context::adopt(checkpoint const& index) {
+  for (std::string const& path : task_.written_paths()) {
+    std::optional<file_status> const existing = status_of(canonical_path(path));
+    for (auto const& file : index.files) {
+      if (existing && existing->is_same_file(file->status())) {
+        fail(errc::refused, "{}: this output is the input {}; write to another file", path, file->path());
+      }
+    }
+  }
+  files_.insert(files_.end(), index.files.begin(), index.files.end());
+  for (std::string const& warning : index.warnings) warn(warning);
+}
+
+void op_context::select_tensors(std::vector<model>& models) const {
+  std::vector<std::string> const included = task_.option("include").texts();
+  std::vector<std::string> const excluded = task_.option("exclude").texts();
+  std::vector<std::string> unmatched = included;
+  for (model& input : models) {
+    for (tensor const& entry : input.index->tensors) {
+      if (!included.empty() && !any_glob_matches(included, entry.name)) continue;
+      std::erase_if(unmatched, [&](std::string const& pattern) { return glob_matches(pattern, entry.name); });
+      if (!any_glob_matches(excluded, entry.name)) input.tensors.push_back(&entry);
+    }
+  }
+  if (unmatched.empty()) return;
+  std::vector<tensor> const& first = models[0].index->tensors;
+  fail(errc::usage, "{}: --include '{}' matches no tensor; a pattern must match a whole name{}",
+       join_some(task_.inputs), unmatched[0], first.empty() ? "" : formatted(", such as '{}'", first[0].name));
+}
+
+void op_context::warn(std::string message) {
+  if (std::find(warnings_.begin(), warnings_.end(), message) == warnings_.end())
+    warnings_.push_back(std::move(message));
+}
+
+void op_context::guard(std::string const& problem, std::string const& remedy) {
+  if (task_.flag("force")) return warn(problem);
+  if (task_.flag("dry_run")) return warn(formatted("{}; a real run would be refused without --force", problem));
+  fail(errc::refused, "{}; {}", problem, remedy);
+}
+
+void op_context::require_inputs_unchanged() const {
+  for (auto const& file : files_) with_context(file->path(), [&] { file->require_unchanged(); });
+}
+
+object describe_model(model const& input) { return {{"path", input.path}, {"format", input.index->format}}; }
+
+array describe_models(std::vector<model> const& inputs) {
+  array described;
+  for (model const& input : inputs) described.emplace_back(describe_model(input));
+  return described;
+}
+
+object describe_tensor(tensor_header const& entry) {
+  object described;
+  described.add("name", entry.name);
+  described.add("dtype", name_of(entry.type));
+  described.add("shape", entry.dims);
+  return described;
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/engine.hpp"
+#include "formats/open.hpp"
+#include "ops/op.hpp"
+
+namespace gpudiff {
+
+/// An input of a job.
+struct model {
+  std::string path;  ///< as given
+  std::shared_ptr<checkpoint const> index;
+  /// Those that --include and --exclude leave, in natural order.
+  std::vector<tensor const*> tensors;
+
+  [[nodiscard]] std::uint64_t parameters() const;
+  [[nodiscard]] std::uint64_t bytes() const;
+};
+
+/// What an op works with: its job, an engine, its inputs and a place for warnings.
+class op_context {
+ public:
+  op_context(job const& task, engine& runner, open_options options);
+
+  [[nodiscard]] job const& task() const { return task_; }
+  [[nodiscard]] engine& runner() const { return runner_; }
+
+  /// Opens all inputs and selects their tensors. An --include that matches none in any of them is an error.
+  std::vector<model> open_inputs();
+
+  void warn(std::string message);
+
+  /// Throws unless --force or --dry-run is given, which turn the refusal into a warning.
+  void guard(std::string const& problem, std::string const& remedy);
+
+  /// Throws if an input changed since it was opened.
+  void require_inputs_unchanged() const;
+
+  /// Every file of every input opened so far.
+  [[nodiscard]] std::vector<std::shared_ptr<input_file const>> const& files() const { return files_; }
+  [[nodiscard]] std::vector<std::string> const& warnings() const { return warnings_; }
+
+ private:
+  void adopt(checkpoint const& index);
+  void select_tensors(std::vector<model>& models) const;
+
+  job const& task_;
+  engine& runner_;
+  open_options options_;
+  std::vector<std::shared_ptr<input_file const>> files_;
+  std::vector<std::string> warnings_;
+};
+
+/// The `path` and `format` that every report has for each input.
+object describe_model(model const& input);
+array describe_models(std::vector<model> const& inputs);
+
+/// `name`, `dtype` and `shape`.
+object describe_tensor(tensor_header const& entry);
+
+}  // namespace gpudiff

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ops/op.hpp"
+
+// Each is defined in the file of its name.
+namespace gpudiff {
+
+op_spec inspect_op();
+op_spec stats_op();
+op_spec diff_op();
+op_spec fingerprint_op();
+op_spec delta_op();
+op_spec cast_op();
+
+}  // namespace gpudiff

@@ -1,0 +1,165 @@
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "core/text.hpp"
+#include "engine/statistics.hpp"
+#include "ops/context.hpp"
+#include "ops/declarations.hpp"
+
+namespace gpudiff {
+namespace {
+
+constexpr std::array statistic_names{
+    "mean", "std_dev",  "max",     "min", "median", "variance", "range", "25th_percentile", "75th_percentile",
+    "iqr",  "skewness", "kurtosis"};
+
+std::array<double, statistic_names.size()> figures_of(statistics const& s) {
+  return {s.mean,
+          s.std_dev,
+          s.max,
+          s.min,
+          s.median,
+          s.variance,
+          s.max - s.min,
+          s.lower_quartile,
+          s.upper_quartile,
+          s.upper_quartile - s.lower_quartile,
+          s.skewness,
+          s.kurtosis};
+}
+
+struct measured_model {
+  model input;
+  /// For each tensor; empty for one whose values are not real numbers.
+  std::vector<std::optional<statistics>> results;
+
+  [[nodiscard]] std::uint64_t non_finite(std::size_t i) const {
+    return results[i] ? results[i]->nan + results[i]->inf : 0;
+  }
+};
+using shared_model = std::shared_ptr<measured_model const>;
+
+std::vector<shared_model> measure(op_context& context) {
+  std::vector<model> inputs = context.open_inputs();
+  std::vector<tensor const*> real;
+  for (model const& input : inputs) {
+    std::vector<std::string> others;
+    for (tensor const* entry : input.tensors) {
+      is_real(entry->type) ? real.push_back(entry)
+                           : others.push_back(formatted("'{}' ({})", entry->name, name_of(entry->type)));
+    }
+    if (!others.empty()) {
+      context.warn(formatted("{}: no statistics for {}: unsupported dtype", input.path, join_some(others)));
+    }
+  }
+  std::vector<statistics> const found = measure_statistics(context.runner(), real);
+  auto next = found.begin();
+  std::vector<shared_model> models;
+  for (model& input : inputs) {
+    measured_model measured{std::move(input), {}};
+    for (tensor const* entry : measured.input.tensors) {
+      measured.results.push_back(is_real(entry->type) ? std::optional{*next++} : std::nullopt);
+    }
+    models.push_back(std::make_shared<measured_model const>(std::move(measured)));
+  }
+  return models;
+}
+
+object describe_statistics(tensor const& entry, std::optional<statistics> const& found) {
+  object described = describe_tensor(entry);
+  described.reserve(described.size() + 4 + statistic_names.size());
+  described.add("count", entry.count());
+  described.add("nan", found ? value{found->nan} : value{});
+  described.add("inf", found ? value{found->inf} : value{});
+  described.add("zeros", found ? value{found->zeros} : value{});
+  auto const figures = figures_of(found.value_or(statistics{}));
+  for (std::size_t k = 0; k < figures.size(); ++k) described.add(statistic_names[k], figures[k]);
+  return described;
+}
+
+/// Damaged tensors first, then in name order.
+table statistics_table(shared_model const& measured) {
+  auto const order = std::make_shared<std::vector<std::size_t>>(measured->results.size());
+  std::iota(order->begin(), order->end(), 0);
+  std::stable_partition(order->begin(), order->end(), [&](std::size_t i) { return measured->non_finite(i) != 0; });
+  using enum cell_style;
+  return {measured->input.path,
+          {{"tensor"},
+           {"dtype"},
+           {"shape"},
+           {"mean", real},
+           {"std_dev", real},
+           {"min", real},
+           {"median", real},
+           {"max", real},
+           {"zeros", percent},
+           {"nan+inf", count}},
+          order->size(),
+          [measured, order](std::size_t row) -> array {
+            std::size_t const i = (*order)[row];
+            tensor const& entry = *measured->input.tensors[i];
+            bool const known = measured->results[i].has_value();
+            statistics const s = measured->results[i].value_or(statistics{});
+            return {entry.name,
+                    name_of(entry.type),
+                    shape_text(entry.dims),
+                    s.mean,
+                    s.std_dev,
+                    s.min,
+                    s.median,
+                    s.max,
+                    known ? static_cast<double>(s.zeros) / static_cast<double>(entry.count()) : undefined,
+                    known ? value{s.nan + s.inf} : value{}};
+          }};
+}
+
+void add_verdict(report& result, std::vector<shared_model> const& models) {
+  std::uint64_t tensors = 0;
+  std::uint64_t values = 0;
+  std::uint64_t damaged = 0;
+  std::uint64_t non_finite = 0;
+  for (shared_model const& measured : models) {
+    for (std::size_t i = 0; i < measured->results.size(); ++i) {
+      if (!measured->results[i]) continue;
+      ++tensors;
+      values += measured->input.tensors[i]->count();
+      damaged += measured->non_finite(i) != 0 ? 1 : 0;
+      non_finite += measured->non_finite(i);
+    }
+  }
+  result.mood = damaged == 0 ? tone::good : tone::bad;
+  result.verdict = damaged == 0
+                       ? formatted("All finite: {} in {}", counted(values, "value"), counted(tensors, "tensor"))
+                       : formatted("NaN or infinity: {} in {} of {}", counted(non_finite, "value"),
+                                   with_commas(damaged), counted(tensors, "tensor"));
+}
+
+report run(op_context& context) {
+  std::vector<shared_model> const models = measure(context);
+  report result;
+  array described;
+  for (shared_model const& measured : models) {
+    object entry = describe_model(measured->input);
+    entry.add("tensors", lazy_array{measured->results.size(), [measured](std::size_t i) {
+                                      return describe_statistics(*measured->input.tensors[i], measured->results[i]);
+                                    }});
+    described.emplace_back(std::move(entry));
+    result.tables.push_back(statistics_table(measured));
+  }
+  result.data.add("models", std::move(described));
+  add_verdict(result, models);
+  return result;
+}
+
+}  // namespace
+
+op_spec stats_op() {
+  return {.name = "stats",
+          .summary = "exact moments, quartiles and NaN counts of every tensor",
+          .inputs = {"FILE"},
+          .takes_many = true,
+          .run = run};
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,110 @@
+#include "ops/writing.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/text.hpp"
+
+namespace gpudiff {
+namespace {
+
+/// Keys that hash the file's own weights. Others, such as `ss_sd_model_hash`, are about another model and stay true.
+constexpr std::array own_hash_keys{"sshs_model_hash", "sshs_legacy_hash", "modelspec.hash_sha256"};
+
+bool copies_everything(model const& first, std::vector<output_tensor> const& tensors) {
+  return tensors.size() == first.index->tensors.size() &&
+         std::all_of(tensors.begin(), tensors.end(), [&](output_tensor const& output) {
+           return output.inputs.size() == 1 && output.inputs[0] == first.index->find(output.header.name) &&
+                  output.header.type == output.inputs[0]->type;
+         });
+}
+
+/// Hashes of the data also go stale when only the order of tensors in the file changes.
+bool keeps_file_order(model const& first) {
+  std::vector<tensor const*> stored = first.tensors;
+  std::sort(stored.begin(), stored.end(),
+            [](tensor const* a, tensor const* b) { return a->where.offset < b->where.offset; });
+  return first.index->files.size() == 1 &&
+         std::is_sorted(stored.begin(), stored.end(), [](tensor const* a, tensor const* b) {
+           return a->type != b->type ? a->type > b->type : a->name < b->name;
+         });
+}
+
+object metadata_for(model const& first, std::vector<output_tensor> const& tensors, object const& extra) {
+  object metadata = first.index->metadata;
+  if (!copies_everything(first, tensors) || !keeps_file_order(first)) {
+    for (char const* key : own_hash_keys) metadata.erase(key);
+  }
+  for (member const& entry : extra) metadata.set(entry.key, entry.content);
+  return metadata;
+}
+
+kernels::loss_partial total_loss(rewrite_result const& result) {
+  kernels::loss_partial total{};
+  for (kernels::loss_partial const& loss : result.losses) {
+    total.overflowed += loss.overflowed;
+    total.underflowed += loss.underflowed;
+  }
+  return total;
+}
+
+void guard_overflow(op_context& context, rewrite_plan const& plan, rewrite_result const& result) {
+  std::vector<std::string> names;
+  output_tensor const* first = nullptr;
+  for (std::size_t i = 0; i < plan.tensors.size(); ++i) {
+    if (result.losses[i].overflowed == 0) continue;
+    names.push_back("'" + plan.tensors[i].header.name + "'");
+    if (first == nullptr) first = &plan.tensors[i];
+  }
+  if (first == nullptr) return;
+  context.guard(
+      formatted("{}: overflow: {} too large for {} in {}", first->inputs.back()->where.data->origin(),
+                counted(total_loss(result).overflowed, "value"), name_of(first->header.type), join_some(names)),
+      "choose a dtype with more range, or give --force to write them anyway");
+}
+
+}  // namespace
+
+output_tensor cast_of(tensor const& source, dtype type) { return {{source.name, type, source.dims}, {&source}}; }
+
+report write_output(op_context& context, std::vector<model> const& inputs, std::vector<output_tensor> tensors,
+                    object const& extra_metadata) {
+  job const& task = context.task();
+  rewrite_plan plan{.path = task.resolve(task.output()),
+                    .tensors = {},
+                    .metadata = metadata_for(inputs[0], tensors, extra_metadata),
+                    .dry_run = task.flag("dry_run")};
+  plan.tensors = std::move(tensors);
+  plan.before_commit = [&](rewrite_result const& found, object& /*metadata*/) {
+    context.require_inputs_unchanged();
+    guard_overflow(context, plan, found);
+  };
+  rewrite_result const written = rewrite(context.runner(), plan);
+
+  kernels::loss_partial const loss = total_loss(written);
+  report result;
+  result.data = {{"models", describe_models(inputs)},
+                 {"output", task.output()},
+                 {"written", plan.tensors.size()},
+                 {"bytes", written.file_bytes},
+                 {"overflowed", loss.overflowed},
+                 {"underflowed", loss.underflowed},
+                 {"dry_run", plan.dry_run}};
+  result.verdict = formatted("{} {}: {}, {}", plan.dry_run ? "Would write" : "Wrote", task.output(),
+                             counted(plan.tensors.size(), "tensor"), human_bytes(written.file_bytes));
+  result.mood = plan.dry_run ? tone::neutral : tone::good;
+  if (loss.underflowed != 0) {
+    result.notes.push_back(
+        formatted("Too small for the output dtype, and now zero: {}.", counted(loss.underflowed, "value")));
+  }
+  return result;
+}
+
+void add_names(report& result, std::string const& key, std::vector<std::string> const& names,
+               std::string const& title) {
+  result.data.add(key, names);
+  if (!title.empty())
+    result.tables.push_back(table_of_names(formatted("{} ({})", title, with_commas(names.size())), names));
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/value.hpp"
+
+namespace gpudiff {
+
+/// How a column's numbers are shown to a person. Files for programs always get the whole number.
+enum class cell_style { text, count, real, bytes, percent };
+
+struct column {
+  std::string heading;
+  cell_style style = cell_style::text;
+};
+
+/// Rows are made as they are rendered, most important first.
+struct table {
+  std::string title;
+  std::vector<column> columns;
+  std::size_t rows = 0;
+  std::function<array(std::size_t)> row;
+  /// How many rows a terminal gets without --all.
+  std::size_t brief_rows = 20;
+};
+
+table table_of_rows(std::string title, std::vector<column> columns, std::vector<array> rows);
+table table_of_names(std::string title, std::vector<std::string> const& names);
+
+enum class tone { neutral, good, bad };
+
+/// One result in two forms: `data` for programs, the rest for people.
+struct report {
+  object data;
+  std::vector<std::string> warnings;
+
+  std::string verdict;
+  tone mood = tone::neutral;
+  std::vector<std::string> notes;
+  std::vector<table> tables;
+
+  /// A check that was asked for failed: exit status 1.
+  bool check_failed = false;
+};
+
+/// A cell as a person reads it. Text from files is returned as it is, for the renderer to escape.
+std::string cell_text(value const& cell, cell_style style);
+
+}  // namespace gpudiff

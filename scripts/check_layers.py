@@ -1,0 +1,35 @@
+#!/usr/bin/env python3
+"""Fail if a source file includes a layer that is not below its own. docs/architecture.md explains the layers."""
+
+import re
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BELOW = {
+    "core": set(),
+    "kernels": {"core"},
+    "formats": {"core"},
+    "engine": {"core", "kernels", "formats"},
+    "report": {"core"},
+    "align": {"core", "formats"},
+    "ops": {"core", "kernels", "formats", "engine", "report", "align"},
+    "jobs": {"core", "kernels", "formats", "engine", "report", "ops"},
+    "cli": {"core", "engine", "report", "ops", "jobs"},
+}
+
+
+def main() -> int:
+    problems = []
+    for path in sorted([*ROOT.glob("src/**/*.*"), *ROOT.glob("kernels/**/*.*")]):
+        relative = path.relative_to(ROOT)
+        layer = relative.parts[1] if relative.parts[0] == "src" else "kernels"
+        for included in re.findall(r'^#include "(\w+)/', path.read_text(), re.MULTILINE):
+            if included not in {layer, "gpudiff", *BELOW[layer]}:
+                problems.append(f"{relative}: {layer} must not include {included}")
+    print("\n".join(problems) or "layers: no upward includes")
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

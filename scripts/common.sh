@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Sourced by the other scripts. It moves to the project's root.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+
+# Installs those of the Debian or Ubuntu packages that are missing.
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian or Ubuntu; make sure that these are installed: $*" >&2
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+install_build_packages() {
+  install_packages g++ cmake ninja-build libcxxopts-dev libfmt-dev libhwy-dev libspdlog-dev libxxhash-dev \
+    nlohmann-json3-dev zlib1g-dev "$@"
+}
+
+# configure FOLDER [CMAKE_ARGUMENT...]. A folder that is already set up keeps its generator.
+configure() {
+  local folder=$1 generator=()
+  shift
+  [[ -e $folder/CMakeCache.txt ]] || generator=(-G Ninja)
+  cmake -S . -B "$folder" "${generator[@]}" "$@"
+}
+
+# build FOLDER [TARGET...]
+build() {
+  local folder=$1
+  shift
+  cmake --build "$folder" --parallel "$(nproc)" --target "${@:-all}"
+}
+
+# Puts a Python with torch and scripts/requirements.txt first on the PATH, making it on first use.
+use_python() {
+  local home
+  home=${XDG_CACHE_HOME:-$HOME/.cache}/gpudiff/python-$(sha256sum scripts/requirements.txt | cut -c1-12)
+  if [[ ! -e $home/complete ]]; then
+    rm -rf "$home"
+    if command -v micromamba >/dev/null; then
+      # conda-forge has a torch without the gigabytes of CUDA libraries that PyPI's needs.
+      micromamba create -q -y -p "$home" -c conda-forge python=3.11 pip 'pytorch-cpu=2.13' >&2
+    else
+      install_packages python3 python3-venv
+      python3 -m venv "$home"
+    fi
+    "$home/bin/python" -m pip install -q -r scripts/requirements.txt >&2
+    touch "$home/complete"
+  fi
+  export PATH=$home/bin:$PATH
+}

@@ -1,0 +1,53 @@
+#!/usr/bin/env python3
+"""Run clang-tidy on every C++ file of a build folder, and on the .cu files as the emulation compiles them."""
+
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def host_commands(build: Path) -> list[dict[str, str]]:
+    """Return one command for each source, leaving out those for nvcc, which clang does not understand."""
+    entries = json.loads((build / "compile_commands.json").read_text())
+    commands = {entry["file"]: entry for entry in entries if "nvcc" not in entry["command"].split()[0]}
+    model = commands[str(ROOT / "src/core/text.cpp")]
+    for source in sorted(
+        [*ROOT.glob("kernels/**/*.cpp"), *ROOT.glob("tests/**/*.cpp"), *ROOT.glob("examples/**/*.cpp")]
+    ):
+        # Sources that this configuration does not build are checked with the library's flags.
+        if str(source) not in commands and "emulation" not in source.parts:
+            commands[str(source)] = model | {
+                "file": str(source),
+                "command": model["command"].replace(model["file"], str(source)),
+            }
+    return [entry for path, entry in commands.items() if build not in Path(path).parents]
+
+
+def tidy(database: Path, source: str) -> bool:
+    command = ["clang-tidy", "--quiet", "-p", str(database), "--extra-arg=-Wno-unknown-warning-option", source]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, flush=True)
+    return result.returncode == 0
+
+
+def main() -> int:
+    build = Path(sys.argv[1]).resolve()
+    database = build / "tidy"
+    database.mkdir(exist_ok=True)
+    commands = host_commands(build)
+    (database / "compile_commands.json").write_text(json.dumps(commands))
+    sources = [str(Path(path).resolve()) for path in sys.argv[2:]] or [entry["file"] for entry in commands]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        passed = list(pool.map(lambda source: tidy(database, source), sources))
+    print(f"clang-tidy: {sum(passed)} of {len(passed)} files are clean")
+    return 0 if all(passed) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,47 @@
+find_package(GTest QUIET)
+if(NOT TARGET GTest::gmock)
+  message(STATUS "GoogleTest and GoogleMock were not found: building without tests")
+  return()
+endif()
+include(GoogleTest)
+include(emulation/emulation.cmake)
+
+if(TARGET gpudiff_emulated_cuda)
+  add_library(gpudiff_emulated_library STATIC $<TARGET_OBJECTS:gpudiff_common> $<TARGET_OBJECTS:gpudiff_emulated_cuda>
+    $<TARGET_OBJECTS:gpudiff_emulation_runtime>)
+  set_target_properties(gpudiff_emulated_library PROPERTIES LINKER_LANGUAGE CXX)
+  target_link_libraries(gpudiff_emulated_library PRIVATE ${gpudiff_static_libraries})
+  set(product_for_tests gpudiff_emulated_library)
+  add_executable(gpudiff_emulated $<TARGET_OBJECTS:gpudiff_cli>)
+  target_link_libraries(gpudiff_emulated PRIVATE ${product_for_tests} gpudiff_options)
+else()
+  set(product_for_tests gpudiff_library)
+endif()
+
+function(add_test_objects name)
+  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  add_library(${name} OBJECT ${sources})
+  target_link_libraries(${name} PUBLIC gpudiff_options GTest::gmock)
+  target_compile_definitions(${name} PRIVATE
+    GPUDIFF_SOURCE_DIR="${PROJECT_SOURCE_DIR}" GPUDIFF_BINARY_DIR="${PROJECT_BINARY_DIR}")
+  target_compile_options(${name} PRIVATE -O0)  # Optimising tests takes longer than running them.
+endfunction()
+
+add_test_objects(gpudiff_kernel_suite kernels)
+target_precompile_headers(gpudiff_kernel_suite PRIVATE ${gpudiff_standard_headers} <gmock/gmock.h> <random>)
+add_test_objects(gpudiff_product_suite support core formats engine align report ops jobs cli)
+target_precompile_headers(gpudiff_product_suite REUSE_FROM gpudiff_kernel_suite)
+
+add_executable(gpudiff_tests ${PROJECT_SOURCE_DIR}/src/cli/progress.cpp)
+target_link_libraries(gpudiff_tests PRIVATE
+  gpudiff_kernel_suite gpudiff_product_suite ${product_for_tests} GTest::gtest_main)
+add_dependencies(gpudiff_tests gpudiff)
+gtest_discover_tests(gpudiff_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+
+if(gpudiff_has_cuda)
+  # The same kernel suite on the real runtime. Without a GPU it has no CUDA tests to run.
+  add_executable(gpudiff_gpu_tests)
+  target_link_libraries(gpudiff_gpu_tests PRIVATE gpudiff_kernel_suite gpudiff_library GTest::gtest_main)
+  gtest_discover_tests(gpudiff_gpu_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_PREFIX gpu. TEST_FILTER */cuda)
+endif()

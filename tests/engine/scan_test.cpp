@@ -1,0 +1,175 @@
+#include <zlib.h>
+
+#include "engine/engine.hpp"
+#include "engine/statistics.hpp"
+#include "tests/support/workspace.hpp"
+
+namespace gpudiff {
+namespace {
+
+constexpr std::size_t tile = kernels::tile_elements;
+
+/// Bytes in memory that claim an access pattern and count how often they are opened.
+class counting_source final : public source {
+ public:
+  counting_source(std::string bytes, access kind) : inner_{in_memory(std::move(bytes))}, kind_{kind} {}
+  [[nodiscard]] access pattern() const override { return kind_; }
+  [[nodiscard]] std::string origin() const override { return "counting"; }
+  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override {
+    ++opened;
+    return inner_.open(offset, bytes);
+  }
+
+  mutable std::atomic<int> opened = 0;
+
+ private:
+  location inner_;
+  access kind_;
+};
+
+tensor tensor_of(dtype type, std::vector<double> const& values) {
+  return {{"t", type, {values.size()}}, in_memory(reference::encode(type, values))};
+}
+
+std::vector<double> values_of(tensor const& entry) {
+  return reference::decode(entry.type, entry.where.read(0, entry.bytes()));
+}
+
+/// On the CPU, and on CUDA if this binary has a device.
+class scanning : public workspace, public testing::WithParamInterface<std::string> {
+ protected:
+  engine make_engine(unsigned threads) { return {devices_, parse_device(GetParam()).value(), threads, watcher_}; }
+
+  std::vector<scan_result> scan(scan_plan plan, unsigned threads) {
+    std::vector<scan_result> results(plan.items.size());
+    plan.deliver = [&](std::size_t i, scan_result& found) { results[i] = std::move(found); };
+    make_engine(threads).scan(plan);
+    return results;
+  }
+
+  void expect_statistics(std::vector<tensor> const& tensors) {
+    std::vector<tensor const*> pointers;
+    pointers.reserve(tensors.size());
+    for (tensor const& entry : tensors) pointers.push_back(&entry);
+    engine runner = make_engine(3);
+    std::vector<statistics> const results = measure_statistics(runner, pointers);
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      SCOPED_TRACE(formatted("{}: {} x {}", i, name_of(tensors[i].type), tensors[i].count()));
+      reference::summary const expected{values_of(tensors[i])};
+      statistics const& found = results[i];
+      EXPECT_EQ(
+          std::tuple(found.nan, found.inf, found.zeros, found.min, found.max),
+          std::tuple(expected.nan, expected.inf, expected.zeros, expected.sorted.front(), expected.sorted.back()));
+      EXPECT_DOUBLE_EQ(found.lower_quartile, expected.quantile(0.25));
+      EXPECT_DOUBLE_EQ(found.median, expected.quantile(0.5));
+      EXPECT_DOUBLE_EQ(found.upper_quartile, expected.quantile(0.75));
+      EXPECT_NEAR(found.mean, expected.mean, 1e-12 * std::max(-found.min, found.max));
+      EXPECT_CLOSE(found.variance, expected.variance);
+      EXPECT_THAT(found.skewness, testing::NanSensitiveDoubleNear(expected.skewness, 1e-9));
+      EXPECT_THAT(found.kurtosis, testing::NanSensitiveDoubleNear(expected.kurtosis, 1e-9));
+    }
+  }
+
+  device_set devices_;
+  activity watcher_;
+};
+
+std::vector<std::string> device_names() {
+  return kernels::find_cuda_devices().devices > 0 ? std::vector<std::string>{"cpu", "cuda"}
+                                                  : std::vector<std::string>{"cpu"};
+}
+INSTANTIATE_TEST_SUITE_P(engine, scanning, testing::ValuesIn(device_names()),
+                         [](auto const& name) { return name.param; });
+
+TEST_P(scanning, statistics_of_every_width_small_and_large) {
+  std::vector<tensor> tensors;
+  for (dtype const type : {dtype::f8_e4m3, dtype::i8, dtype::u8, dtype::bf16, dtype::f16, dtype::i16, dtype::f32,
+                           dtype::i32, dtype::u32, dtype::f64, dtype::i64}) {
+    for (std::size_t const count : {1, 2, 3, 6, 4096, 4097}) {
+      tensors.push_back(
+          {{"t", type, {count}}, in_memory(reference::sample(type, count, static_cast<unsigned>(tensors.size())))});
+    }
+  }
+  expect_statistics(tensors);
+}
+
+TEST_P(scanning, statistics_over_many_tiles_and_awkward_values) {
+  std::vector<double> drifting = reference::bell(5 * tile + 3, 1, 1, 1e-4);
+  for (std::size_t i = 0; i < drifting.size(); ++i) drifting[i] += 1e-9 * static_cast<double>(i);
+  std::vector<double> damaged = reference::bell(2 * tile + 2, 2, -3, 1);
+  std::fill_n(damaged.begin(), tile + 5, reference::nan);
+  damaged.back() = -reference::inf;
+  std::vector<double> sparse = reference::bell(9000, 3);
+  for (std::size_t i = 0; i < 6000; ++i) sparse[i] = i % 2 == 0 ? 0.0 : -0.0;
+  expect_statistics({tensor_of(dtype::f32, drifting), tensor_of(dtype::f32, damaged), tensor_of(dtype::f64, damaged),
+                     tensor_of(dtype::bf16, damaged), tensor_of(dtype::f32, sparse),
+                     tensor_of(dtype::f32, std::vector<double>(9000, 0.25))});
+}
+
+TEST_P(scanning, walks_k_tensors_together_with_the_same_bits_on_any_thread_count) {
+  std::vector<tensor> run;
+  for (unsigned step = 0; step < 4; ++step) run.push_back(tensor_of(dtype::f32, reference::bell(3 * tile + 11, step)));
+  scan_plan const plan{.items = {{.inputs = {run.data(), &run[1], &run[2], &run[3]},
+                                  .wanted = {.moments = true, .digest = true, .pair_sums = true}}},
+                       .deliver = {}};
+  scan_result const alone = scan(plan, 1)[0];
+  scan_result const shared = scan(plan, 7)[0];
+  for (std::size_t i = 0; i < 3; ++i) {
+    EXPECT_CLOSE(alone.pairs[i].sum_dd, reference::distance(values_of(run[i]), values_of(run[i + 1])).dd);
+    EXPECT_EQ(std::tuple(alone.pairs[i].sum_dd, alone.inputs[i].values.m4, alone.inputs[i].digest),
+              std::tuple(shared.pairs[i].sum_dd, shared.inputs[i].values.m4, shared.inputs[i].digest));
+  }
+}
+
+TEST_P(scanning, opens_a_sequential_source_once_and_splits_a_strided_one) {
+  std::string const bytes = reference::raw_bytes(std::vector<float>(20 * tile, 2));
+  for (access const kind : {access::sequential, access::gather}) {
+    auto const data = std::make_shared<counting_source>(bytes, kind);
+    tensor const entry{{"t", dtype::f32, {20 * tile}}, {data}};
+    EXPECT_EQ(scan({.items = {{.inputs = {&entry}, .wanted = {.moments = true}}}, .deliver = {}}, 4)[0]
+                  .inputs[0]
+                  .values.finite,
+              20 * tile);
+    EXPECT_EQ(data->opened == 1, kind == access::sequential);
+  }
+}
+
+TEST_P(scanning, appends_frames_of_unknown_size_in_order) {
+  tensor const large{{"large", dtype::u8, {40 * tile}}, in_memory(std::string(40 * tile, 'x'))};
+  tensor const small = tensor_of(dtype::u8, {1});
+  std::string written;
+  frame_sink const frames{
+      [](tile_view const& view, std::string& out) { out += formatted("{}.{};", view.item, view.tile); },
+      [&](std::string_view bytes) { written += bytes; }};
+  scan({.items = {{.inputs = {&small}}, {.inputs = {&large}}, {.inputs = {&small}}}, .deliver = {}, .frames = frames},
+       5);
+  std::string expected = "0.0;";
+  for (int i = 0; i < 40; ++i) expected += formatted("1.{};", i);
+  EXPECT_EQ(written, expected + "2.0;");
+}
+
+TEST_P(scanning, checksums_an_output_across_threads) {
+  std::vector<double> const values = reference::bell(6 * tile + 1, 1);
+  tensor const entry = tensor_of(dtype::f64, values);
+  std::string const expected = reference::encode(dtype::f32, values);
+  scan_result const found = scan(
+      {.items = {{.inputs = {&entry}, .output = item_output{.type = dtype::f32, .checksum = true}}}, .deliver = {}},
+      3)[0];
+  EXPECT_EQ(found.checksum, crc32_z(0, reinterpret_cast<Bytef const*>(expected.data()), expected.size()));
+}
+
+TEST_P(scanning, a_failed_read_names_the_tensor_and_spoils_no_later_scan) {
+  tensor const cut{{"cut", dtype::u8, {64 * tile}}, in_memory(std::string(41 * tile, 'x'))};
+  EXPECT_THAT(error_of([&] { scan({.items = {{.inputs = {&cut}, .wanted = {.histogram = true}}}, .deliver = {}}, 1); }),
+              HasSubstr("tensor 'cut'"));
+  expect_statistics({tensor_of(dtype::u8, std::vector<double>(5000, 3))});
+}
+
+TEST_P(scanning, stops_when_asked) {
+  tensor const entry = tensor_of(dtype::f32, {1});
+  watcher_.stop_requested = true;
+  EXPECT_EQ(error_of([&] { scan({.items = {{.inputs = {&entry}}}, .deliver = {}}, 2); }), "interrupted");
+}
+
+}  // namespace
+}  // namespace gpudiff

@@ -1,0 +1,90 @@
+#include <map>
+
+#include "tests/kernels/every_backend.hpp"
+
+namespace gpudiff::kernels {
+namespace {
+
+ON_EVERY_BACKEND(counting_kernels);
+
+using counts = std::map<u32, u64>;
+
+void add_bins(counts& total, batch const& done, std::size_t index) {
+  for (u32 i = done.partials[index].bins.begin; i < done.partials[index].bins.end; ++i)
+    total[done.bins[i].bin] += done.bins[i].count;
+}
+
+counts bins_of(batch const& done) {
+  counts total;
+  add_bins(total, done, 0);
+  return total;
+}
+
+TEST_P(counting_kernels, histogram_counts_the_top_digit) {
+  std::vector<tile_data> tiles{every_pattern(dtype::f16),
+                               tile_of(dtype::bf16, std::vector<double>(tile_elements, 1.0))};
+  constexpr std::array types{dtype::bf16, dtype::f16, dtype::i8, dtype::f32, dtype::f64};
+  for (unsigned i = 0; i < 2 * edge_counts.size(); ++i)
+    tiles.push_back(sample_tile(types.at(i % 5), edge_counts.at(i % edge_counts.size()), i));
+  for (tile_data const& tile : tiles) {
+    u32 const shift = std::max(16U, 8 * traits_of(tile.type).block_bytes) - 16;
+    counts expected;
+    for (u64 const pattern : reference::patterns_of(tile.type, tile.bytes))
+      ++expected[static_cast<u32>(pattern >> shift)];
+    EXPECT_TRUE(bins_of(run({.kind = kernel::histogram, .digits = {.shift = shift}}, tile)) == expected)
+        << name_of(tile.type) << " x " << tile.count();
+  }
+}
+
+TEST_P(counting_kernels, histogram_counts_a_lower_digit_under_each_prefix) {
+  for (dtype const type : {dtype::f32, dtype::f64}) {
+    tile_data const tile = tile_of(type, reference::bell(5003, 1, 1, 0.1));
+    std::vector<u64> const patterns = reference::patterns_of(type, tile.bytes);
+    digit_query query{.shift = 8 * traits_of(type).block_bytes - 32};
+    counts expected;
+    for (std::size_t next = patterns.size() - 1; query.prefix_count < max_prefixes; --next) {
+      u64 const prefix = patterns[next] >> query.shift >> 16;
+      if (std::count(query.prefixes, query.prefixes + query.prefix_count, prefix) != 0) continue;
+      for (u64 const pattern : patterns) {
+        if (pattern >> query.shift >> 16 == prefix)
+          ++expected[query.prefix_count * 65536 + (pattern >> query.shift) % 65536];
+      }
+      query.prefixes[query.prefix_count++] = prefix;
+      EXPECT_TRUE(bins_of(run({.kind = kernel::histogram, .digits = query}, tile)) == expected) << query.prefix_count;
+    }
+  }
+}
+
+TEST_P(counting_kernels, histogram_runs_cross_batches_and_stay_apart) {
+  std::array<counts, 2> runs;
+  for (int round = 0; round < 2; ++round) {
+    batch& target = lane_->acquire(0, 0, 0);
+    target.segments.push_back({.kind = kernel::histogram,
+                               .ends_run = round == 1,
+                               .count = 2,
+                               .a = place(target, tile_of(dtype::u8, {7, 9}))});
+    target.segments.push_back(
+        {.kind = kernel::histogram, .ends_run = round == 1, .count = 1, .a = place(target, tile_of(dtype::u8, {7}))});
+    lane_->submit(0);
+    batch const& done = lane_->receive(0);
+    add_bins(runs[0], done, 0);
+    add_bins(runs.at(round), done, 1);
+  }
+  EXPECT_EQ(runs[0], (counts{{7, 3}, {9, 2}}));
+  EXPECT_EQ(runs[1], (counts{{7, 1}}));
+}
+
+TEST_P(counting_kernels, sort_orders_bit_patterns) {
+  constexpr std::array types{dtype::bf16, dtype::i8, dtype::f32, dtype::i64};
+  for (unsigned i = 0; i < 2 * edge_counts.size(); ++i) {
+    tile_data const tile = sample_tile(types.at(i % 4), edge_counts.at(i % edge_counts.size()), i);
+    std::vector<u64> expected = reference::patterns_of(tile.type, tile.bytes);
+    std::sort(expected.begin(), expected.end());
+    EXPECT_TRUE(reference::patterns_of(tile.type, output_of(run({.kind = kernel::sort}, tile, {}, tile.type))) ==
+                expected)
+        << "case " << i;
+  }
+}
+
+}  // namespace
+}  // namespace gpudiff::kernels

@@ -37,6 +37,28 @@ void require_room_for_tensor(std::size_t count_so_far) {
   }
 }
 
+std::vector<tensor const*> require_no_overlap(std::vector<tensor> const& tensors) {
+  std::vector<tensor const*> by_offset;
+  by_offset.reserve(tensors.size());
+  for (tensor const& entry : tensors) {
+    if (entry.count() != 0) by_offset.push_back(&entry);
+  }
+  std::stable_sort(by_offset.begin(), by_offset.end(),
+                   [](tensor const* a, tensor const* b) { return a->where.offset < b->where.offset; });
+  auto const clash = std::adjacent_find(by_offset.begin(), by_offset.end(), [](tensor const* a, tensor const* b) {
+    return b->where.offset - a->where.offset < a->bytes();
+  });
+  if (clash != by_offset.end())
+    fail(errc::corrupt_file, "tensors '{}' and '{}' overlap", clash[0]->name, clash[1]->name);
+  return by_offset;
+}
+
+void fail_truncated(std::uint64_t size, std::uint64_t needed, std::vector<std::string> const& lost) {
+  fail(errc::corrupt_file, "truncated: cut short by {} byte{} (it has {} of {}){}; copy or download it again",
+       needed - size, needed - size == 1 ? "" : "s", size, needed,
+       lost.empty() ? "" : formatted(", which loses {}: {}", counted(lost.size(), "tensor"), join_some(lost)));
+}
+
 void require_tensors_within(std::vector<tensor> const& tensors, std::uint64_t file_size) {
   std::vector<std::string> lost;
   std::uint64_t needed = 0;
@@ -46,11 +68,7 @@ void require_tensors_within(std::vector<tensor> const& tensors, std::uint64_t fi
     needed = std::max(needed, end);
     lost.push_back("'" + entry.name + "'");
   }
-  if (lost.empty()) return;
-  fail(errc::corrupt_file,
-       "truncated: cut short by {} (it has {} of {}), which loses {}: {}; copy or download it again",
-       formatted("{} byte{}", needed - file_size, needed - file_size == 1 ? "" : "s"), file_size, needed,
-       counted(lost.size(), "tensor"), join_some(lost));
+  if (!lost.empty()) fail_truncated(file_size, needed, lost);
 }
 
 }  // namespace gpudiff

@@ -46,6 +46,11 @@ void absorb_provenance(checkpoint& whole, checkpoint const& part);
 /// Throws unless another tensor fits `limits::tensors`.
 void require_room_for_tensor(std::size_t count_so_far);
 
+/// For tensors of one file. Returns those that are not empty, by offset.
+std::vector<tensor const*> require_no_overlap(std::vector<tensor> const& tensors);
+
+[[noreturn]] void fail_truncated(std::uint64_t size, std::uint64_t needed, std::vector<std::string> const& lost);
+
 /// Throws if tensors reach past the end of a file, saying how much is missing and which tensors are lost.
 void require_tensors_within(std::vector<tensor> const& tensors, std::uint64_t file_size);
 

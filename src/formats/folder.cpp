@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
+#include "formats/dcp/read.hpp"
 
 namespace gpudiff {
 namespace {
@@ -55,6 +56,13 @@ std::optional<std::string> find_weights(std::string const& folder) {
     if (contains(all, name + std::string{index_suffix})) return join_path(folder, name + std::string{index_suffix});
     if (contains(all, name)) return join_path(folder, name);
   }
+  if (names const metadata = dcp::metadata_files(all); !metadata.empty()) return join_path(folder, metadata[0]);
+  if (std::any_of(all.begin(), all.end(), [](std::string const& name) { return name.ends_with(".distcp"); })) {
+    fail(errc::corrupt_file,
+         "{}: this distributed checkpoint is incomplete: its .metadata, which is written last, is missing", folder);
+  }
+  // A Trainer that saves with FSDP puts the weights in a folder of their own.
+  if (contains(all, "pytorch_model_fsdp_0")) return find_weights(join_path(folder, "pytorch_model_fsdp_0"));
   names candidates;
   for (std::string const& name : all) {
     if (could_be_weights(name) && !is_folder(join_path(folder, name))) candidates.push_back(name);

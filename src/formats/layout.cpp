@@ -2,6 +2,7 @@
 
 #include "core/paths.hpp"
 #include "formats/safetensors/write.hpp"
+#include "formats/torch/write.hpp"
 
 namespace gpudiff {
 namespace {
@@ -11,7 +12,10 @@ using layout_function = file_layout (*)(file_contents const&);
 layout_function format_of(std::string const& path) {
   std::string const extension = extension_of(path);
   if (extension == ".safetensors" || extension == ".sft" || extension == ".st") return lay_out_safetensors;
-  fail(errc::usage, "{}: cannot tell what to write; end the output's name in .safetensors", path);
+  if (extension == ".pt" || extension == ".pth" || extension == ".bin") return torch::lay_out_state_dict;
+  if (extension == ".ckpt") return torch::lay_out_wrapped;
+  fail(errc::usage, "{}: cannot tell what to write; end the output's name in .safetensors, .ckpt, .pt, .pth or .bin",
+       path);
 }
 
 }  // namespace

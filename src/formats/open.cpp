@@ -2,40 +2,53 @@
 
 #include <algorithm>
 
+#include "formats/dcp/read.hpp"
 #include "formats/folder.hpp"
+#include "formats/gguf/read.hpp"
 #include "formats/identify.hpp"
 #include "formats/limits.hpp"
 #include "formats/safetensors/read.hpp"
 #include "formats/shard_index.hpp"
+#include "formats/torch/read.hpp"
 
 namespace gpudiff {
 namespace {
 
-/// A shard is one file, whatever it says of itself: indexes cannot lead to further indexes.
+/// A shard is one file, whatever it says of itself: indexes and parts cannot lead to further ones.
 enum class role { checkpoint, shard };
 
 checkpoint open_file(std::string const& path, open_options const& options, role wanted);
 
 /// Shards lie beside the path as given. In the hub cache that is a link, and its target has no neighbours.
-checkpoint open_shard(std::string const& sibling, std::string const& name, open_options const& options) {
-  std::string const path = join_path(parent_of(sibling), name);
+std::string path_of_shard(std::string const& sibling, std::string const& name) {
+  require_inside_folder(name);
+  std::string path = join_path(parent_of(sibling), name);
   if (!status_of(path)) fail(errc::corrupt_file, "the shard {} is missing; copy or download it", path);
-  return open_file(path, options, role::shard);
+  return path;
 }
 
 checkpoint read_file(std::shared_ptr<input_file const> const& file, open_options const& options, role wanted) {
   location const bytes = whole_file(file);
+  std::string const& path = file->path();
+  auto const open_shard = [&](std::string const& name) {
+    return open_file(path_of_shard(path, name), options, role::shard);
+  };
   switch (identify(bytes.read(0, std::min<std::uint64_t>(file->size(), identifying_bytes)))) {
     case file_kind::safetensors: return read_safetensors(bytes, file->size());
+    case file_kind::torch_zip: return torch::read(torch::open_zip_container(bytes, file->size()), path, options.root);
+    case file_kind::torch_legacy:
+      return torch::read(torch::open_legacy_container(bytes, file->size()), path, options.root);
+    case file_kind::gguf: {
+      checkpoint part = gguf::read(bytes, file->size());
+      return wanted == role::shard ? part : gguf::join_parts(std::move(part), file_name_of(path), open_shard);
+    }
     case file_kind::shard_index: break;
-    default: fail(errc::unsupported, "torch and GGUF files cannot be read; convert it to safetensors");
   }
   if (wanted == role::shard) fail(errc::corrupt_file, "this is JSON text, not a shard of weights");
   if (file->size() > limits::header_bytes) {
     fail(errc::unsupported, "this JSON file is past the limit of {} for an index", human_bytes(limits::header_bytes));
   }
-  return read_shard_index(bytes.read(0, file->size()),
-                          [&](std::string const& name) { return open_shard(file->path(), name, options); });
+  return read_shard_index(bytes.read(0, file->size()), open_shard);
 }
 
 checkpoint open_file(std::string const& path, open_options const& options, role wanted) {
@@ -47,14 +60,28 @@ checkpoint open_file(std::string const& path, open_options const& options, role 
   });
 }
 
+/// A DCP folder is known by the name of its metadata, which is a pickle like any other.
+checkpoint open_part(std::string const& path, open_options const& options) {
+  if (dcp::metadata_files({file_name_of(path)}).empty()) return open_file(path, options, role::checkpoint);
+  auto const open_in_folder = [&](std::string const& name) {
+    std::string const full = path_of_shard(path, name);
+    return with_context(name, [&] { return std::make_shared<input_file const>(full, options.files); });
+  };
+  std::string const folder = parent_of(path).empty() ? "." : parent_of(path);
+  return with_context(folder, [&] {
+    std::vector<std::string> const names = dcp::metadata_files(list_folder(folder));
+    return dcp::read(names.empty() ? std::vector{file_name_of(path)} : names, open_in_folder, options.root);
+  });
+}
+
 }  // namespace
 
 checkpoint open_checkpoint(std::string const& path, open_options const& options) {
   std::vector<checkpoint_part> const parts = parts_of_checkpoint(path);
-  if (parts[0].prefix.empty()) return open_file(parts[0].path, options, role::checkpoint);
+  if (parts[0].prefix.empty()) return open_part(parts[0].path, options);
   checkpoint whole;
   for (checkpoint_part const& part : parts) {
-    checkpoint index = open_file(part.path, options, role::checkpoint);
+    checkpoint index = open_part(part.path, options);
     if (whole.format.empty()) whole.metadata = index.metadata;
     if (whole.format != "safetensors") whole.format = index.format;
     absorb_provenance(whole, index);

@@ -12,13 +12,6 @@ namespace {
 
 using names_by_shard = std::map<std::string, std::vector<std::string>>;
 
-void require_inside_folder(std::string const& shard) {
-  std::vector<std::string> const parts = split(shard, '/');
-  if (shard.empty() || shard.starts_with('/') || std::find(parts.begin(), parts.end(), "..") != parts.end()) {
-    fail(errc::corrupt_file, "the index names the shard '{}', which is outside its folder", shard);
-  }
-}
-
 names_by_shard read_weight_map(std::string_view text) {
   value const index = with_context("not a whole shard index", [&] { return parse_json(decode_text_file(text)); });
   if (index["error"].if_text() != nullptr) {
@@ -34,11 +27,17 @@ names_by_shard read_weight_map(std::string_view text) {
       fail(errc::corrupt_file, "tensor '{}': its shard is not a file name", entry.key);
     shards[entry.content.text()].push_back(entry.key);
   }
-  for (auto const& [shard, names] : shards) require_inside_folder(shard);
   return shards;
 }
 
 }  // namespace
+
+void require_inside_folder(std::string const& shard) {
+  std::vector<std::string> const parts = split(shard, '/');
+  if (shard.empty() || shard.starts_with('/') || std::find(parts.begin(), parts.end(), "..") != parts.end()) {
+    fail(errc::corrupt_file, "it names the shard '{}', which is outside its folder", shard);
+  }
+}
 
 checkpoint read_shard_index(std::string_view text, std::function<checkpoint(std::string const&)> const& open_shard) {
   checkpoint whole;

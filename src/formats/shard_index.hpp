@@ -8,6 +8,9 @@
 
 namespace gpudiff {
 
+/// Throws for a shard's name that leads out of its folder.
+void require_inside_folder(std::string const& shard);
+
 /// Reads a Hugging Face index such as model.safetensors.index.json. The index decides which shard holds a tensor.
 /// `open_shard` gets a path relative to the index.
 checkpoint read_shard_index(std::string_view text, std::function<checkpoint(std::string const&)> const& open_shard);

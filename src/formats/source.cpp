@@ -2,29 +2,10 @@
 
 #include <algorithm>
 
+#include "formats/advancing_reader.hpp"
+
 namespace gpudiff {
 namespace {
-
-/// Reads through any function of an offset and a buffer.
-template <typename ReadAt>
-class advancing_reader final : public reader {
- public:
-  advancing_reader(std::uint64_t offset, ReadAt read_at) : offset_{offset}, read_at_{read_at} {}
-
-  void read(byte_span out) override {
-    read_at_(offset_, out);
-    offset_ += out.size();
-  }
-
- private:
-  std::uint64_t offset_;
-  ReadAt read_at_;
-};
-
-template <typename ReadAt>
-std::unique_ptr<reader> read_from(std::uint64_t offset, ReadAt read_at) {
-  return std::make_unique<advancing_reader<ReadAt>>(offset, read_at);
-}
 
 class file_source final : public source {
  public:

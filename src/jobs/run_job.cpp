@@ -14,7 +14,7 @@ constexpr int report_schema = 1;
 job_outcome attempt(job const& task, run_environment& environment, device_choice choice) {
   auto const threads = static_cast<unsigned>(task.option("threads").if_count().value_or(environment.cpus));
   engine runner{environment.devices, choice, threads, environment.watcher};
-  op_context context{task, runner, {.files = environment.files}};
+  op_context context{task, runner, {.files = environment.files, .root = task.option("root").text()}};
   job_outcome outcome{task.op->run(context), runner.device_name(), runner.bytes_read(), {}};
   // A writing op has checked before its rename, and must not fail after it.
   if (!task.op->writes) context.require_inputs_unchanged();

@@ -30,6 +30,13 @@ std::vector<model> op_context::open_inputs() {
     models[i].index = std::make_shared<checkpoint const>(open_checkpoint(task_.resolve(task_.inputs[i]), options_));
   });
   for (model const& input : models) adopt(*input.index);
+  auto const has_parts = [](model const& input) {
+    return input.index->format == "torch" || input.index->format == "dcp";
+  };
+  if (!options_.root.empty() && options_.root != "." && std::none_of(models.begin(), models.end(), has_parts)) {
+    warn(formatted("--root '{}' was ignored: only torch files and DCP folders have parts; --include selects by name",
+                   options_.root));
+  }
   select_tensors(models);
   return models;
 }

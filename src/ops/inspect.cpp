@@ -54,6 +54,10 @@ void present_one(report& result, std::shared_ptr<model const> const& input, bool
       formatted("{}: {}, {}, {}, {}", input->path, input->index->format, counted(input->tensors.size(), "tensor"),
                 counted(input->parameters(), "parameter"), human_bytes(input->bytes()));
   if (!input->tensors.empty()) result.notes.push_back("Dtypes: " + dtype_mix(*input));
+  if (!input->index->foreign_globals.empty()) {
+    result.notes.push_back("Its pickle names, beyond torch's own: " +
+                           join_some(input->index->foreign_globals, whole ? SIZE_MAX : 6));
+  }
   result.tables.push_back(metadata_table(input->index->metadata, whole));
   result.tables.push_back({"Tensors",
                            {{"tensor"}, {"dtype"}, {"shape"}, {"size", cell_style::bytes}},

@@ -46,11 +46,15 @@ std::vector<shared_model> measure(op_context& context) {
   for (model const& input : inputs) {
     std::vector<std::string> others;
     for (tensor const* entry : input.tensors) {
+      if (!is_decodable(entry->type) && entry->type != dtype::c128) {
+        fail(errc::unsupported, "{}: tensor '{}': its dtype {} is unsupported; leave it out with --exclude", input.path,
+             entry->name, name_of(entry->type));
+      }
       is_real(entry->type) ? real.push_back(entry)
                            : others.push_back(formatted("'{}' ({})", entry->name, name_of(entry->type)));
     }
     if (!others.empty()) {
-      context.warn(formatted("{}: no statistics for {}: unsupported dtype", input.path, join_some(others)));
+      context.warn(formatted("{}: no statistics for the complex values of {}", input.path, join_some(others)));
     }
   }
   std::vector<statistics> const found = measure_statistics(context.runner(), real);

@@ -52,24 +52,12 @@ object read_metadata(value const& entry) {
 }
 
 /// Returns where the last tensor ends.
-std::uint64_t require_exact_tiling(std::vector<tensor> const& tensors, std::uint64_t data_start) {
-  std::vector<tensor const*> by_offset;
-  by_offset.reserve(tensors.size());
-  for (tensor const& entry : tensors) {
-    if (entry.count() != 0) by_offset.push_back(&entry);
-  }
-  std::sort(by_offset.begin(), by_offset.end(),
-            [](tensor const* a, tensor const* b) { return a->where.offset < b->where.offset; });
-  std::uint64_t end = data_start;
-  for (std::size_t i = 0; i < by_offset.size(); ++i) {
-    tensor const& entry = *by_offset[i];
-    if (entry.where.offset < end) {
-      fail(errc::corrupt_file, "tensors '{}' and '{}' overlap", by_offset[i - 1]->name, entry.name);
+std::uint64_t require_no_gap(std::vector<tensor const*> const& by_offset, std::uint64_t end) {
+  for (tensor const* entry : by_offset) {
+    if (entry->where.offset != end) {
+      fail(errc::corrupt_file, "there is a gap of {} bytes before tensor '{}'", entry->where.offset - end, entry->name);
     }
-    if (entry.where.offset > end) {
-      fail(errc::corrupt_file, "there is a gap of {} bytes before tensor '{}'", entry.where.offset - end, entry.name);
-    }
-    end = checked_add(end, entry.bytes());
+    end = checked_add(end, entry->bytes());
   }
   return end;
 }
@@ -113,7 +101,7 @@ checkpoint read_safetensors(location const& file, std::uint64_t size) {
     });
   });
   sort_tensors(index);
-  std::uint64_t const end = require_exact_tiling(index.tensors, data.offset);
+  std::uint64_t const end = require_no_gap(require_no_overlap(index.tensors), data.offset);
   require_tensors_within(index.tensors, size);
   if (end < size) {
     index.warnings.push_back(

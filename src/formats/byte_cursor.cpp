@@ -1,0 +1,34 @@
+#include "formats/byte_cursor.hpp"
+
+#include "formats/limits.hpp"
+
+namespace gpudiff {
+
+byte_cursor::byte_cursor(location const& start, std::uint64_t size, std::string what)
+    : data_{start.data}, reader_{start.open(0, size)}, size_{size}, what_{std::move(what)} {}
+
+void byte_cursor::fetch(std::uint64_t bytes) {
+  if (bytes > remaining()) {
+    fail(errc::corrupt_file, "truncated or damaged: {} needs {} at offset {}, but only {} follow", what_,
+         counted(bytes, "byte"), position(), remaining());
+  }
+  if (position() + bytes > limits::header_bytes) {
+    fail(errc::unsupported, "{} is longer than the limit of {}", what_, human_bytes(limits::header_bytes));
+  }
+  constexpr std::uint64_t usual_read = 1 << 16;
+  std::size_t const kept = unread_.size();
+  std::uint64_t const more = std::min(size_ - fetched_, std::max(bytes - kept, usual_read));
+  buffer_.erase(0, buffer_.size() - kept);
+  buffer_.resize(kept + more);
+  reader_->read(writable_bytes_in(buffer_).subspan(kept));
+  fetched_ += more;
+  unread_ = buffer_;
+}
+
+std::string byte_cursor::take_line() {
+  std::string line;
+  for (char c = take(1)[0]; c != '\n'; c = take(1)[0]) line += c;
+  return line;
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "formats/pickle/heap.hpp"
+#include "formats/source.hpp"
+
+namespace gpudiff::torch {
+
+/// What the persistent id ("storage", class, key, device, count) says.
+struct storage_id {
+  std::string key;
+  dtype type;
+  std::uint64_t bytes;
+  /// In old files, the storage may itself be a view that starts this many bytes into the one named.
+  std::uint64_t view_offset = 0;
+};
+
+storage_id read_storage_id(pickle::heap const& objects, pickle::item id);
+
+/// A torch.save file of either layout: its pickle, and a way to the bytes of its storages.
+struct container {
+  pickle::heap objects;
+  pickle::item root;
+  bool big_endian = false;
+  /// A legacy file says how long it should be, and what it lacks is reported with the names of the lost tensors.
+  std::uint64_t size = 0;
+  std::uint64_t missing_bytes = 0;
+  /// Throws if the storage is missing or shorter than its id says.
+  std::function<location(storage_id const&)> locate;
+};
+
+container open_zip_container(location const& file, std::uint64_t size);
+container open_legacy_container(location const& file, std::uint64_t size);
+
+}  // namespace gpudiff::torch

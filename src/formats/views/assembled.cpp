@@ -1,0 +1,125 @@
+#include "formats/views/assembled.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "formats/advancing_reader.hpp"
+
+namespace gpudiff {
+namespace {
+
+bool overlap(tensor_chunk const& a, tensor_chunk const& b) {
+  for (std::size_t i = 0; i < a.dims.size(); ++i) {
+    if (a.corner[i] >= b.corner[i] + b.dims[i] || b.corner[i] >= a.corner[i] + a.dims[i]) return false;
+  }
+  return true;
+}
+
+void require_within(shape const& dims, tensor_chunk const& chunk) {
+  bool fits = chunk.dims.size() == dims.size() && chunk.corner.size() == dims.size();
+  for (std::size_t i = 0; fits && i < dims.size(); ++i) fits = checked_add(chunk.corner[i], chunk.dims[i]) <= dims[i];
+  if (!fits) {
+    fail(errc::corrupt_file, "the chunk {} at {} lies outside the shape {}", shape_text(chunk.dims),
+         shape_text(chunk.corner), shape_text(dims));
+  }
+}
+
+/// `chunks` are sorted by corner.
+void require_exact_cover(shape const& dims, std::vector<tensor_chunk> const& chunks) {
+  std::uint64_t covered = 0;
+  for (auto chunk = chunks.begin(); chunk != chunks.end(); ++chunk) {
+    covered += element_count(chunk->dims);
+    for (auto later = chunk + 1;
+         later != chunks.end() && (dims.empty() || later->corner[0] < chunk->corner[0] + chunk->dims[0]); ++later) {
+      if (overlap(*chunk, *later)) {
+        fail(errc::corrupt_file, "the chunks at {} and {} overlap", shape_text(chunk->corner),
+             shape_text(later->corner));
+      }
+    }
+  }
+  if (covered != element_count(dims)) {
+    fail(errc::corrupt_file, "its chunks leave a gap: they hold {} of {}; a rank's part is missing",
+         with_commas(covered), counted(element_count(dims), "value"));
+  }
+}
+
+class assembled_source final : public source {
+ public:
+  assembled_source(shape dims, std::uint32_t element_bytes, std::vector<tensor_chunk> chunks)
+      : dims_{std::move(dims)}, element_bytes_{element_bytes}, chunks_{std::move(chunks)} {}
+
+  [[nodiscard]] access pattern() const override {
+    access worst = access::gather;
+    for (tensor_chunk const& chunk : chunks_) worst = std::max(worst, chunk.where.data->pattern());
+    return worst;
+  }
+
+  [[nodiscard]] std::string origin() const override { return parent_of(chunks_[0].where.data->origin()); }
+
+  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t /*bytes*/) const override {
+    return read_from(offset, [this, state = cursor{}](std::uint64_t at, byte_span out) mutable {
+      while (!out.empty()) {
+        std::size_t const bytes = read_run(state, at, out);
+        at += bytes;
+        out = out.subspan(bytes);
+      }
+    });
+  }
+
+ private:
+  /// Row-major order visits each chunk's elements in the chunk's own order, so one reader for each will do.
+  struct cursor {
+    std::size_t chunk = 0;
+    std::map<std::size_t, std::unique_ptr<reader>> readers;
+    shape index;
+  };
+
+  [[nodiscard]] bool holds(tensor_chunk const& chunk, shape const& index) const {
+    for (std::size_t i = 0; i < dims_.size(); ++i) {
+      if (index[i] < chunk.corner[i] || index[i] >= chunk.corner[i] + chunk.dims[i]) return false;
+    }
+    return true;
+  }
+
+  /// Reads as much as lies in one chunk without a break, and returns how many bytes that was.
+  std::size_t read_run(cursor& state, std::uint64_t offset, byte_span out) const {
+    state.index.resize(dims_.size());
+    std::uint64_t rest = offset / element_bytes_;
+    for (std::size_t i = dims_.size(); i-- > 0; rest /= dims_[i]) state.index[i] = rest % dims_[i];
+    while (!holds(chunks_[state.chunk], state.index)) state.chunk = (state.chunk + 1) % chunks_.size();
+    tensor_chunk const& chunk = chunks_[state.chunk];
+
+    std::uint64_t position = 0;
+    std::uint64_t step = element_bytes_;
+    std::uint64_t run = 0;
+    for (std::size_t i = dims_.size(); i-- > 0;) {
+      position += (state.index[i] - chunk.corner[i]) * step;
+      step *= chunk.dims[i];
+      if (run == 0 && (i == 0 || chunk.dims[i] != dims_[i])) run = step - position;
+    }
+    std::unique_ptr<reader>& input = state.readers[state.chunk];
+    if (!input) input = chunk.where.open(position, step - position);
+    std::size_t const bytes = std::min<std::uint64_t>(run, out.size());
+    input->read(out.first(bytes));
+    if (position + bytes == step) state.readers.erase(state.chunk);
+    return bytes;
+  }
+
+  shape dims_;
+  std::uint32_t element_bytes_;
+  std::vector<tensor_chunk> chunks_;
+};
+
+}  // namespace
+
+location assembled(shape const& dims, std::uint32_t element_bytes, std::vector<tensor_chunk> chunks) {
+  std::erase_if(chunks, [](tensor_chunk const& chunk) { return element_count(chunk.dims) == 0; });
+  for (tensor_chunk const& chunk : chunks) require_within(dims, chunk);
+  std::sort(chunks.begin(), chunks.end(),
+            [](tensor_chunk const& a, tensor_chunk const& b) { return a.corner < b.corner; });
+  require_exact_cover(dims, chunks);
+  if (chunks.size() <= 1) return chunks.empty() ? in_memory({}) : chunks[0].where;
+  return {std::make_shared<assembled_source>(dims, element_bytes, std::move(chunks))};
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,80 @@
+#include "formats/views/spilled.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <optional>
+#include <vector>
+
+#include "formats/advancing_reader.hpp"
+
+namespace gpudiff {
+namespace {
+
+std::string temporary_folder() {
+  char const* const folder = std::getenv("TMPDIR");
+  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
+}
+
+descriptor unnamed_file() {
+  std::string name = temporary_folder() + "/gpudiff-XXXXXX";
+  descriptor file{::mkostemp(name.data(), O_CLOEXEC)};
+  if (!file.is_open())
+    fail(errc::io, "cannot unpack into {}: {}; set TMPDIR", temporary_folder(), system_message(errno));
+  ::unlink(name.c_str());
+  return file;
+}
+
+class spilled_source final : public source {
+ public:
+  spilled_source(location inner, std::uint64_t bytes, std::shared_ptr<spill_file> spill)
+      : inner_{std::move(inner)}, bytes_{bytes}, spill_{std::move(spill)} {}
+
+  [[nodiscard]] access pattern() const override { return access::random; }
+  [[nodiscard]] std::string origin() const override { return inner_.data->origin(); }
+  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t /*bytes*/) const override {
+    std::lock_guard const lock{mutex_};
+    if (!start_) start_ = spill_->append(inner_, bytes_);
+    return read_from(*start_ + offset, [this](std::uint64_t at, byte_span out) { spill_->read(at, out); });
+  }
+
+ private:
+  location inner_;
+  std::uint64_t bytes_;
+  std::shared_ptr<spill_file> spill_;
+  mutable std::mutex mutex_;
+  mutable std::optional<std::uint64_t> start_;
+};
+
+}  // namespace
+
+std::uint64_t spill_file::append(location const& from, std::uint64_t bytes) {
+  std::uint64_t start = 0;
+  {
+    std::lock_guard const lock{mutex_};
+    if (!file_.is_open()) file_ = unnamed_file();
+    start = std::exchange(size_, size_ + bytes);
+  }
+  std::unique_ptr<reader> const input = from.open(0, bytes);
+  std::vector<std::byte> buffer(std::min<std::uint64_t>(bytes, 256 << 10));
+  for (std::uint64_t done = 0; done < bytes; done += buffer.size()) {
+    buffer.resize(std::min<std::uint64_t>(buffer.size(), bytes - done));
+    input->read(buffer);
+    with_context("unpacking into " + temporary_folder(), [&] { file_.write_at(start + done, buffer); });
+  }
+  return start;
+}
+
+void spill_file::read(std::uint64_t offset, byte_span out) const {
+  iovec part = io_part(out);
+  if (!file_.read_at(offset, {&part, 1})) fail(errc::io, "the temporary file in {} lost data", temporary_folder());
+}
+
+location spilled(location inner, std::uint64_t bytes, std::shared_ptr<spill_file> spill) {
+  return {std::make_shared<spilled_source>(std::move(inner), bytes, std::move(spill))};
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "formats/zip/read.hpp"
+
+namespace gpudiff::zip {
+
+/// The unpacked bytes of the deflate stream at `packed`.
+location inflated(location packed, entry const& described);
+
+}  // namespace gpudiff::zip

@@ -57,6 +57,10 @@ endif()
 add_executable(gpudiff_floor EXCLUDE_FROM_ALL scripts/benchmarks/floor.cpp)
 target_link_libraries(gpudiff_floor PRIVATE gpudiff_options Threads::Threads)
 
+if(GPUDIFF_SANITIZE MATCHES "fuzzer-no-link")
+  add_subdirectory(tests/fuzz)
+endif()
+
 if(GPUDIFF_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdio>
 #include <string>
@@ -27,7 +28,10 @@ void add_shares(std::vector<share>& shares, int file, off_t size, bool writes) {
     shares.push_back({file, begin, std::min(size, begin + share_bytes), writes});
 }
 
-bool transfer(share const& part, std::vector<char>& buffer) {
+/// Aligned like the page cache: some CPUs copy five times slower to a buffer that is a few bytes off.
+struct alignas(4096) page_buffer : std::array<char, call_bytes> {};
+
+bool transfer(share const& part, page_buffer& buffer) {
   for (off_t at = part.begin; at < part.end; at += call_bytes) {
     auto const bytes = static_cast<std::size_t>(std::min(call_bytes, part.end - at));
     ssize_t const moved =
@@ -65,7 +69,7 @@ int main(int argc, char** argv) {
   std::vector<std::jthread> threads(std::stoul(argv[1]));
   for (std::jthread& thread : threads) {
     thread = std::jthread{[&] {
-      std::vector<char> buffer(call_bytes, 1);
+      page_buffer buffer{};
       for (std::size_t i = next++; i < shares.size(); i = next++) {
         if (!transfer(shares[i], buffer)) failed = true;
       }

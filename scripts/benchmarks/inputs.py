@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import gguf
 import torch
+from fixtures import gguf_files
 from safetensors.torch import save_file
 
 Shapes = dict[str, tuple[int, ...]]
@@ -38,6 +40,16 @@ def write_pair(folder: Path, name: str, shapes: Shapes, dtype: torch.dtype) -> N
     save_file(trained(base), folder / f"{name}-tuned.safetensors")
 
 
+def write_gguf(folder: Path) -> None:
+    weights = initial(llama(10), torch.float32)
+    for kind in (gguf.GGMLQuantizationType.F16, gguf.GGMLQuantizationType.Q8_0):
+        writer = gguf.GGUFWriter(folder / f"llm-{kind.name.lower()}.gguf", "llama")
+        for name, tensor in weights.items():
+            stored = kind if tensor.ndim > 1 else gguf.GGMLQuantizationType.F32
+            writer.add_tensor(name, gguf.quantize(tensor.numpy(), stored), raw_dtype=stored)
+        gguf_files.finish(writer)
+
+
 def pair_of(name: str) -> list[str]:
     return [f"{name}-base.safetensors", f"{name}-tuned.safetensors"]
 
@@ -45,6 +57,7 @@ def pair_of(name: str) -> list[str]:
 WORKLOADS: dict[str, tuple[list[str], Callable[[Path], None]]] = {
     "llm": (pair_of("llm"), lambda folder: write_pair(folder, "llm", llama(20), torch.bfloat16)),
     "f32": (pair_of("f32"), lambda folder: write_pair(folder, "f32", llama(10), torch.float32)),
+    "gguf": (["llm-f16.gguf", "llm-q8_0.gguf"], write_gguf),
     "many": (pair_of("many"), lambda folder: write_pair(folder, "many", experts(), torch.bfloat16)),
 }
 

@@ -28,6 +28,7 @@ JOBS = [
     Job("diff", "many"),
     Job("stats", "llm"),
     Job("stats", "f32"),
+    Job("stats", "gguf"),
     Job("stats", "many"),
     Job("fingerprint", "llm"),
     Job("delta --dtype bf16", "llm", writes=True),

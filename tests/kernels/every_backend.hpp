@@ -77,6 +77,7 @@ class every_backend : public testing::TestWithParam<std::string> {
 
   std::unique_ptr<backend> backend_ = GetParam() == "cuda" ? open_cuda_backend(0) : open_cpu_backend(GetParam());
   std::unique_ptr<lane> lane_ = backend_->open_lane();
+  std::unique_ptr<lane> portable_ = open_cpu_backend("portable")->open_lane();
 };
 
 #define ON_EVERY_BACKEND(suite)                                                \

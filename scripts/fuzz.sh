@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# Fuzzes each parser under ASan and UBSan, starting from the test fixtures. Findings go to build/fuzz/findings.
+#   fuzz.sh            a short, seeded pass
+#   fuzz.sh SECONDS    that long for each parser
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+
+install_build_packages clang libclang-rt-dev
+configure build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS='-O1 -gline-tables-only' \
+  -DGPUDIFF_CUDA=OFF -DGPUDIFF_TESTS=OFF -DGPUDIFF_SANITIZE=fuzzer-no-link,address,undefined >/dev/null
+build build/fuzz fuzzers
+
+if (($#)); then effort=("-max_total_time=$1"); else effort=(-seed=1 -runs=20000); fi
+
+fuzz() {
+  local name=$1 corpus=build/fuzz/corpus/$1 log=build/fuzz/$1.log
+  shift
+  mkdir -p "$corpus" build/fuzz/findings
+  cp "$@" "$corpus"
+  if "build/fuzz/${name}_fuzzer" "${effort[@]}" -max_len=32768 -timeout=10 -malloc_limit_mb=512 \
+    "-artifact_prefix=build/fuzz/findings/$name-" "$corpus" >"$log" 2>&1; then
+    echo "$name: $(tail -n 1 "$log")"
+  else
+    tail -n 40 "$log"
+    return 1
+  fi
+}
+
+status=0
+{
+  fuzz pickle tests/fixtures/torch/legacy* && fuzz safetensors tests/fixtures/model.safetensors &&
+    fuzz index tests/fixtures/sharded/*.json
+} &
+first_half=$!
+fuzz zip tests/fixtures/torch/zip* && fuzz gguf tests/fixtures/gguf/*.gguf && fuzz manifest examples/jobs.json || status=1
+wait "$first_half" || status=1
+exit "$status"

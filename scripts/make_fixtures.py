@@ -1,0 +1,21 @@
+#!/usr/bin/env python3
+"""Write tests/fixtures with the real torch, safetensors and gguf libraries."""
+
+import shutil
+from pathlib import Path
+
+from fixtures import dcp_folder, gguf_files, torch_files
+
+FIXTURES = Path(__file__).resolve().parent.parent / "tests/fixtures"
+
+
+def main() -> None:
+    shutil.rmtree(FIXTURES, ignore_errors=True)
+    FIXTURES.mkdir()
+    torch_files.write_all(FIXTURES)
+    gguf_files.write_all(FIXTURES)
+    dcp_folder.save(torch_files.dense(torch_files.model()), FIXTURES / "dcp", ranks=2)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,14 @@
+#include "formats/gguf/read.hpp"
+#include "tests/fuzz/fuzzer.hpp"
+
+namespace gpudiff {
+
+void parse(std::string const& bytes) {
+  checkpoint const part = gguf::read(in_memory(bytes), bytes.size());
+  read_ends(part);
+  gguf::join_parts(part, "m-00001-of-00002.gguf", [&](std::string const& /*name*/) { return checkpoint{part}; });
+}
+
+}  // namespace gpudiff
+
+GPUDIFF_FUZZ(gpudiff::parse)

@@ -1,0 +1,31 @@
+#include "formats/open.hpp"
+#include "tests/kernels/every_backend.hpp"
+
+namespace gpudiff::kernels {
+namespace {
+
+ON_EVERY_BACKEND(block_decoders);
+
+TEST_P(block_decoders, give_the_values_of_gguf_py) {
+  checkpoint const blocks = open_checkpoint(GPUDIFF_SOURCE_DIR "/tests/fixtures/gguf/blocks.gguf");
+  checkpoint const decoded = open_checkpoint(GPUDIFF_SOURCE_DIR "/tests/fixtures/gguf/blocks.safetensors");
+  ASSERT_EQ(blocks.tensors.size(), static_cast<int>(dtype::q2_0) - static_cast<int>(dtype::q4_0) + 1);
+  for (tensor const& entry : blocks.tensors) {
+    // Repeated past one strip of a GPU block.
+    tile_data tile{entry.type};
+    std::string expected;
+    for (int copy = 0; copy < 5; ++copy) {
+      tile.bytes += entry.where.read(0, entry.bytes());
+      expected += decoded.find(entry.name)->where.read(0, 4 * entry.count());
+    }
+    std::string const found = output_of(run({.kind = kernel::transform}, tile, {}, dtype::f32));
+    EXPECT_TRUE(reference::decode(dtype::f32, found) == reference::decode(dtype::f32, expected)) << entry.name;
+    // Where ggml and NumPy disagree on the sign of a zero, the backends must still agree with each other.
+    lane_.swap(portable_);
+    EXPECT_TRUE(output_of(run({.kind = kernel::transform}, tile, {}, dtype::f32)) == found) << entry.name;
+    lane_.swap(portable_);
+  }
+}
+
+}  // namespace
+}  // namespace gpudiff::kernels

@@ -21,6 +21,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 include(cmake/dependencies.cmake)
 include(cmake/compile_options.cmake)
 include(cmake/cuda.cmake)
+include(cmake/embed.cmake)
 
 # Everything but the command line and the choice of CUDA runtime: real, emulated or none.
 file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS src/*.cpp kernels/*.cpp)

@@ -13,7 +13,9 @@ BELOW = {
     "engine": {"core", "kernels", "formats"},
     "report": {"core"},
     "align": {"core", "formats"},
-    "ops": {"core", "kernels", "formats", "engine", "report", "align"},
+    "catalog": {"core", "formats"},
+    "audit": {"core"},
+    "ops": {"core", "kernels", "formats", "engine", "report", "align", "catalog", "audit"},
     "jobs": {"core", "kernels", "formats", "engine", "report", "ops"},
     "cli": {"core", "engine", "report", "ops", "jobs"},
 }
@@ -25,7 +27,7 @@ def main() -> int:
         relative = path.relative_to(ROOT)
         layer = relative.parts[1] if relative.parts[0] == "src" else "kernels"
         for included in re.findall(r'^#include "(\w+)/', path.read_text(), re.MULTILINE):
-            if included not in {layer, "gpudiff", *BELOW[layer]}:
+            if included not in {layer, "gpudiff", "embedded", *BELOW[layer]}:
                 problems.append(f"{relative}: {layer} must not include {included}")
     print("\n".join(problems) or "layers: no upward includes")
     return 1 if problems else 0

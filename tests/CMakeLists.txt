@@ -30,7 +30,7 @@ endfunction()
 
 add_test_objects(gpudiff_kernel_suite kernels)
 target_precompile_headers(gpudiff_kernel_suite PRIVATE ${gpudiff_standard_headers} <gmock/gmock.h> <random>)
-add_test_objects(gpudiff_product_suite support core formats engine align report ops jobs cli)
+add_test_objects(gpudiff_product_suite support core formats engine align catalog audit report ops jobs cli)
 target_precompile_headers(gpudiff_product_suite REUSE_FROM gpudiff_kernel_suite)
 
 add_executable(gpudiff_tests ${PROJECT_SOURCE_DIR}/src/cli/progress.cpp)

@@ -65,6 +65,18 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
   return result.append(text);
 }
 
+std::string replace_numbers(std::string_view text, std::string_view to) {
+  std::string result;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (!is_digit(text[i])) {
+      result += text[i];
+    } else if (i == 0 || !is_digit(text[i - 1])) {
+      result += to;
+    }
+  }
+  return result;
+}
+
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts;
   for (std::size_t found = text.find(separator); found != std::string_view::npos; found = text.find(separator)) {

@@ -26,6 +26,12 @@ class engine {
 
   void scan(scan_plan const& plan);
 
+  /// For bytes that were read outside a scan. Thread-safe.
+  void count_host_read(std::uint64_t bytes) {
+    bytes_read_ += bytes;
+    watcher_.bytes_done += bytes;
+  }
+
   [[nodiscard]] unsigned threads() const { return threads_; }
   [[nodiscard]] std::uint64_t bytes_read() const { return bytes_read_; }
   [[nodiscard]] activity& watcher() const { return watcher_; }

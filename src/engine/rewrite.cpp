@@ -12,7 +12,9 @@ namespace {
 void require_computable(output_tensor const& output, scan_item const& item) {
   tensor const& first = *output.inputs[0];
   if (is_quantized(output.header.type)) {
-    fail(errc::refused, "{}: tensor '{}' is quantized ({}), which the output cannot hold; give --dtype to decode it",
+    fail(errc::refused,
+         "{}: tensor '{}' is quantized ({}), which the output cannot hold; give --dtype, to cast if need be, to decode "
+         "it",
          first.where.data->origin(), first.name, name_of(first.type));
   }
   if (item.copies()) return;

@@ -20,9 +20,13 @@ std::uint64_t model::bytes() const {
 }
 
 op_context::op_context(job const& task, engine& runner, open_options options)
-    : task_{task}, runner_{runner}, options_{std::move(options)} {}
+    : task_{task}, runner_{runner}, options_{std::move(options)} {
+  for (std::string const& path : task.written_paths()) {
+    if (auto const status = status_of(canonical_path(path))) existing_outputs_.emplace_back(path, *status);
+  }
+}
 
-std::vector<model> op_context::open_inputs() {
+std::vector<model> op_context::open_inputs(selection filtered) {
   std::vector<model> models(task_.inputs.size());
   parallel_for(models.size(), runner_.threads(), [&](std::size_t i) {
     runner_.watcher().throw_if_stopped();
@@ -37,24 +41,34 @@ std::vector<model> op_context::open_inputs() {
     warn(formatted("--root '{}' was ignored: only torch files and DCP folders have parts; --include selects by name",
                    options_.root));
   }
-  select_tensors(models);
+  std::size_t const unfiltered = filtered == selection::last_input ? models.size() - 1 : 0;
+  for (model& input : std::span{models}.first(unfiltered)) {
+    for (tensor const& entry : input.index->tensors) input.tensors.push_back(&entry);
+  }
+  select_tensors(std::span{models}.subspan(unfiltered));
   return models;
 }
 
-void op_context::adopt(checkpoint const& index) {
-  for (std::string const& path : task_.written_paths()) {
-    std::optional<file_status> const existing = status_of(canonical_path(path));
-    for (auto const& file : index.files) {
-      if (existing && existing->is_same_file(file->status())) {
-        fail(errc::refused, "{}: this output is the input {}; write to another file", path, file->path());
-      }
-    }
+std::string op_context::read_side_file(std::string const& path) {
+  constexpr std::size_t largest = 100'000'000;
+  adopt(std::make_shared<input_file const>(path, options_.files));
+  return read_whole_file(path, largest);
+}
+
+void op_context::adopt(std::shared_ptr<input_file const> const& file) {
+  for (auto const& [path, status] : existing_outputs_) {
+    if (status.is_same_file(file->status()))
+      fail(errc::refused, "{}: this output is the input {}; write to another file", path, file->path());
   }
-  files_.insert(files_.end(), index.files.begin(), index.files.end());
+  files_.push_back(file);
+}
+
+void op_context::adopt(checkpoint const& index) {
+  for (auto const& file : index.files) adopt(file);
   for (std::string const& warning : index.warnings) warn(warning);
 }
 
-void op_context::select_tensors(std::vector<model>& models) const {
+void op_context::select_tensors(std::span<model> models) const {
   std::vector<std::string> const included = task_.option("include").texts();
   std::vector<std::string> const excluded = task_.option("exclude").texts();
   std::vector<std::string> unmatched = included;
@@ -67,8 +81,8 @@ void op_context::select_tensors(std::vector<model>& models) const {
   }
   if (unmatched.empty()) return;
   std::vector<tensor> const& first = models[0].index->tensors;
-  fail(errc::usage, "{}: --include '{}' matches no tensor; a pattern must match a whole name{}",
-       join_some(task_.inputs), unmatched[0], first.empty() ? "" : formatted(", such as '{}'", first[0].name));
+  fail(errc::usage, "{}: --include '{}' matches no tensor; a pattern must match a whole name{}", models[0].path,
+       unmatched[0], first.empty() ? "" : formatted(", such as '{}'", first[0].name));
 }
 
 void op_context::warn(std::string message) {

@@ -22,6 +22,9 @@ struct model {
   [[nodiscard]] std::uint64_t bytes() const;
 };
 
+/// Which inputs --include and --exclude apply to.
+enum class selection { all_inputs, last_input };
+
 /// What an op works with: its job, an engine, its inputs and a place for warnings.
 class op_context {
  public:
@@ -31,7 +34,10 @@ class op_context {
   [[nodiscard]] engine& runner() const { return runner_; }
 
   /// Opens all inputs and selects their tensors. An --include that matches none in any of them is an error.
-  std::vector<model> open_inputs();
+  std::vector<model> open_inputs(selection filtered = selection::all_inputs);
+
+  /// Reads a small file that the result depends on, such as a table.
+  std::string read_side_file(std::string const& path);
 
   void warn(std::string message);
 
@@ -47,11 +53,13 @@ class op_context {
 
  private:
   void adopt(checkpoint const& index);
-  void select_tensors(std::vector<model>& models) const;
+  void adopt(std::shared_ptr<input_file const> const& file);
+  void select_tensors(std::span<model> models) const;
 
   job const& task_;
   engine& runner_;
   open_options options_;
+  std::vector<std::pair<std::string, file_status>> existing_outputs_;
   std::vector<std::shared_ptr<input_file const>> files_;
   std::vector<std::string> warnings_;
 };

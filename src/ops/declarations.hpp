@@ -11,5 +11,10 @@ op_spec diff_op();
 op_spec fingerprint_op();
 op_spec delta_op();
 op_spec cast_op();
+op_spec prune_op();
+op_spec extract_op();
+op_spec replace_op();
+op_spec remove_op();
+op_spec transplant_op();
 
 }  // namespace gpudiff

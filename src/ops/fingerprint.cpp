@@ -1,42 +1,55 @@
+#include "catalog/metric.hpp"
 #include "core/text.hpp"
 #include "engine/digest.hpp"
+#include "engine/host_reads.hpp"
 #include "engine/statistics.hpp"
 #include "kernels/common/sigmoid_sum.hpp"
-#include "ops/context.hpp"
 #include "ops/declarations.hpp"
+#include "ops/diffusion.hpp"
 
 namespace gpudiff {
 namespace {
+
+constexpr std::array part_names{"unet", "vae", "clip"};
 
 struct tensor_print {
   kernels::sigmoid_partial sigmoid{};
   kernels::hash128 digest{};
 };
 
+/// Of a whole model or of one part.
+struct print_total {
+  std::vector<named_digest> digests;
+  long double units = 0;  // Holds any 64-bit integer exactly, and does not wrap beyond.
+
+  void add_sum(tensor_print const& print) {
+    units += print.sigmoid.nan != 0 ? undefined : static_cast<long double>(print.sigmoid.sum);
+  }
+  [[nodiscard]] double sum() const { return static_cast<double>(units) * kernels::sigmoid_unit; }
+  [[nodiscard]] std::string digest() const { return digest_text(model_digest(digests)); }
+};
+
 struct model_print {
   model input;
-  std::vector<tensor_print> tensors;
-  kernels::hash128 digest{};
-  double sigmoid_sum = 0;
+  /// For each tensor of the index; empty for those that were left out.
+  std::vector<std::optional<tensor_print>> tensors;
+
+  std::optional<tensor_print>& of(tensor const* entry) {
+    return tensors[static_cast<std::size_t>(entry - input.index->tensors.data())];
+  }
 };
 using shared_print = std::shared_ptr<model_print>;
 
-double sigmoid_sum_of(tensor const& entry, tensor_print const& print) {
-  if (!is_real(entry.type) || print.sigmoid.nan != 0) return undefined;
-  return static_cast<double>(print.sigmoid.sum) * kernels::sigmoid_unit;
-}
-
 std::vector<shared_print> measure(op_context& context) {
   std::vector<shared_print> prints;
-  std::vector<tensor_print*> print_of_item;
+  std::vector<std::optional<tensor_print>*> print_of_item;
   scan_plan plan;
-  for (model& input : context.open_inputs()) {
-    std::size_t const count = input.tensors.size();
-    prints.push_back(std::make_shared<model_print>(model_print{std::move(input), std::vector<tensor_print>(count)}));
-    for (std::size_t i = 0; i < count; ++i) {
-      tensor const* const entry = prints.back()->input.tensors[i];
+  for (model const& input : context.open_inputs()) {
+    prints.push_back(std::make_shared<model_print>(
+        model_print{input, std::vector<std::optional<tensor_print>>(input.index->tensors.size())}));
+    for (tensor const* entry : input.tensors) {
       plan.items.push_back({.inputs = {entry}, .wanted = {.sigmoid_sum = is_real(entry->type), .digest = true}});
-      print_of_item.push_back(&prints.back()->tensors[i]);
+      print_of_item.push_back(&prints.back()->of(entry));
     }
   }
   plan.deliver = [&](std::size_t i, scan_result const& found) {
@@ -46,64 +59,155 @@ std::vector<shared_print> measure(op_context& context) {
   return prints;
 }
 
-void total_up(op_context& context, model_print& print) {
-  std::vector<named_digest> digests;
+print_total total_of(op_context& context, model_print& print) {
+  print_total total;
   std::vector<std::string> with_nan;
-  long double units = 0;  // Holds any 64-bit integer exactly, and does not wrap beyond.
-  for (std::size_t i = 0; i < print.tensors.size(); ++i) {
-    std::string const& name = print.input.tensors[i]->name;
-    digests.push_back({name, print.tensors[i].digest});
-    units += static_cast<long double>(print.tensors[i].sigmoid.sum);
-    if (print.tensors[i].sigmoid.nan != 0) with_nan.push_back("'" + name + "'");
+  for (tensor const* entry : print.input.tensors) {
+    tensor_print const& own = *print.of(entry);
+    total.digests.push_back({entry->name, own.digest});
+    total.add_sum(own);
+    if (own.sigmoid.nan != 0) with_nan.push_back("'" + entry->name + "'");
   }
-  print.digest = model_digest(std::move(digests));
-  print.sigmoid_sum = with_nan.empty() ? static_cast<double>(units) * kernels::sigmoid_unit : undefined;
   if (!with_nan.empty())
-    context.warn(formatted("{}: NaN in {}, so there is no sigmoid sum", print.input.path, join_some(with_nan)));
+    context.warn(formatted("{}: NaN in {}, so there is no sigmoid sum or code", print.input.path, join_some(with_nan)));
+  return total;
 }
 
-array tensor_row(model_print const& print, std::size_t i) {
-  tensor const& entry = *print.input.tensors[i];
-  return {entry.name, sigmoid_sum_of(entry, print.tensors[i]), digest_text(print.tensors[i].digest)};
+/// Null if the model has no such part, or --include and --exclude took some of it away.
+value describe_part(model_print& print, recognition const& found, std::string_view part_name) {
+  print_total total;
+  value rule;
+  for (component_match const& part : std::span{found.components}.first(found.components_of_verdict)) {
+    if (found.tables->part_of(part.kind->class_name) != part_name) continue;
+    rule = found.tables->classes[part.kind->class_name];
+    for (tensor const* entry : part.tensors) {
+      std::optional<tensor_print> const& own = print.of(entry);
+      if (!own && is_position_ids(entry->name)) continue;
+      if (!own) return {};
+      total.digests.push_back({part.bare_name(*entry), own->digest});
+      if (is_summed(rule, total.digests.back().name)) total.add_sum(*own);
+    }
+  }
+  if (rule.is_null()) return {};
+  std::optional<int> const code = code_of(rule, total.sum());
+  return object{{"sum", total.sum()},
+                {"code", code},
+                {"digest", total.digest()},
+                {"known", code ? known_as(rule, *code) : std::nullopt}};
 }
 
-object describe(shared_print const& print) {
+void add_parts(object& described, model_print& print, std::shared_ptr<catalog const> const& tables) {
+  recognition const found = recognise(*print.input.index, tables);
+  object parts;
+  std::vector<std::string> codes;
+  for (char const* name : part_names) {
+    value part = describe_part(print, found, name);
+    std::optional<std::uint64_t> const code = part["code"].if_count();
+    codes.push_back(code ? formatted("{:04}", *code) : "----");
+    if (!part.is_null()) parts.add(name, std::move(part));
+  }
+  described.add("sd", parts.empty() ? value{} : value{join(codes, "/")});
+  described.add("parts", std::move(parts));
+}
+
+value describe_hashes(op_context& context, model const& input) {
+  if (input.index->files.size() != 1) {
+    context.warn(formatted("{}: --hashes are of single files, and this is {}", input.path,
+                           counted(input.index->files.size(), "file")));
+    return object{{"sha256", {}}, {"autov1", {}}, {"autov2", {}}, {"autov3", {}}};
+  }
+  file_hashes const found = hash_file(context.runner(), *input.index->files[0], input.index->format == "safetensors");
+  return object{{"sha256", found.sha256}, {"autov1", found.autov1}, {"autov2", found.autov2}, {"autov3", found.autov3}};
+}
+
+array tensor_row(model_print& print, std::size_t i) {
+  tensor const* const entry = print.input.tensors[i];
+  print_total own;
+  own.add_sum(*print.of(entry));
+  return {entry->name, is_real(entry->type) ? own.sum() : undefined, digest_text(print.of(entry)->digest)};
+}
+
+object describe(op_context& context, shared_print const& print, std::shared_ptr<catalog const> const& tables) {
+  print_total const total = total_of(context, *print);
   object described = describe_model(print->input);
-  described.add("sigmoid_sum", print->sigmoid_sum);
-  described.add("digest", digest_text(print->digest));
-  described.add("tensors", lazy_array{print->tensors.size(), [print](std::size_t i) {
+  described.add("sigmoid_sum", total.sum());
+  described.add("digest", total.digest());
+  add_parts(described, *print, tables);
+  if (context.task().flag("hashes")) described.add("hashes", describe_hashes(context, print->input));
+  described.add("tensors", lazy_array{print->input.tensors.size(), [print](std::size_t i) {
                                         array const row = tensor_row(*print, i);
                                         return object{{"name", row[0]}, {"sigmoid_sum", row[1]}, {"digest", row[2]}};
                                       }});
   return described;
 }
 
-report run(op_context& context) {
-  std::vector<shared_print> const prints = measure(context);
-  report result;
-  array models;
+/// Groups of models with one digest, and groups that share a part without being the same model.
+array shared_digests(array const& models) {
+  array groups;
+  for (std::string const part : {"model", "unet", "vae", "clip"}) {
+    std::map<std::string, std::vector<value const*>> holders;
+    for (value const& entry : models)
+      holders[(part == "model" ? entry : entry["parts"][part])["digest"].text()].push_back(&entry);
+    for (auto const& [digest, group] : holders) {
+      std::vector<std::string> paths;
+      bool is_news = part == "model";
+      for (value const* entry : group) {
+        paths.push_back((*entry)["path"].text());
+        is_news = is_news || (*entry)["digest"].text() != (*group[0])["digest"].text();
+      }
+      if (!digest.empty() && paths.size() > 1 && is_news)
+        groups.emplace_back(object{{"part", part}, {"digest", digest}, {"paths", paths}});
+    }
+  }
+  return groups;
+}
+
+void present_one(report& result, value const& described, shared_print const& print) {
+  result.verdict = formatted("{}  {}", described["digest"].text(), print->input.path);
+  if (!described["sd"].is_null()) result.notes.push_back("Stable Diffusion code: " + described["sd"].text());
+  result.notes.push_back("Sigmoid sum: " + cell_text(described["sigmoid_sum"], cell_style::text));
+  for (member const& hash : described["hashes"].members())
+    result.notes.push_back(hash.key + ": " + cell_text(hash.content, cell_style::text));
   std::vector<array> rows;
-  for (shared_print const& print : prints) {
-    total_up(context, *print);
-    models.emplace_back(describe(print));
-    rows.push_back({print->input.path, digest_text(print->digest), print->sigmoid_sum});
+  for (auto const& [name, part] : described["parts"].members())
+    rows.push_back({name, part["code"], part["known"], part["digest"]});
+  result.tables.push_back(table_of_rows("Parts", {{"part"}, {"code"}, {"known as"}, {"digest"}}, std::move(rows)));
+  result.tables.push_back({"Tensors",
+                           {{"tensor"}, {"sigmoid_sum", cell_style::real}, {"digest"}},
+                           print->input.tensors.size(),
+                           [print](std::size_t i) { return tensor_row(*print, i); },
+                           5});
+}
+
+void present_many(report& result, array const& models, array const& groups) {
+  std::vector<array> rows;
+  for (value const& entry : models)
+    rows.push_back({entry["path"], entry["digest"], entry["sd"], entry["sigmoid_sum"], entry["hashes"]["sha256"]});
+  result.tables.push_back(table_of_rows("Fingerprints",
+                                        {{"path"}, {"digest"}, {"sd"}, {"sigmoid_sum", cell_style::real}, {"sha256"}},
+                                        std::exchange(rows, {})));
+  result.tables.back().brief_rows = models.size();
+  std::size_t duplicates = 0;
+  for (value const& group : groups) {
+    bool const is_whole = group["part"].text() == "model";
+    duplicates += is_whole ? group["paths"].items().size() - 1 : 0;
+    rows.push_back({is_whole ? "duplicates" : "same " + group["part"].text(), join(group["paths"].texts(), ", ")});
   }
+  result.tables.push_back(table_of_rows("Shared", {{"what"}, {"checkpoints"}}, std::move(rows)));
+  result.verdict = formatted("{}, {}", counted(models.size(), "checkpoint"),
+                             duplicates == 0 ? "all different" : counted(duplicates, "duplicate"));
+}
+
+report run(op_context& context) {
+  std::shared_ptr<catalog const> const tables = load_catalog(context);
+  std::vector<shared_print> const prints = measure(context);
+  array models;
+  for (shared_print const& print : prints) models.emplace_back(describe(context, print, tables));
+  array groups = shared_digests(models);
+  report result;
+  prints.size() == 1 ? present_one(result, models[0], prints[0]) : present_many(result, models, groups);
   result.data.add("models", std::move(models));
-  if (prints.size() == 1) {
-    shared_print const& print = prints[0];
-    result.verdict = formatted("{}  {}", digest_text(print->digest), print->input.path);
-    result.notes.push_back("Sigmoid sum: " + cell_text(print->sigmoid_sum, cell_style::text));
-    result.tables.push_back({"Tensors",
-                             {{"tensor"}, {"sigmoid_sum", cell_style::real}, {"digest"}},
-                             print->tensors.size(),
-                             [print](std::size_t i) { return tensor_row(*print, i); },
-                             5});
-  } else {
-    result.verdict = counted(prints.size(), "checkpoint");
-    result.tables.push_back(
-        table_of_rows("Fingerprints", {{"path"}, {"digest"}, {"sigmoid_sum", cell_style::real}}, std::move(rows)));
-    result.tables.back().brief_rows = prints.size();
-  }
+  result.data.add("shared", std::move(groups));
   return result;
 }
 
@@ -111,9 +215,10 @@ report run(op_context& context) {
 
 op_spec fingerprint_op() {
   return {.name = "fingerprint",
-          .summary = "digests that do not depend on the container, and sigmoid sums",
+          .summary = "digests that ignore the container, and Stable Diffusion codes",
           .inputs = {"FILE"},
           .takes_many = true,
+          .options = {{.name = "hashes", .help = "also the file's SHA-256, AutoV1, AutoV2 and AutoV3"}},
           .run = run};
 }
 

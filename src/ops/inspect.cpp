@@ -1,12 +1,49 @@
+#include <algorithm>
 #include <map>
 
+#include "catalog/family.hpp"
+#include "catalog/pruning.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
-#include "ops/context.hpp"
 #include "ops/declarations.hpp"
+#include "ops/diffusion.hpp"
 
 namespace gpudiff {
 namespace {
+
+struct inspection {
+  model input;
+  recognition found;
+  family_guess guess;
+  pruning waste;
+  std::vector<std::string> unknown_keys{};
+  std::vector<std::uint64_t> broken_ids{};
+
+  [[nodiscard]] value architecture() const { return found.verdict != nullptr ? value{found.verdict->name} : value{}; }
+  /// The most exact name that there is for it.
+  [[nodiscard]] std::string kind() const {
+    std::string name = found.verdict != nullptr ? found.verdict->name : guess.family;
+    if (found.verdict == nullptr && !guess.dialect.empty()) name += " (" + guess.dialect + ")";
+    return guess.ranks.empty() ? name : formatted("{} of rank {}", name, guess.ranks[0]);
+  }
+};
+using shared_inspection = std::shared_ptr<inspection const>;
+
+shared_inspection inspect(op_context& context, model input, std::shared_ptr<catalog const> const& tables) {
+  recognition found = recognise(*input.index, tables);
+  family_guess guess = guess_family(*input.index, *tables);
+  pruning waste = plan_pruning(found, input.tensors, false);
+  inspection result{std::move(input), std::move(found), std::move(guess), std::move(waste)};
+  for (tensor const* entry : result.input.tensors) {
+    if (result.found.is_unknown(*entry)) result.unknown_keys.push_back(entry->name);
+    if (auto const ids = read_position_ids(result.found, *entry); ids && !ids->broken.empty()) {
+      result.broken_ids = ids->broken;
+      context.warn(formatted("{}: CLIP's position ids are broken at {}; prune --fix-clip restores them",
+                             result.input.path, shape_text(ids->broken)));
+    }
+  }
+  return std::make_shared<inspection const>(std::move(result));
+}
 
 /// "BF16 98%, F32 2%", by bytes.
 std::string dtype_mix(model const& input) {
@@ -23,14 +60,35 @@ std::string dtype_mix(model const& input) {
   return join(parts, ", ");
 }
 
-object describe(std::shared_ptr<model const> const& input) {
-  object described = describe_model(*input);
-  described.add("parameters", input->parameters());
-  described.add("bytes", input->bytes());
-  described.add("metadata", input->index->metadata);
-  described.add("foreign_globals", input->index->foreign_globals);
-  described.add("tensors", lazy_array{input->tensors.size(),
-                                      [input](std::size_t i) { return describe_tensor(*input->tensors[i]); }});
+object describe(shared_inspection const& seen) {
+  auto const or_null = [](std::string const& text) { return text.empty() ? value{} : value{text}; };
+  object components;
+  for (component_match const& part : seen->found.components) {
+    if (components.find(part.kind->class_name) == nullptr) components.add(part.kind->class_name, part.kind->name);
+  }
+  array rejected;
+  for (near_miss const& miss : seen->found.near_misses())
+    rejected.emplace_back(object{{"name", miss.name}, {"reason", miss.reason}, {"missing", miss.missing}});
+
+  model const& input = seen->input;
+  object described = describe_model(input);
+  described.add("parameters", input.parameters());
+  described.add("bytes", input.bytes());
+  described.add("architecture", seen->architecture());
+  described.add("family", or_null(seen->guess.family));
+  described.add("dialect", or_null(seen->guess.dialect));
+  described.add("lora_rank", seen->guess.ranks.empty() ? value{} : value{seen->guess.ranks[0]});
+  described.add("components", std::move(components));
+  described.add("rejected", std::move(rejected));
+  described.add("waste", object{{"junk", seen->waste.junk_bytes},
+                                {"ema", seen->waste.ema_bytes},
+                                {"precision", seen->waste.precision_bytes}});
+  described.add("broken_position_ids", seen->broken_ids);
+  described.add("metadata", input.index->metadata);
+  described.add("foreign_globals", input.index->foreign_globals);
+  described.add("unknown_keys", seen->unknown_keys);
+  described.add("tensors", lazy_array{input.tensors.size(),
+                                      [seen](std::size_t i) { return describe_tensor(*seen->input.tensors[i]); }});
   return described;
 }
 
@@ -42,62 +100,96 @@ table metadata_table(object const& metadata, bool whole) {
     if (!whole && text.size() > longest) {
       std::size_t cut = longest;
       while (cut > 0 && (text[cut] & 0xC0) == 0x80) --cut;
-      text = text.substr(0, cut) + "...";
+      text.replace(cut, std::string::npos, "...");
     }
     rows.push_back({entry.key, text});
   }
   return table_of_rows("Metadata", {{"key"}, {"value"}}, std::move(rows));
 }
 
-void present_one(report& result, std::shared_ptr<model const> const& input, bool whole) {
-  result.verdict =
-      formatted("{}: {}, {}, {}, {}", input->path, input->index->format, counted(input->tensors.size(), "tensor"),
-                counted(input->parameters(), "parameter"), human_bytes(input->bytes()));
-  if (!input->tensors.empty()) result.notes.push_back("Dtypes: " + dtype_mix(*input));
-  if (!input->index->foreign_globals.empty()) {
+void present_diffusion(report& result, inspection const& seen) {
+  std::vector<array> rows;
+  for (component_match const& part : seen.found.components) rows.push_back({part.kind->name, "complete"});
+  for (near_miss const& miss : seen.found.near_misses())
+    rows.push_back({miss.name, formatted("{}: {}", miss.reason, join_some(miss.missing))});
+  result.tables.push_back(table_of_rows("Components", {{"name"}, {"state"}}, std::move(rows)));
+  if (seen.found.verdict == nullptr) return;
+  if (seen.found.verdict->is_broken()) result.mood = tone::bad;
+  result.notes.push_back(formatted("Waste: {} of junk, {} of EMA, {} of precision", human_bytes(seen.waste.junk_bytes),
+                                   human_bytes(seen.waste.ema_bytes), human_bytes(seen.waste.precision_bytes)));
+  result.tables.push_back(
+      table_of_names(formatted("Unknown keys ({})", with_commas(seen.unknown_keys.size())), seen.unknown_keys));
+}
+
+void present_one(report& result, shared_inspection const& seen, bool whole) {
+  model const& input = seen->input;
+  result.verdict = formatted("{}: {}{}, {}, {}, {}", input.path, seen->kind().empty() ? "" : seen->kind() + ", ",
+                             input.index->format, counted(input.tensors.size(), "tensor"),
+                             counted(input.parameters(), "parameter"), human_bytes(input.bytes()));
+  if (!input.tensors.empty()) result.notes.push_back("Dtypes: " + dtype_mix(input));
+  if (!input.index->foreign_globals.empty()) {
     result.notes.push_back("Its pickle names, beyond torch's own: " +
-                           join_some(input->index->foreign_globals, whole ? SIZE_MAX : 6));
+                           join_some(input.index->foreign_globals, whole ? SIZE_MAX : 6));
   }
-  result.tables.push_back(metadata_table(input->index->metadata, whole));
+  present_diffusion(result, *seen);
+  result.tables.push_back(metadata_table(input.index->metadata, whole));
   result.tables.push_back({"Tensors",
                            {{"tensor"}, {"dtype"}, {"shape"}, {"size", cell_style::bytes}},
-                           input->tensors.size(),
-                           [input](std::size_t i) -> array {
-                             tensor const& entry = *input->tensors[i];
+                           input.tensors.size(),
+                           [seen](std::size_t i) -> array {
+                             tensor const& entry = *seen->input.tensors[i];
                              return {entry.name, name_of(entry.type), shape_text(entry.dims), entry.bytes()};
                            }});
 }
 
-void present_inventory(report& result, std::vector<std::shared_ptr<model const>> const& inputs) {
+void present_inventory(report& result, std::vector<shared_inspection> const& all) {
   std::vector<array> rows;
-  std::uint64_t bytes = 0;
-  for (auto const& input : inputs) {
-    rows.push_back({input->path, input->index->format, input->tensors.size(), input->parameters(), input->bytes(),
-                    dtype_mix(*input)});
-    bytes += input->bytes();
+  std::uint64_t total = 0;
+  for (shared_inspection const& seen : all) {
+    model const& input = seen->input;
+    std::uint64_t const waste = seen->waste.junk_bytes + seen->waste.ema_bytes + seen->waste.precision_bytes;
+    rows.push_back({input.path, seen->kind(), input.index->format, input.tensors.size(), input.parameters(),
+                    input.bytes(), seen->found.verdict != nullptr ? value{waste} : value{}, dtype_mix(input)});
+    total += input.bytes();
   }
-  result.verdict = formatted("{}, {}", counted(inputs.size(), "checkpoint"), human_bytes(bytes));
+  using enum cell_style;
+  result.verdict = formatted("{}, {}", counted(all.size(), "checkpoint"), human_bytes(total));
   result.tables.push_back(table_of_rows("Checkpoints",
                                         {{"path"},
+                                         {"model"},
                                          {"format"},
-                                         {"tensors", cell_style::count},
-                                         {"parameters", cell_style::count},
+                                         {"tensors", count},
+                                         {"parameters", count},
                                          {"size", cell_style::bytes},
+                                         {"waste", cell_style::bytes},
                                          {"dtypes"}},
                                         std::move(rows)));
-  result.tables.back().brief_rows = inputs.size();
+  result.tables.back().brief_rows = all.size();
+}
+
+std::vector<std::string> key_log(std::vector<shared_inspection> const& all) {
+  std::vector<std::string> lines;
+  for (shared_inspection const& seen : all) {
+    if (all.size() > 1) lines.push_back("# " + seen->input.path);
+    auto const first = static_cast<std::ptrdiff_t>(lines.size());
+    for (tensor const* entry : seen->input.tensors) lines.push_back(entry->name + "," + shape_text(entry->dims));
+    std::sort(lines.begin() + first, lines.end());
+  }
+  return lines;
 }
 
 report run(op_context& context) {
-  std::vector<std::shared_ptr<model const>> inputs;
+  std::shared_ptr<catalog const> const tables = load_catalog(context);
+  std::vector<shared_inspection> all;
   array models;
   for (model& input : context.open_inputs()) {
-    inputs.push_back(std::make_shared<model const>(std::move(input)));
-    models.emplace_back(describe(inputs.back()));
+    all.push_back(inspect(context, std::move(input), tables));
+    models.emplace_back(describe(all.back()));
   }
   report result;
   result.data.add("models", std::move(models));
-  inputs.size() == 1 ? present_one(result, inputs[0], context.task().flag("all")) : present_inventory(result, inputs);
+  all.size() == 1 ? present_one(result, all[0], context.task().flag("all")) : present_inventory(result, all);
+  if (context.task().flag("keys")) result.listing = key_log(all);
   return result;
 }
 
@@ -105,9 +197,10 @@ report run(op_context& context) {
 
 op_spec inspect_op() {
   return {.name = "inspect",
-          .summary = "names, shapes, dtypes and metadata, from the headers alone",
+          .summary = "what a checkpoint is and holds, from its headers",
           .inputs = {"FILE"},
           .takes_many = true,
+          .options = {{.name = "keys", .help = "print only sorted lines of name,[d0, d1]"}},
           .run = run};
 }
 

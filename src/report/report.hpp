@@ -40,6 +40,8 @@ struct report {
   tone mood = tone::neutral;
   std::vector<std::string> notes;
   std::vector<table> tables;
+  /// Lines for another program, which take the place of the text for people.
+  std::optional<std::vector<std::string>> listing;
 
   /// A check that was asked for failed: exit status 1.
   bool check_failed = false;

@@ -56,6 +56,10 @@ void write_table(table const& content, text_options const& options, text_sink co
 }  // namespace
 
 void write_text(report const& result, text_options const& options, text_sink const& sink) {
+  if (result.listing) {
+    for (std::string const& line : *result.listing) sink(printable(line) + "\n");
+    return;
+  }
   char const* const code = result.mood == tone::good ? "1;32" : result.mood == tone::bad ? "1;31" : "1";
   if (!result.verdict.empty()) sink(styled(printable(result.verdict), code, options.colour) + "\n");
   for (std::string const& note : result.notes) sink(printable(note) + "\n");

@@ -1,0 +1,74 @@
+#include "engine/host_reads.hpp"
+
+// The plain functions link without OpenSSL's providers, which would load configuration and modules at run time.
+#define OPENSSL_SUPPRESS_DEPRECATED
+#include <openssl/sha.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/parallel.hpp"
+#include "engine/transfers.hpp"
+#include "kernels/cpu/scalar_kernels.hpp"
+
+namespace gpudiff {
+namespace {
+
+std::string sha256_of(engine& runner, input_file const& file, std::uint64_t offset, std::uint64_t end) {
+  SHA256_CTX state;
+  SHA256_Init(&state);
+  std::vector<std::byte> buffer(256 << 10);
+  for (; offset < end; offset += buffer.size()) {
+    runner.watcher().throw_if_stopped();
+    buffer.resize(std::min<std::uint64_t>(buffer.size(), end - offset));
+    file.read(offset, buffer);
+    SHA256_Update(&state, buffer.data(), buffer.size());
+    runner.count_host_read(buffer.size());
+  }
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
+  SHA256_Final(hash.data(), &state);
+  return kernels::to_hex(std::as_bytes(std::span{hash}));
+}
+
+}  // namespace
+
+std::vector<double> read_values(tensor const& input, std::uint64_t first, std::uint32_t count) {
+  kernels::operand const stored = kernels::make_operand(input.type, 0);
+  std::vector<std::uint64_t> aligned(kernels::padded_bytes(input.type, count) / sizeof(std::uint64_t));
+  byte_span const bytes = std::as_writable_bytes(std::span{aligned}).first(bytes_of(input.type, count));
+  try {
+    if (count != 0) input.where.open(bytes_of(input.type, first), bytes.size())->read(bytes);
+  } catch (error const& cause) {
+    fail_reading(input, cause);
+  }
+  kernels::elements source{reinterpret_cast<kernels::u8 const*>(aligned.data()), input.type, stored.block_bytes};
+  std::vector<float> decoded(stored.blocked ? round_up(count, stored.block_values) : 0);
+  if (stored.blocked) {
+    kernels::scalar_widen(stored, source.data, count, decoded.data());
+    source = {reinterpret_cast<kernels::u8 const*>(decoded.data()), dtype::f32, sizeof(float)};
+  }
+  std::vector<double> values(count);
+  for (std::uint32_t i = 0; i < count; ++i) values[i] = source.real(i);
+  return values;
+}
+
+file_hashes hash_file(engine& runner, input_file const& file, bool is_safetensors) {
+  return with_context(file.path(), [&] {
+    file_hashes hashes;
+    runner.expect(file.size() * (is_safetensors ? 2 : 1));
+    parallel_for(is_safetensors ? 2 : 1, runner.threads(), [&](std::size_t chain) {
+      std::uint64_t header = 0;
+      if (chain == 0) {
+        hashes.sha256 = sha256_of(runner, file, 0, file.size());
+      } else {
+        file.read(0, std::as_writable_bytes(std::span{&header, 1}));
+        hashes.autov3 = sha256_of(runner, file, sizeof header + header, file.size()).substr(0, 12);
+      }
+    });
+    hashes.autov2 = hashes.sha256.substr(0, 10);
+    if (file.size() >= 0x200000) hashes.autov1 = sha256_of(runner, file, 0x100000, 0x110000).substr(0, 8);
+    return hashes;
+  });
+}
+
+}  // namespace gpudiff

@@ -11,7 +11,7 @@ BELOW = {
     "kernels": {"core"},
     "formats": {"core"},
     "engine": {"core", "kernels", "formats"},
-    "report": {"core"},
+    "report": {"core", "formats"},
     "align": {"core", "formats"},
     "catalog": {"core", "formats"},
     "audit": {"core"},

@@ -22,7 +22,7 @@ install_packages() {
 
 install_build_packages() {
   install_packages g++ cmake ninja-build libcxxopts-dev libfmt-dev libhwy-dev libspdlog-dev libxxhash-dev \
-    libssl-dev nlohmann-json3-dev zlib1g-dev "$@"
+    libpugixml-dev libssl-dev nlohmann-json3-dev zlib1g-dev "$@"
 }
 
 # configure FOLDER [CMAKE_ARGUMENT...]. A folder that is already set up keeps its generator.

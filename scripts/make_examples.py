@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Write the checkpoints in examples/: a tiny transformer with seeded random weights, and two variants of it."""
+"""Write the checkpoints in examples/: a tiny model of seeded random weights, two variants, and a run with a fault."""
 
 from pathlib import Path
 
@@ -38,6 +38,16 @@ def main() -> None:
     save(base, "base.safetensors")
     save(moved(base, "layers.", 0.002), "tuned/chat.safetensors")
     save(moved(base, "layers.2.", 0.01) | {"head.weight": 0.1 * torch.randn(2, WIDTH)}, "tuned/classifier.safetensors")
+
+    weights = base
+    for step in range(100, 900, 100):
+        weights = {
+            name: x + 0.4 / (step + 100) * (0.7 + 0.3 * torch.rand(())) * torch.randn_like(x)
+            for name, x in weights.items()
+        }
+        name = "layers.1.mlp.up.weight"
+        damage = {name: weights[name].flip(0)} if step == 600 else {}
+        save(weights | damage, f"run/step-{step}.safetensors")
 
 
 if __name__ == "__main__":

@@ -8,4 +8,7 @@ configure build
 build build gpudiff
 echo
 echo '$ build/gpudiff --manifest examples/jobs.json'
-build/gpudiff --manifest examples/jobs.json
+# Exit status 1 is the audit finding the bad checkpoint that the example holds on purpose.
+build/gpudiff --manifest examples/jobs.json || (($? == 1))
+echo
+echo "The audit found the fault that is planted in examples/run. Its page is $PWD/examples/out/audit.html"

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Holds build/gpudiff to the real torch, safetensors, NumPy and SciPy. Arguments go to pytest.
+# Holds build/gpudiff to the real torch, safetensors, NumPy, SciPy, LibreOffice and Chromium. Arguments go to pytest.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-install_build_packages
+install_build_packages chromium libreoffice-calc
 configure build >/dev/null
 build build gpudiff
 use_python

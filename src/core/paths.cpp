@@ -84,6 +84,10 @@ std::string extension_of(std::string_view path) {
   return dot == std::string::npos ? std::string{} : lower_case(name.substr(dot));
 }
 
+std::string relative_path(std::string const& path, std::string const& folder) {
+  return fs::path{canonical_path(path)}.lexically_relative(canonical_path(folder)).string();
+}
+
 std::string absolute_path(std::string const& path) {
   std::error_code problem;
   fs::path const absolute = fs::absolute(path.empty() ? "." : path, problem);

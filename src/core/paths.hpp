@@ -44,6 +44,7 @@ std::string parent_of(std::string_view path);
 std::string file_name_of(std::string_view path);
 /// In lower case, with its dot; empty if there is none.
 std::string extension_of(std::string_view path);
+std::string relative_path(std::string const& path, std::string const& folder);
 std::string absolute_path(std::string const& path);
 /// Absolute, with links and dots resolved as far as the path exists: equal for two spellings of one place.
 std::string canonical_path(std::string const& path);

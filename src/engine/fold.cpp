@@ -10,6 +10,15 @@ namespace gpudiff {
 using kernels::bin_count;
 using kernels::kernel;
 
+void running_checksum::add(byte_view more) {
+  crc = static_cast<std::uint32_t>(crc32_z(crc, reinterpret_cast<Bytef const*>(more.data()), more.size()));
+  bytes += more.size();
+}
+
+std::uint32_t running_checksum::after(std::uint32_t before) const {
+  return bytes == 0 ? before : static_cast<std::uint32_t>(crc32_combine(before, crc, static_cast<z_off_t>(bytes)));
+}
+
 void merge_bins(std::vector<bin_count>& bins, std::span<bin_count const> more) {
   if (bins.empty() || more.empty()) {
     bins.insert(bins.end(), more.begin(), more.end());
@@ -63,10 +72,9 @@ class folder::open_item {
     for (tile_partial const& tile : result.partials) fold(tile);
     for (std::size_t i = 0; i < result.leaves.size(); ++i) digests_[i % digests_.size()].add(result.leaves[i]);
     if (!result.sorted.empty()) total_.sorted = std::move(result.sorted);
-    if (result.output_bytes != 0) {
-      total_.checksum = static_cast<std::uint32_t>(
-          crc32_combine(total_.checksum, result.checksum, static_cast<z_off_t>(result.output_bytes)));
-    }
+    total_.checksum = result.output_checksum.after(total_.checksum);
+    for (std::size_t i = 0; i < result.input_checksums.size(); ++i)
+      total_.inputs[i].checksum = result.input_checksums[i].after(total_.inputs[i].checksum);
     next_tile_ = result.span.end_tile;
   }
 

@@ -16,6 +16,16 @@ struct tile_partial {
   kernels::partial content;
 };
 
+/// The CRC-32 of some consecutive bytes.
+struct running_checksum {
+  std::uint32_t crc = 0;
+  std::uint64_t bytes = 0;
+
+  void add(byte_view more);
+  /// The CRC-32 of what `before` is of, followed by these bytes.
+  [[nodiscard]] std::uint32_t after(std::uint32_t before) const;
+};
+
 /// What the tiles of a piece gave, in tile order.
 struct piece_result {
   piece span{};
@@ -23,8 +33,8 @@ struct piece_result {
   std::vector<kernels::hash128> leaves;  ///< for each tile, one for each input
   std::vector<std::uint64_t> sorted;
   std::vector<kernels::bin_count> bins;
-  std::uint32_t checksum = 0;
-  std::uint64_t output_bytes = 0;
+  std::vector<running_checksum> input_checksums;
+  running_checksum output_checksum;
 };
 
 /// Adds ascending `more` to ascending `bins`.

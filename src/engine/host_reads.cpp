@@ -32,24 +32,27 @@ std::string sha256_of(engine& runner, input_file const& file, std::uint64_t offs
 
 }  // namespace
 
-std::vector<double> read_values(tensor const& input, std::uint64_t first, std::uint32_t count) {
-  kernels::operand const stored = kernels::make_operand(input.type, 0);
-  std::vector<std::uint64_t> aligned(kernels::padded_bytes(input.type, count) / sizeof(std::uint64_t));
-  byte_span const bytes = std::as_writable_bytes(std::span{aligned}).first(bytes_of(input.type, count));
+std::span<double const> value_reader::next_tile() {
+  auto const count =
+      static_cast<std::uint32_t>(std::min<std::uint64_t>(kernels::tile_elements, input_.count() - position_));
+  position_ += count;
+  kernels::operand const stored = kernels::make_operand(input_.type, 0);
+  std::vector<std::uint64_t> aligned(kernels::padded_bytes(input_.type, count) / sizeof(std::uint64_t));
   try {
-    if (count != 0) input.where.open(bytes_of(input.type, first), bytes.size())->read(bytes);
+    if (!reader_) reader_ = input_.where.open(0, input_.bytes());
+    reader_->read(std::as_writable_bytes(std::span{aligned}).first(bytes_of(input_.type, count)));
   } catch (error const& cause) {
-    fail_reading(input, cause);
+    fail_reading(input_, cause);
   }
-  kernels::elements source{reinterpret_cast<kernels::u8 const*>(aligned.data()), input.type, stored.block_bytes};
+  kernels::elements source{reinterpret_cast<kernels::u8 const*>(aligned.data()), input_.type, stored.block_bytes};
   std::vector<float> decoded(stored.blocked ? round_up(count, stored.block_values) : 0);
   if (stored.blocked) {
     kernels::scalar_widen(stored, source.data, count, decoded.data());
     source = {reinterpret_cast<kernels::u8 const*>(decoded.data()), dtype::f32, sizeof(float)};
   }
-  std::vector<double> values(count);
-  for (std::uint32_t i = 0; i < count; ++i) values[i] = source.real(i);
-  return values;
+  values_.resize(count);
+  for (std::uint32_t i = 0; i < count; ++i) values_[i] = source.real(i);
+  return values_;
 }
 
 file_hashes hash_file(engine& runner, input_file const& file, bool is_safetensors) {

@@ -9,8 +9,20 @@
 // Reads that no kernel serves: a few values of one tensor, and SHA-256, which is one serial chain over a file.
 namespace gpudiff {
 
-/// `first` must be the start of a block. The tensor must be real.
-std::vector<double> read_values(tensor const& input, std::uint64_t first, std::uint32_t count);
+/// Gives a real tensor's values in order, for a second look at a suspect.
+class value_reader {
+ public:
+  explicit value_reader(tensor const& input) : input_{input} {}
+
+  /// Valid until the next call. Empty at the end.
+  std::span<double const> next_tile();
+
+ private:
+  tensor const& input_;
+  std::unique_ptr<reader> reader_;
+  std::uint64_t position_ = 0;
+  std::vector<double> values_;
+};
 
 /// The hashes that model sites and web UIs publish, in lower-case hex.
 struct file_hashes {

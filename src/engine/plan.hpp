@@ -19,6 +19,7 @@ struct measures {
   bool moments = false;      ///< of each input
   bool sigmoid_sum = false;  ///< of each input
   bool digest = false;       ///< of each input
+  bool checksum = false;     ///< CRC-32 of each input
   bool pair_sums = false;    ///< of each input with the next
   bool sorted = false;       ///< the first input's bit patterns; for at most `sort_limit` elements
   bool histogram = false;    ///< of the first input, for the item's `digits`
@@ -49,6 +50,7 @@ struct input_result {
   moments values;
   kernels::sigmoid_partial sigmoid{};
   kernels::hash128 digest{};
+  std::uint32_t checksum = 0;
 };
 
 struct scan_result {

@@ -75,8 +75,9 @@ value_list list_values(dtype type, std::span<Entry const> entries, Pattern patte
 }  // namespace
 
 value_list values_of_bins(dtype type, std::span<bin_count const> bins) {
+  std::uint32_t const shift = std::max(digit_bits, 8 * traits_of(type).block_bytes) - digit_bits;
   return list_values(
-      type, bins, [](bin_count const& b) -> std::uint64_t { return b.bin; },
+      type, bins, [shift](bin_count const& b) { return std::uint64_t{b.bin} << shift; },
       [](bin_count const& b) { return b.count; });
 }
 

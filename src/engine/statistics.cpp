@@ -70,11 +70,24 @@ void set_quartiles(statistics& result, quartiles const& found) {
   result.upper_quartile = found[2];
 }
 
+void set_bars(statistics& result, value_list const& values) {
+  std::array<double, std::tuple_size_v<decltype(result.bars)>> counts{};
+  for (auto const& [number, count] : values.finite) {
+    double const share =
+        result.max > result.min ? (number / 2 - result.min / 2) / (result.max / 2 - result.min / 2) : 0.5;
+    counts[static_cast<std::size_t>((share > 0 ? std::min(share, 0.999) : 0) * counts.size())] +=
+        static_cast<double>(count);
+  }
+  double const tallest = std::max(1.0, *std::max_element(counts.begin(), counts.end()));
+  for (std::size_t i = 0; i < counts.size(); ++i)
+    result.bars[i] = static_cast<std::uint8_t>(std::ceil(100 * counts[i] / tallest));
+}
+
 /// Measures some tensors to the end, in as many passes as they need.
 class group_measurement {
  public:
-  group_measurement(std::span<tensor const* const> tensors, std::span<statistics> results)
-      : tensors_{tensors}, results_{results}, searches_(tensors.size()) {}
+  group_measurement(std::span<tensor const* const> tensors, std::span<statistics> results, bool with_bars)
+      : tensors_{tensors}, results_{results}, searches_(tensors.size()), with_bars_{with_bars} {}
 
   void run(engine& runner) {
     scan_plan first;
@@ -101,10 +114,12 @@ class group_measurement {
           is_small(input) ? values_of_sorted(type, found.sorted) : values_of_bins(type, found.bins);
       results_[i] = statistics_of(is_narrow(input) ? moments_of_list(values) : measured);
       if (values.finite_count != 0) set_quartiles(results_[i], quartiles_of(values));
+      if (with_bars_) set_bars(results_[i], values);
       return;
     }
     results_[i] = statistics_of(measured);
     if (measured.finite == 0) return;
+    if (with_bars_) set_bars(results_[i], values_of_bins(type, found.bins));
     if (measured.min == measured.max) return set_quartiles(results_[i], {measured.min, measured.min, measured.min});
     searches_[i] = std::make_unique<radix_select>(type);
     searches_[i]->narrow(found.bins, measured.finite);
@@ -135,11 +150,12 @@ class group_measurement {
   std::span<tensor const* const> tensors_;
   std::span<statistics> results_;
   std::vector<std::unique_ptr<radix_select>> searches_;
+  bool with_bars_;
 };
 
 }  // namespace
 
-std::vector<statistics> measure_statistics(engine& runner, std::span<tensor const* const> tensors) {
+std::vector<statistics> measure_statistics(engine& runner, std::span<tensor const* const> tensors, bool with_bars) {
   std::uint64_t total_bytes = 0;
   for (tensor const* input : tensors) total_bytes += input->bytes() * passes_of(*input);
   runner.expect(total_bytes);
@@ -151,7 +167,8 @@ std::vector<statistics> measure_statistics(engine& runner, std::span<tensor cons
     for (std::uint64_t bytes = 0; end < tensors.size() && bytes < group_bytes; ++end) {
       if (passes_of(*tensors[end]) > 1) bytes += tensors[end]->bytes();
     }
-    group_measurement{tensors.subspan(first, end - first), std::span{results}.subspan(first, end - first)}.run(runner);
+    group_measurement{tensors.subspan(first, end - first), std::span{results}.subspan(first, end - first), with_bars}
+        .run(runner);
   }
   return results;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <limits>
 #include <span>
 #include <vector>
@@ -15,10 +16,14 @@ struct statistics {
   std::uint64_t nan = 0, inf = 0, zeros = 0;
   double mean = undefined, std_dev = undefined, variance = undefined, skewness = undefined, kurtosis = undefined;
   double min = undefined, lower_quartile = undefined, median = undefined, upper_quartile = undefined, max = undefined;
+  /// The shape from `min` to `max`, in percent of the tallest bar, for a picture. Wide values count by their top 16
+  /// bits.
+  std::array<std::uint8_t, 24> bars{};
 };
 
 /// Measures real tensors exactly. Types of up to 16 bits and small tensors are read once; larger ones of 32 bits and
 /// quantized ones twice, and those of 64 bits four times.
-std::vector<statistics> measure_statistics(engine& runner, std::span<tensor const* const> tensors);
+std::vector<statistics> measure_statistics(engine& runner, std::span<tensor const* const> tensors,
+                                           bool with_bars = false);
 
 }  // namespace gpudiff

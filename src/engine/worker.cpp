@@ -1,7 +1,5 @@
 #include "engine/worker.hpp"
 
-#include <zlib.h>
-
 #include <algorithm>
 
 #include "engine/transfers.hpp"
@@ -263,6 +261,9 @@ class worker {
     for (std::size_t i = 0; item.wanted.digest && i < item.inputs.size(); ++i) {
       pending_.leaves.push_back(slot.leaves[placed.first_input + i]);
     }
+    if (item.wanted.checksum) pending_.input_checksums.resize(item.inputs.size());
+    for (std::size_t i = 0; i < pending_.input_checksums.size(); ++i)
+      pending_.input_checksums[i].add(slot.inputs[placed.first_input + i]);
     if (item.output) emit(*item.output, placed.tile, output);
     if (placed.tile + 1 == placed.span.end_tile) {
       pending_.span = placed.span;
@@ -272,10 +273,7 @@ class worker {
 
   void emit(item_output const& output, std::uint64_t tile, byte_view bytes) {
     if (plan_.sink != nullptr) writes_.add(output.offset + bytes_of(output.type, tile * tile_elements), bytes);
-    if (!output.checksum) return;
-    pending_.checksum = static_cast<std::uint32_t>(
-        crc32_z(pending_.checksum, reinterpret_cast<Bytef const*>(bytes.data()), bytes.size()));
-    pending_.output_bytes += bytes.size();
+    if (output.checksum) pending_.output_checksum.add(bytes);
   }
 
   shared_scan const& scan_;

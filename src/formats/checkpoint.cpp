@@ -25,6 +25,8 @@ void sort_tensors(checkpoint& index) {
 void absorb_provenance(checkpoint& whole, checkpoint const& part) {
   whole.files.insert(whole.files.end(), part.files.begin(), part.files.end());
   whole.warnings.insert(whole.warnings.end(), part.warnings.begin(), part.warnings.end());
+  whole.inconsistencies.insert(whole.inconsistencies.end(), part.inconsistencies.begin(), part.inconsistencies.end());
+  whole.checksums.insert(whole.checksums.end(), part.checksums.begin(), part.checksums.end());
   std::vector<std::string>& globals = whole.foreign_globals;
   globals.insert(globals.end(), part.foreign_globals.begin(), part.foreign_globals.end());
   std::sort(globals.begin(), globals.end());

@@ -24,6 +24,14 @@ struct tensor : tensor_header {
   location where;
 };
 
+/// A ZIP record, with the CRC-32 that its file gives for it.
+struct checksummed_bytes {
+  std::string name;
+  location where;
+  std::uint64_t bytes;
+  std::uint32_t crc;
+};
+
 /// A validated index of tensors. It holds no tensor data.
 struct checkpoint {
   std::string format;
@@ -31,6 +39,12 @@ struct checkpoint {
   object metadata;
   std::vector<std::string> foreign_globals;
   std::vector<std::string> warnings;
+  /// Those of the warnings that mean damage, not oddity.
+  std::vector<std::string> inconsistencies;
+  /// Filled only on request.
+  std::vector<checksummed_bytes> checksums;
+  /// There are tensors outside the root that was read.
+  bool has_other_parts = false;
   /// Every file that it was read from, indexes included.
   std::vector<std::shared_ptr<input_file const>> files;
 

@@ -25,20 +25,7 @@ bool contains(names const& all, std::string const& name) {
   return std::find(all.begin(), all.end(), name) != all.end();
 }
 
-bool is_training_state(std::string const& name) {
-  return any_glob_matches(
-      {"optimizer*", "scheduler*", "scaler.pt", "rng_state*", "random_states*", "training_args.bin"}, name);
-}
-
 bool is_numbered_part(std::string const& name) { return glob_matches("*-[0-9][0-9][0-9][0-9][0-9]-of-[0-9]*", name); }
-
-/// An index, a whole file, or the first part of a split GGUF model.
-bool could_be_weights(std::string const& name) {
-  if (name.starts_with('.') || is_training_state(name)) return false;
-  if (glob_matches("*.index*.json", name)) return true;
-  if (!is_numbered_part(name)) return has_checkpoint_extension(name);
-  return extension_of(name) == ".gguf" && name.find("-00001-of-") != std::string::npos;
-}
 
 /// Drops the torch copy of weights that are also there as safetensors.
 void drop_torch_copies(names& candidates) {
@@ -79,6 +66,25 @@ std::optional<std::string> find_weights(std::string const& folder) {
 }
 
 }  // namespace
+
+bool is_training_state(std::string const& name) {
+  return any_glob_matches(
+      {"optimizer*", "scheduler*", "scaler.pt", "rng_state*", "random_states*", "training_args.bin"}, name);
+}
+
+bool could_be_weights(std::string const& name) {
+  if (name.starts_with('.') || is_training_state(name)) return false;
+  if (glob_matches("*.index*.json", name)) return true;
+  if (!is_numbered_part(name)) return has_checkpoint_extension(name);
+  return extension_of(name) == ".gguf" && name.find("-00001-of-") != std::string::npos;
+}
+
+bool has_conventional_weights(names const& all) {
+  return !dcp::metadata_files(all).empty() ||
+         std::any_of(conventional_names.begin(), conventional_names.end(), [&](std::string const& name) {
+           return contains(all, name) || contains(all, name + std::string{index_suffix});
+         });
+}
 
 std::vector<checkpoint_part> parts_of_checkpoint(std::string const& path) {
   if (!is_folder(path)) return {{"", path}};

@@ -17,6 +17,12 @@ struct checkpoint_part {
 std::vector<checkpoint_part> parts_of_checkpoint(std::string const& path);
 
 bool has_checkpoint_extension(std::string_view name);
+/// optimizer.pt, rng_state.pth and the like.
+bool is_training_state(std::string const& name);
+/// An index, a whole file, or the first part of a split GGUF model.
+bool could_be_weights(std::string const& name);
+/// Whether a folder with these names is a checkpoint by convention.
+bool has_conventional_weights(std::vector<std::string> const& all);
 
 /// The last part of `path`, less a checkpoint's extension. Other dots stay, as in "Qwen2.5-7B".
 std::string checkpoint_stem(std::string_view path);

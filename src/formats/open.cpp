@@ -35,7 +35,12 @@ checkpoint read_file(std::shared_ptr<input_file const> const& file, open_options
   };
   switch (identify(bytes.read(0, std::min<std::uint64_t>(file->size(), identifying_bytes)))) {
     case file_kind::safetensors: return read_safetensors(bytes, file->size());
-    case file_kind::torch_zip: return torch::read(torch::open_zip_container(bytes, file->size()), path, options.root);
+    case file_kind::torch_zip: {
+      torch::container const saved = torch::open_zip_container(bytes, file->size());
+      checkpoint index = torch::read(saved, path, options.root);
+      if (options.list_checksums) index.checksums = saved.list_checksums();
+      return index;
+    }
     case file_kind::torch_legacy:
       return torch::read(torch::open_legacy_container(bytes, file->size()), path, options.root);
     case file_kind::gguf: {
@@ -70,7 +75,8 @@ checkpoint open_part(std::string const& path, open_options const& options) {
   std::string const folder = parent_of(path).empty() ? "." : parent_of(path);
   return with_context(folder, [&] {
     std::vector<std::string> const names = dcp::metadata_files(list_folder(folder));
-    return dcp::read(names.empty() ? std::vector{file_name_of(path)} : names, open_in_folder, options.root);
+    return dcp::read(names.empty() ? std::vector{file_name_of(path)} : names, open_in_folder, options.root,
+                     options.list_checksums);
   });
 }
 

@@ -11,6 +11,7 @@ struct open_options {
   std::shared_ptr<descriptor_cache> files = std::make_shared<descriptor_cache>();
   /// The part of a torch file or DCP folder to read. Other formats have no parts and ignore it.
   std::string root{};
+  bool list_checksums = false;
 };
 
 /// Reads and validates the headers of a file, an index or a folder in any format. Errors start with the file's path.

@@ -59,6 +59,7 @@ checkpoint read_shard_index(std::string_view text, std::function<checkpoint(std:
     if (part.tensors.size() > names.size()) {
       whole.warnings.push_back(formatted("{}: ignored {} that the index does not place in this shard", shard,
                                          counted(part.tensors.size() - names.size(), "tensor")));
+      whole.inconsistencies.push_back(whole.warnings.back());
     }
   }
   sort_tensors(whole);

@@ -31,6 +31,7 @@ std::string signature_of(job const& task) {
   // A folder may come to stand for other files while those that were read stay as they are.
   array entry_files;
   for (std::string const& input : task.inputs) {
+    if (task.op->find("resume") != nullptr) continue;  // An audit's input is a whole run.
     for (checkpoint_part const& part : parts_of_checkpoint(task.resolve(input)))
       entry_files.emplace_back(canonical_path(part.path));
   }

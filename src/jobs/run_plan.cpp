@@ -125,7 +125,7 @@ std::vector<std::size_t> dependency_order(std::vector<planned_job> const& jobs) 
 
 run_plan plan_unnamed(manifest const& source) {
   run_plan plan{source.out, source.summaries, expand_jobs(source), {}};
-  plan.summaries.push_back(join_path(plan.out, "summary.json"));
+  for (char const* name : {"index.html", "summary.json"}) plan.summaries.push_back(join_path(plan.out, name));
   check_ids(plan.jobs);
   for (planned_job& planned : plan.jobs) add_own_report(plan, planned);
   link_dependencies(plan, check_outputs(plan, source.path));

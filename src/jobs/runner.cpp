@@ -20,6 +20,9 @@ class stopwatch {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
+/// An audit always runs, and itself skips the checkpoints that it knows.
+bool keeps_own_history(job const& task) { return task.op->find("resume") != nullptr; }
+
 class runner {
  public:
   runner(run_plan const& plan, run_settings const& settings, run_environment& environment)
@@ -47,7 +50,9 @@ class runner {
       }
       inputs_are_old = inputs_are_old && records_[earlier].reused;
     }
-    if (auto const stored = settings_.resume && inputs_are_old ? recall_result(plan_, planned) : std::nullopt) {
+    if (auto const stored = settings_.resume && inputs_are_old && !keeps_own_history(planned.task)
+                                ? recall_result(plan_, planned)
+                                : std::nullopt) {
       return {.status = stored->status, .message = stored->message, .reused = true};
     }
     return settings_.dry_run ? preview(planned) : attempt(planned);
@@ -68,12 +73,18 @@ class runner {
   [[nodiscard]] job_record attempt(planned_job const& planned) const {
     stopwatch const clock;
     try {
-      job_outcome const outcome = execute(planned.task, environment_);
+      job task = planned.task;
+      bool const resumes_itself = settings_.resume && keeps_own_history(task);
+      if (resumes_itself) task.options.set("resume", true);
+      if (keeps_own_history(task) && task.options.find("out") == nullptr)
+        task.options.set("out", absolute_path(plan_.out));
+      job_outcome const outcome = execute(task, environment_);
       for (std::string const& warning : outcome.result.warnings)
         environment_.log(log_level::warning, planned.id + ": " + warning);
       job_record record{.status = outcome.result.check_failed ? job_status::failed : job_status::ok,
                         .message = outcome.result.verdict,
                         .device = outcome.device,
+                        .reused = resumes_itself && outcome.bytes_read == 0,
                         .seconds = clock.seconds(),
                         .bytes_read = outcome.bytes_read};
       remember_result(plan_, planned, record, outcome.inputs);

@@ -8,6 +8,7 @@
 #include "core/paths.hpp"
 #include "core/text.hpp"
 #include "core/version.hpp"
+#include "report/sheet.hpp"
 
 namespace gpudiff {
 namespace {
@@ -53,16 +54,25 @@ std::string tally(std::vector<job_record> const& records) {
          (reused != 0 ? formatted(" ({} reused)", reused) : "");
 }
 
+/// The job's page if it has one, else its JSON, relative to the output folder.
+std::string best_report(run_plan const& plan, planned_job const& planned) {
+  for (std::string const& path : planned.task.option("report").texts()) {
+    if (extension_of(path).starts_with(".htm")) return relative_path(planned.task.resolve(path), plan.out);
+  }
+  return planned.id + ".json";
+}
+
 /// Trouble first.
 table jobs_table(run_plan const& plan, std::vector<job_record> const& records) {
   std::vector<array> rows;
   for (int const exit_status : {2, 1, 0}) {
     for (std::size_t i = 0; i < records.size(); ++i) {
       if (exit_status_of(records[i].status) != exit_status) continue;
-      rows.push_back({plan.jobs[i].id, name_of(records[i].status), records[i].message});
+      rows.push_back({plan.jobs[i].id, name_of(records[i].status), records[i].message,
+                      records[i].has_report() ? value{best_report(plan, plan.jobs[i])} : value{}});
     }
   }
-  table jobs = table_of_rows("Jobs", {{"id"}, {"status"}, {"result"}}, std::move(rows));
+  table jobs = table_of_rows("Jobs", {{"id"}, {"status"}, {"result"}, {"report", cell_style::link}}, std::move(rows));
   jobs.brief_rows = 50;
   return jobs;
 }
@@ -96,11 +106,14 @@ run_result summarise(run_plan const& plan, std::vector<job_record> const& record
                   {"device", devices_of(records)},
                   {"seconds", seconds},
                   {"bytes_read", bytes_read}};
+  summary.sheet = [jobs] {
+    return sheet_of_records({"id", "op", "status", "verdict", "error", "reused", "seconds", "bytes_read"}, {{jobs}});
+  };
   summary.data.add("jobs", std::move(jobs));
   summary.verdict = tally(records);
   summary.mood = result.exit_status == 0 ? tone::good : tone::bad;
-  summary.notes.push_back(formatted("Read {} in {:.2f} s on {}. Reports are in {}", human_bytes(bytes_read), seconds,
-                                    devices_of(records), join_path(plan.out, "")));
+  summary.notes.push_back(formatted("Read {} in {:.2f} s on {}. The reports are listed in {}", human_bytes(bytes_read),
+                                    seconds, devices_of(records), join_path(plan.out, "index.html")));
   summary.tables.push_back(jobs_table(plan, records));
   return result;
 }

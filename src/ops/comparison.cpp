@@ -5,6 +5,8 @@
 #include <limits>
 
 #include "core/text.hpp"
+#include "report/change_map.hpp"
+#include "report/sheet.hpp"
 
 namespace gpudiff {
 namespace {
@@ -107,6 +109,30 @@ table mismatch_table(shared_comparison const& c) {
           10};
 }
 
+table sheet_of(object const& data) {
+  return sheet_of_records({"status", "name", "count", "changed", "non_finite", "max_abs", "mean_abs", "rmse", "l2",
+                           "rel_l2", "cosine", "dtype", "shape"},
+                          {{data["tensors"], {{"status", "compared"}}},
+                           {data["mismatched"], {{"status", "mismatched"}}},
+                           {data["only_in_a"], {{"status", "only_in_a"}}},
+                           {data["only_in_b"], {{"status", "only_in_b"}}},
+                           {data["not_compared"], {{"status", "not_compared"}}}});
+}
+
+std::vector<chart> charts_of(comparison const& c) {
+  constexpr std::size_t most_modules = 48;
+  change_map map;
+  std::vector<std::string> modules;
+  for (auto const& [pair, d] : c.compared) {
+    layer_and_module const place = split_name(pair.a->name);
+    auto const column =
+        static_cast<std::size_t>(std::find(modules.begin(), modules.end(), place.module) - modules.begin());
+    if (column == modules.size() && column < most_modules) modules.push_back(place.module);
+    map.add(place.layer, column, d.sums.sum_dd, d.sums.sum_aa);
+  }
+  return {map.to_chart("Relative change by layer and module", modules, 128)};
+}
+
 std::string verdict_of(comparison const& c, std::size_t moved) {
   std::size_t const pairs = c.names.pairs.size();
   if (!c.identical()) return formatted("Same structure: {}; values were not compared", counted(pairs, "tensor"));
@@ -134,6 +160,8 @@ std::string verdict_of(comparison const& c, std::size_t moved) {
 report report_comparison(shared_comparison const& result) {
   report shown;
   shown.data = data_of(result);
+  shown.sheet = [result] { return sheet_of(data_of(result)); };
+  shown.charts = [result] { return charts_of(*result); };
   shown.tables = {moved_table(result), mismatch_table(result),
                   one_sided_table(result, "Only in A", result->names.only_in_a),
                   one_sided_table(result, "Only in B", result->names.only_in_b),

@@ -20,7 +20,7 @@ std::uint64_t model::bytes() const {
 }
 
 op_context::op_context(job const& task, engine& runner, open_options options)
-    : task_{task}, runner_{runner}, options_{std::move(options)} {
+    : task_{task}, runner_{runner}, options_{std::move(options)}, unmatched_includes_{task.option("include").texts()} {
   for (std::string const& path : task.written_paths()) {
     if (auto const status = status_of(canonical_path(path))) existing_outputs_.emplace_back(path, *status);
   }
@@ -45,7 +45,8 @@ std::vector<model> op_context::open_inputs(selection filtered) {
   for (model& input : std::span{models}.first(unfiltered)) {
     for (tensor const& entry : input.index->tensors) input.tensors.push_back(&entry);
   }
-  select_tensors(std::span{models}.subspan(unfiltered));
+  for (model& input : std::span{models}.subspan(unfiltered)) input.tensors = select(*input.index);
+  require_includes_matched();
   return models;
 }
 
@@ -55,11 +56,15 @@ std::string op_context::read_side_file(std::string const& path) {
   return read_whole_file(path, largest);
 }
 
-void op_context::adopt(std::shared_ptr<input_file const> const& file) {
+void op_context::refuse_as_output(input_file const& file) const {
   for (auto const& [path, status] : existing_outputs_) {
-    if (status.is_same_file(file->status()))
-      fail(errc::refused, "{}: this output is the input {}; write to another file", path, file->path());
+    if (status.is_same_file(file.status()))
+      fail(errc::refused, "{}: this output is the input {}; write to another file", path, file.path());
   }
+}
+
+void op_context::adopt(std::shared_ptr<input_file const> const& file) {
+  refuse_as_output(*file);
   files_.push_back(file);
 }
 
@@ -68,21 +73,31 @@ void op_context::adopt(checkpoint const& index) {
   for (std::string const& warning : index.warnings) warn(warning);
 }
 
-void op_context::select_tensors(std::span<model> models) const {
+std::vector<tensor const*> op_context::select(checkpoint const& index) {
   std::vector<std::string> const included = task_.option("include").texts();
   std::vector<std::string> const excluded = task_.option("exclude").texts();
-  std::vector<std::string> unmatched = included;
-  for (model& input : models) {
-    for (tensor const& entry : input.index->tensors) {
-      if (!included.empty() && !any_glob_matches(included, entry.name)) continue;
-      std::erase_if(unmatched, [&](std::string const& pattern) { return glob_matches(pattern, entry.name); });
-      if (!any_glob_matches(excluded, entry.name)) input.tensors.push_back(&entry);
-    }
+  std::vector<tensor const*> selected;
+  for (tensor const& entry : index.tensors) {
+    if (!example_name_) example_name_ = entry.name;
+    if (!included.empty() && !any_glob_matches(included, entry.name)) continue;
+    std::erase_if(unmatched_includes_, [&](std::string const& pattern) { return glob_matches(pattern, entry.name); });
+    if (!any_glob_matches(excluded, entry.name)) selected.push_back(&entry);
   }
-  if (unmatched.empty()) return;
-  std::vector<tensor> const& first = models[0].index->tensors;
-  fail(errc::usage, "{}: --include '{}' matches no tensor; a pattern must match a whole name{}", models[0].path,
-       unmatched[0], first.empty() ? "" : formatted(", such as '{}'", first[0].name));
+  has_selected_ = true;
+  return selected;
+}
+
+void op_context::require_includes_matched() const {
+  if (unmatched_includes_.empty() || !has_selected_) return;
+  fail(errc::usage, "{}: --include '{}' matches no tensor; a pattern must match a whole name{}", task_.inputs.back(),
+       unmatched_includes_[0], example_name_ ? formatted(", such as '{}'", *example_name_) : "");
+}
+
+std::shared_ptr<checkpoint const> op_context::open_for_checking(std::string const& path, std::string const& root) {
+  auto index = std::make_shared<checkpoint const>(open_checkpoint(path, {options_.files, root, true}));
+  for (auto const& file : index->files) refuse_as_output(*file);
+  for (std::string const& warning : index->warnings) warn(warning);
+  return index;
 }
 
 void op_context::warn(std::string message) {

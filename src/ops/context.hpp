@@ -36,6 +36,12 @@ class op_context {
   /// Opens all inputs and selects their tensors. An --include that matches none in any of them is an error.
   std::vector<model> open_inputs(selection filtered = selection::all_inputs);
 
+  /// For an op that opens checkpoints as it goes, and judges their damage and their changes itself.
+  std::shared_ptr<checkpoint const> open_for_checking(std::string const& path, std::string const& root);
+  /// The tensors that --include and --exclude leave.
+  std::vector<tensor const*> select(checkpoint const& index);
+  void require_includes_matched() const;
+
   /// Reads a small file that the result depends on, such as a table.
   std::string read_side_file(std::string const& path);
 
@@ -54,11 +60,14 @@ class op_context {
  private:
   void adopt(checkpoint const& index);
   void adopt(std::shared_ptr<input_file const> const& file);
-  void select_tensors(std::span<model> models) const;
+  void refuse_as_output(input_file const& file) const;
 
   job const& task_;
   engine& runner_;
   open_options options_;
+  std::vector<std::string> unmatched_includes_;
+  std::optional<std::string> example_name_;
+  bool has_selected_ = false;
   std::vector<std::pair<std::string, file_status>> existing_outputs_;
   std::vector<std::shared_ptr<input_file const>> files_;
   std::vector<std::string> warnings_;

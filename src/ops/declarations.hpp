@@ -9,6 +9,7 @@ op_spec inspect_op();
 op_spec stats_op();
 op_spec diff_op();
 op_spec fingerprint_op();
+op_spec audit_op();
 op_spec delta_op();
 op_spec cast_op();
 op_spec prune_op();

@@ -76,7 +76,8 @@ std::optional<position_ids> read_position_ids(recognition const& found, tensor c
       entry.count() > kernels::tile_elements)
     return std::nullopt;
   position_ids ids;
-  for (double const id : read_values(entry, 0, static_cast<std::uint32_t>(entry.count()))) {
+  value_reader input{entry};
+  for (double const id : input.next_tile()) {
     double const whole = std::rint(id);
     if (whole != static_cast<double>(ids.values.size())) ids.broken.push_back(ids.values.size());
     ids.values.push_back(std::abs(whole) < 0x1p62 ? static_cast<std::int64_t>(whole) : 0);

@@ -6,6 +6,7 @@
 #include "kernels/common/sigmoid_sum.hpp"
 #include "ops/declarations.hpp"
 #include "ops/diffusion.hpp"
+#include "report/sheet.hpp"
 
 namespace gpudiff {
 namespace {
@@ -206,6 +207,10 @@ report run(op_context& context) {
   array groups = shared_digests(models);
   report result;
   prints.size() == 1 ? present_one(result, models[0], prints[0]) : present_many(result, models, groups);
+  result.sheet = [models] {
+    return models.size() == 1 ? sheet_of_tensors({"path", "name", "sigmoid_sum", "digest"}, models)
+                              : sheet_of_records({"path", "digest", "sd", "sigmoid_sum"}, {{models}});
+  };
   result.data.add("models", std::move(models));
   result.data.add("shared", std::move(groups));
   return result;

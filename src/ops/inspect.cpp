@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "ops/declarations.hpp"
 #include "ops/diffusion.hpp"
+#include "report/sheet.hpp"
 
 namespace gpudiff {
 namespace {
@@ -187,6 +188,12 @@ report run(op_context& context) {
     models.emplace_back(describe(all.back()));
   }
   report result;
+  result.sheet = [all] {
+    array described;
+    for (shared_inspection const& seen : all) described.emplace_back(describe(seen));
+    if (all.size() == 1) return sheet_of_tensors({"path", "name", "dtype", "shape"}, described);
+    return sheet_of_records({"path", "architecture", "family", "format", "parameters", "bytes"}, {{described}});
+  };
   result.data.add("models", std::move(models));
   all.size() == 1 ? present_one(result, all[0], context.task().flag("all")) : present_inventory(result, all);
   if (context.task().flag("keys")) result.listing = key_log(all);

@@ -40,6 +40,12 @@ struct measured_model {
 };
 using shared_model = std::shared_ptr<measured_model const>;
 
+bool writes_page(job const& task) {
+  std::vector<std::string> const paths = task.option("report").texts();
+  return std::any_of(paths.begin(), paths.end(),
+                     [](std::string const& path) { return extension_of(path).starts_with(".htm"); });
+}
+
 std::vector<shared_model> measure(op_context& context) {
   std::vector<model> inputs = context.open_inputs();
   std::vector<tensor const*> real;
@@ -57,7 +63,7 @@ std::vector<shared_model> measure(op_context& context) {
       context.warn(formatted("{}: no statistics for the complex values of {}", input.path, join_some(others)));
     }
   }
-  std::vector<statistics> const found = measure_statistics(context.runner(), real);
+  std::vector<statistics> const found = measure_statistics(context.runner(), real, writes_page(context.task()));
   auto next = found.begin();
   std::vector<shared_model> models;
   for (model& input : inputs) {
@@ -98,7 +104,8 @@ table statistics_table(shared_model const& measured) {
            {"median", real},
            {"max", real},
            {"zeros", percent},
-           {"nan+inf", count}},
+           {"nan+inf", count},
+           {"min to max", histogram}},
           order->size(),
           [measured, order](std::size_t row) -> array {
             std::size_t const i = (*order)[row];
@@ -114,8 +121,38 @@ table statistics_table(shared_model const& measured) {
                     s.median,
                     s.max,
                     known ? static_cast<double>(s.zeros) / static_cast<double>(entry.count()) : undefined,
-                    known ? value{s.nan + s.inf} : value{}};
+                    known ? value{s.nan + s.inf} : value{},
+                    array(s.bars.begin(), s.bars.end())};
           }};
+}
+
+/// A row for each name of any model, with the twelve statistics of each model side by side.
+table side_by_side(std::vector<shared_model> const& models) {
+  auto const names = std::make_shared<std::vector<std::string>>();
+  table sheet{{}, {{"Index"}, {"Layer"}}, 0, {}};
+  for (shared_model const& measured : models) {
+    for (tensor const* entry : measured->input.tensors) names->push_back(entry->name);
+    for (char const* statistic : statistic_names) sheet.columns.push_back({measured->input.path + " " + statistic});
+  }
+  sort_naturally(*names);
+  names->erase(std::unique(names->begin(), names->end()), names->end());
+  sheet.rows = names->size();
+  sheet.row = [models, names](std::size_t row) {
+    std::string const& name = (*names)[row];
+    array cells{row, name};
+    for (shared_model const& measured : models) {
+      std::vector<tensor const*> const& tensors = measured->input.tensors;
+      auto const found = std::partition_point(tensors.begin(), tensors.end(),
+                                              [&](tensor const* t) { return natural_less(t->name, name); });
+      bool const has_it = found != tensors.end() && (*found)->name == name;
+      auto const figures = figures_of(
+          has_it ? measured->results[static_cast<std::size_t>(found - tensors.begin())].value_or(statistics{})
+                 : statistics{});
+      cells.insert(cells.end(), figures.begin(), figures.end());
+    }
+    return cells;
+  };
+  return sheet;
 }
 
 void add_verdict(report& result, std::vector<shared_model> const& models) {
@@ -152,8 +189,18 @@ report run(op_context& context) {
     result.tables.push_back(statistics_table(measured));
   }
   result.data.add("models", std::move(described));
+  result.sheet = [models] { return side_by_side(models); };
   add_verdict(result, models);
   return result;
+}
+
+/// `stats A B OUT.xlsx` names a report last.
+void prepare(job& task) {
+  if (task.inputs.size() < 2 || extension_of(task.inputs.back()) != ".xlsx") return;
+  array reports = task.option("report").items();
+  reports.emplace_back(task.inputs.back());
+  task.options.set("report", std::move(reports));
+  task.inputs.pop_back();
 }
 
 }  // namespace
@@ -163,7 +210,8 @@ op_spec stats_op() {
           .summary = "exact moments, quartiles and NaN counts of every tensor",
           .inputs = {"FILE"},
           .takes_many = true,
-          .run = run};
+          .run = run,
+          .prepare = prepare};
 }
 
 }  // namespace gpudiff

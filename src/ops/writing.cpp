@@ -93,6 +93,18 @@ report write_output(op_context& context, std::vector<model> const& inputs, std::
   result.verdict = formatted("{} {}: {}, {}", plan.dry_run ? "Would write" : "Wrote", task.output(),
                              counted(plan.tensors.size(), "tensor"), human_bytes(written.file_bytes));
   result.mood = plan.dry_run ? tone::neutral : tone::good;
+  auto const headers = std::make_shared<std::vector<tensor_header>>();
+  for (output_tensor& output : plan.tensors) headers->push_back(std::move(output.header));
+  result.sheet = [headers, losses = written.losses] {
+    return table{{},
+                 {{"status"}, {"name"}, {"dtype"}, {"shape"}, {"overflowed"}, {"underflowed"}},
+                 headers->size(),
+                 [headers, losses](std::size_t i) -> array {
+                   tensor_header const& entry = (*headers)[i];
+                   return {"written",  entry.name,           name_of(entry.type),
+                           entry.dims, losses[i].overflowed, losses[i].underflowed};
+                 }};
+  };
   if (loss.underflowed != 0) {
     result.notes.push_back(
         formatted("Too small for the output dtype, and now zero: {}.", counted(loss.underflowed, "value")));
@@ -103,6 +115,14 @@ report write_output(op_context& context, std::vector<model> const& inputs, std::
 void add_names(report& result, std::string const& key, std::vector<std::string> const& names,
                std::string const& title) {
   result.data.add(key, names);
+  result.sheet = [earlier = result.sheet, key, names] {
+    table sheet = earlier();
+    sheet.row = [row = sheet.row, first = sheet.rows, key, names](std::size_t i) {
+      return i < first ? row(i) : array{key, names[i - first], {}, {}, {}, {}};
+    };
+    sheet.rows += names.size();
+    return sheet;
+  };
   if (!title.empty())
     result.tables.push_back(table_of_names(formatted("{} ({})", title, with_commas(names.size())), names));
 }

@@ -34,7 +34,7 @@ std::string cell_text(value const& cell, cell_style style) {
       if (*number > 0 && *number < 0.001) return "<0.1%";
       if (*number > 0.999 && *number < 1) return ">99.9%";
       return formatted("{:.1f}%", 100 * *number);
-    case cell_style::text: break;
+    default: break;
   }
   return plain_text(cell);
 }

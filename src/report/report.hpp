@@ -9,7 +9,8 @@
 namespace gpudiff {
 
 /// How a column's numbers are shown to a person. Files for programs always get the whole number.
-enum class cell_style { text, count, real, bytes, percent };
+/// Only a page shows the last two.
+enum class cell_style { text, count, real, bytes, percent, histogram, link };
 
 struct column {
   std::string heading;
@@ -29,6 +30,18 @@ struct table {
 table table_of_rows(std::string title, std::vector<column> columns, std::vector<array> rows);
 table table_of_names(std::string title, std::vector<std::string> const& names);
 
+/// Positive numbers by row and column, NaN where there is none: a heat map, or a curve for each row.
+struct chart {
+  enum class kind { map, curves };
+
+  std::string title;
+  kind form = kind::map;
+  std::vector<std::string> rows{};
+  std::vector<std::string> columns{};
+  std::vector<std::vector<double>> values{};
+  std::vector<std::uint64_t> marked_columns{};
+};
+
 enum class tone { neutral, good, bad };
 
 /// One result in two forms: `data` for programs, the rest for people.
@@ -40,6 +53,10 @@ struct report {
   tone mood = tone::neutral;
   std::vector<std::string> notes;
   std::vector<table> tables;
+  /// Made only if a page is written.
+  std::function<std::vector<chart>()> charts;
+  /// The one table of a CSV file or a workbook, made only if one is written.
+  std::function<table()> sheet;
   /// Lines for another program, which take the place of the text for people.
   std::optional<std::vector<std::string>> listing;
 

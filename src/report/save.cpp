@@ -1,15 +1,22 @@
 #include "report/save.hpp"
 
+#include <algorithm>
+#include <array>
+
 #include "core/atomic_file.hpp"
 #include "core/paths.hpp"
+#include "report/csv.hpp"
+#include "report/html.hpp"
 #include "report/text.hpp"
+#include "report/workbook.hpp"
 
 namespace gpudiff {
 
 void require_report_format(std::string const& path) {
-  std::string const extension = extension_of(path);
-  if (extension != ".json" && extension != ".txt") {
-    fail(errc::usage, "{}: cannot tell what kind of report to write; end its name in .json or .txt", path);
+  constexpr std::array known{".json", ".txt", ".csv", ".xlsx", ".html", ".htm"};
+  if (std::find(known.begin(), known.end(), extension_of(path)) == known.end()) {
+    fail(errc::usage, "{}: cannot tell what kind of report to write; end its name in .json, .csv, .xlsx, .html or .txt",
+         path);
   }
 }
 
@@ -22,10 +29,17 @@ void save_report(report const& result, std::string const& path) {
     pending += text;
     if (pending.size() >= flush_bytes) file.append(std::exchange(pending, {}));
   };
-  if (extension_of(path) == ".json") {
+  std::string const extension = extension_of(path);
+  if (extension == ".json") {
     write_json(result.data, sink);
-  } else {
+  } else if (extension == ".txt") {
     write_text(result, {.all_rows = true, .warnings = true}, sink);
+  } else if (extension == ".csv") {
+    write_csv(result.sheet(), sink);
+  } else if (extension == ".xlsx") {
+    file.append(workbook_with(path, result.sheet()));
+  } else {
+    write_html(result, sink);
   }
   file.append(pending);
   file.commit();

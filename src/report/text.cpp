@@ -17,7 +17,7 @@ std::string styled(std::string const& text, char const* code, bool colour) {
 cells cells_of(table const& content, std::size_t row) {
   array const values = content.row(row);
   cells texts;
-  for (std::size_t i = 0; i < values.size(); ++i)
+  for (std::size_t i = 0; i < values.size() && content.columns[i].style < cell_style::histogram; ++i)
     texts.push_back(printable(cell_text(values[i], content.columns[i].style)));
   return texts;
 }
@@ -39,6 +39,7 @@ void write_table(table const& content, text_options const& options, text_sink co
   cells headings;
   std::vector<std::size_t> widths;
   for (column const& entry : content.columns) {
+    if (entry.style >= cell_style::histogram) break;
     headings.push_back(printable(entry.heading));
     widths.push_back(display_width(headings.back()));
   }

@@ -107,7 +107,9 @@ TEST_F(command_line, many_shards_fit_a_small_limit_of_open_files) {
 TEST_F(command_line, the_examples_run) {
   command_result const found =
       shell("cp -r '" GPUDIFF_SOURCE_DIR "/examples' .; gpudiff --manifest examples/jobs.json");
-  EXPECT_EQ(found.exit_status, 0) << found.err;
+  EXPECT_EQ(found.exit_status, 1) << found.err;
+  EXPECT_THAT(found.out, AllOf(StartsWith("7 jobs: 6 ok, 1 failed"), HasSubstr("roll back to run/step-500"),
+                               HasSubstr("examples/out/index.html")));
 }
 
 TEST(progress, shows_bytes_rate_and_time_left) {

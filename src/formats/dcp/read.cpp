@@ -88,7 +88,10 @@ void add_to_catalogue(heap const& objects, item metadata, catalogue& all) {
 
 class folder_reader {
  public:
-  explicit folder_reader(file_opener const& open_file) : open_file_{open_file} { index_.format = "dcp"; }
+  folder_reader(file_opener const& open_file, bool list_checksums)
+      : open_file_{open_file}, list_checksums_{list_checksums} {
+    index_.format = "dcp";
+  }
 
   void read_metadata(std::string const& name) {
     std::shared_ptr<input_file const> const file = index_.files.emplace_back(open_file_(name));
@@ -117,6 +120,7 @@ class folder_reader {
 
   checkpoint finish(std::string const& root) {
     std::string const prefix = root.empty() ? usual_prefix() : root == "." ? "" : root + ".";
+    index_.has_other_parts = !prefix.empty();
     std::set<std::string> top_keys;
     for (auto const& [name, described] : all_.tensors) {
       top_keys.insert(name.substr(0, name.find('.')));
@@ -162,6 +166,10 @@ class folder_reader {
              name_of(chunk.type), shape_text(chunk.dims));
       }
       chunks.push_back({corner, dims, chunk.where});
+      for (checksummed_bytes& record : list_checksums_ ? saved.list_checksums() : std::vector<checksummed_bytes>{}) {
+        record.name = name + ": " + record.name;
+        index_.checksums.push_back(std::move(record));
+      }
     }
     return assembled(described.dims, traits_of(described.type).block_bytes, std::move(chunks));
   }
@@ -197,6 +205,7 @@ class folder_reader {
   }
 
   file_opener const& open_file_;
+  bool list_checksums_;
   catalogue all_;
   std::map<std::string, location> files_;
   checkpoint index_;
@@ -211,8 +220,9 @@ std::vector<std::string> metadata_files(std::vector<std::string> const& names) {
   return of_ranks;
 }
 
-checkpoint read(std::vector<std::string> const& metadata_names, file_opener const& open_file, std::string const& root) {
-  folder_reader folder{open_file};
+checkpoint read(std::vector<std::string> const& metadata_names, file_opener const& open_file, std::string const& root,
+                bool list_checksums) {
+  folder_reader folder{open_file, list_checksums};
   for (std::string const& name : metadata_names) folder.read_metadata(name);
   folder.open_data_files();
   return folder.finish(root);

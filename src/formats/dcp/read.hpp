@@ -15,6 +15,7 @@ using file_opener = std::function<std::shared_ptr<input_file const>(std::string 
 
 /// Reads a torch.distributed.checkpoint folder, putting each tensor together from its ranks' chunks.
 /// `root` selects a part as it does in a torch file.
-checkpoint read(std::vector<std::string> const& metadata_names, file_opener const& open_file, std::string const& root);
+checkpoint read(std::vector<std::string> const& metadata_names, file_opener const& open_file, std::string const& root,
+                bool list_checksums);
 
 }  // namespace gpudiff::dcp

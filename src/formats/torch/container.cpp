@@ -54,6 +54,13 @@ container open_zip_container(location const& file, std::uint64_t size) {
   zip::entry const& pickled = *records->find(root + "data.pkl");
   byte_cursor input{records->open(pickled), pickled.size, "the pickle"};
   result.root = pickle::read(input, result.objects);
+  result.list_checksums = [records] {
+    std::vector<checksummed_bytes> all;
+    for (zip::entry const& record : records->entries()) {
+      if (record.crc != 0) all.push_back({record.name, records->open(record), record.size, record.crc});
+    }
+    return all;
+  };
   result.locate = [records, root](storage_id const& id) {
     zip::entry const* const record = records->find(root + "data/" + id.key);
     if (record == nullptr)

@@ -3,8 +3,8 @@
 #include <functional>
 #include <string>
 
+#include "formats/checkpoint.hpp"
 #include "formats/pickle/heap.hpp"
-#include "formats/source.hpp"
 
 namespace gpudiff::torch {
 
@@ -29,6 +29,8 @@ struct container {
   std::uint64_t missing_bytes = 0;
   /// Throws if the storage is missing or shorter than its id says.
   std::function<location(storage_id const&)> locate;
+  /// For the ZIP layout. A record saved with a checksum of 0 has none.
+  std::function<std::vector<checksummed_bytes>()> list_checksums;
 };
 
 container open_zip_container(location const& file, std::uint64_t size);

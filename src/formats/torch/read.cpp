@@ -69,6 +69,7 @@ checkpoint read(container const& file, std::string const& path, std::string cons
                        : root == "." ? file.root
                                      : named_root(file.root, walker, root);
 
+  index.has_other_parts = weights.bits != file.root.bits;
   rebuilder builder{file};
   std::vector<std::string> lost;
   for (named_item& found : walker.tensors_below(weights)) {

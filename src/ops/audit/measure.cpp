@@ -1,0 +1,322 @@
+#include "ops/audit/measure.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <map>
+
+#include "core/text.hpp"
+#include "engine/difference.hpp"
+#include "engine/digest.hpp"
+#include "engine/host_reads.hpp"
+#include "formats/run_folder.hpp"
+
+namespace gpudiff::audit {
+namespace {
+
+bool is_optimizer_state(std::string const& name) {
+  static std::vector<std::string> const patterns{"optim*",    "opt.*",        "*.optim.*",        "*.optimizer.*",
+                                                 "*.exp_avg", "*.exp_avg_sq", "*.momentum_buffer"};
+  return (name.find("opt") != std::string::npos || name.find("exp_avg") != std::string::npos ||
+          name.ends_with("momentum_buffer")) &&
+         any_glob_matches(patterns, name);
+}
+
+/// Random states and best scores change without rhyme, and sit among the weights of a file that has no usual root.
+bool is_bookkeeping(std::string const& name) { return name.starts_with("rng") || name.starts_with("callbacks."); }
+
+void note_problem(specimen& subject, error const& cause) {
+  if (cause.code() == errc::interrupted || cause.code() == errc::device || cause.code() == errc::refused) throw cause;
+  subject.figures = {.path = subject.figures.path, .problem = cause.what()};
+  subject.problem_may_pass = cause.code() == errc::io;
+  subject.weights.clear();
+  subject.optimizer.clear();
+  subject.moves.clear();
+}
+
+void open_parts(op_context& context, specimen& subject) {
+  job const& task = context.task();
+  std::string const path = task.resolve(subject.figures.path);
+  std::shared_ptr<checkpoint const> const main =
+      subject.indexes.emplace_back(context.open_for_checking(path, task.option("root").text()));
+  subject.format = main->format;
+  if (!main->inconsistencies.empty()) fail(errc::corrupt_file, "{}", main->inconsistencies[0]);
+  for (tensor const* entry : context.select(*main)) {
+    if (!is_bookkeeping(entry->name))
+      (is_optimizer_state(entry->name) ? subject.optimizer : subject.weights).push_back(entry);
+  }
+  std::string const separate = optimizer_beside(path);
+  if (separate.empty() && !main->has_other_parts) return;
+  checkpoint const& rest =
+      *subject.indexes.emplace_back(context.open_for_checking(separate.empty() ? path : separate, "."));
+  for (tensor const& entry : rest.tensors) {
+    if (!separate.empty() || is_optimizer_state(entry.name)) subject.optimizer.push_back(&entry);
+  }
+}
+
+tensor_figures figures_of(tensor const& entry, moments const& values) {
+  long double const mean_square =
+      values.finite == 0 ? 0 : values.m2 / static_cast<long double>(values.finite) + values.mean * values.mean;
+  return {entry.name, entry.type, entry.dims,
+          values.nan, values.inf, values.zeros,
+          values.min, values.max, static_cast<double>(std::sqrt(mean_square))};
+}
+
+tensor_step step_of(difference const& d) {
+  return {d.sums.changed, std::isnan(d.rmse()) ? 0 : d.rmse(), d.sums.max_abs, std::isnan(d.cosine()) ? 1 : d.cosine()};
+}
+
+/// Calls `visit(position, value)` until it returns false.
+template <typename Visit>
+void for_each_value(tensor const& entry, Visit visit) {
+  value_reader input{entry};
+  for (std::uint64_t position = 0; position < entry.count();) {
+    for (double const x : input.next_tile()) {
+      if (!visit(position++, x)) return;
+    }
+  }
+}
+
+/// One scan of a window. Each tensor is in one item, with its namesakes in the neighbouring checkpoints.
+class window_scan {
+ public:
+  window_scan(std::span<specimen* const> window, std::size_t known) {
+    std::map<std::string_view, std::size_t> open_items;
+    for (std::size_t i = 0; i < window.size(); ++i) {
+      if (!window[i]->is_readable()) continue;
+      member& added = members_.emplace_back(member{window[i], i < known});
+      open_items = add_weights(added, open_items);
+      if (!added.is_known) add_state(added);
+    }
+  }
+
+  void run(engine& runner) {
+    plan_.deliver = [this](std::size_t item, scan_result const& found) { take(item, found); };
+    runner.scan(plan_);
+    for (member& entry : members_) {
+      if (!entry.is_known) finish(entry);
+    }
+  }
+
+ private:
+  struct member {
+    specimen* subject;
+    bool is_known;
+    std::vector<named_digest> digests{};
+    /// The stored checksums by file and offset, until an input that covers just those bytes takes one.
+    std::map<std::pair<std::string, std::uint64_t>, checksummed_bytes const*> unclaimed{};
+    std::deque<tensor> records{};
+    std::vector<std::pair<checksummed_bytes const*, bool>> verified{};
+  };
+
+  /// Where the results of one input of an item go.
+  struct target {
+    member* owner;
+    tensor_figures* figures = nullptr;
+    std::optional<tensor_step>* step = nullptr;
+    kernels::hash128* digest = nullptr;
+    std::optional<std::size_t> checksum{};
+  };
+
+  void add_input(std::size_t item, tensor const& entry, target place) {
+    auto const claim = place.owner->unclaimed.find({entry.where.data->origin(), entry.where.offset});
+    if (claim != place.owner->unclaimed.end() && entry.where.data->plain_file() != nullptr &&
+        claim->second->bytes == entry.bytes()) {
+      place.checksum = expect_checksum(*place.owner, *place.owner->unclaimed.extract(claim).mapped());
+    }
+    plan_.items[item].inputs.push_back(&entry);
+    plan_.items[item].wanted.checksum |= place.checksum.has_value();
+    targets_[item].push_back(place);
+  }
+
+  static std::size_t expect_checksum(member& owner, checksummed_bytes const& stored) {
+    owner.verified.emplace_back(&stored, false);
+    return owner.verified.size() - 1;
+  }
+
+  std::size_t new_item(measures wanted) {
+    plan_.items.push_back({.inputs = {}, .wanted = wanted});
+    targets_.emplace_back();
+    return targets_.size() - 1;
+  }
+
+  std::map<std::string_view, std::size_t> add_weights(member& owner,
+                                                      std::map<std::string_view, std::size_t> const& previous) {
+    specimen& subject = *owner.subject;
+    subject.moves.assign(subject.weights.size(), std::nullopt);
+    if (!owner.is_known) prepare(owner);
+    std::map<std::string_view, std::size_t> items;
+    for (std::size_t i = 0; i < subject.weights.size(); ++i) {
+      tensor const& entry = *subject.weights[i];
+      if (!is_real(entry.type)) continue;
+      auto const before = previous.find(entry.name);
+      bool const continues = before != previous.end() && plan_.items[before->second].inputs.back()->dims == entry.dims;
+      std::size_t const item = items[entry.name] =
+          continues ? before->second : new_item({.moments = true, .digest = true, .pair_sums = true});
+      target place{.owner = &owner, .step = &subject.moves[i]};
+      if (!owner.is_known) place.figures = &subject.figures.tensors[i];
+      if (!owner.is_known && is_fractional(entry.type))
+        place.digest = &owner.digests.emplace_back(named_digest{entry.name, {}}).digest;
+      add_input(item, entry, place);
+    }
+    return items;
+  }
+
+  static void prepare(member& owner) {
+    specimen& subject = *owner.subject;
+    subject.figures = {.path = subject.figures.path};
+    for (tensor const* entry : subject.weights) subject.figures.tensors.push_back(figures_of(*entry, {}));
+    subject.figures.optimizer.assign(subject.optimizer.size(), {});
+    owner.digests.reserve(subject.weights.size());
+    for (auto const& index : subject.indexes) {
+      for (checksummed_bytes const& stored : index->checksums) {
+        // A deflated record has no offset in the file, so its name tells it from the others.
+        bool const is_plain = stored.where.data->plain_file() != nullptr;
+        owner.unclaimed[{stored.where.data->origin() + (is_plain ? "" : "/" + stored.name), stored.where.offset}] =
+            &stored;
+      }
+    }
+  }
+
+  /// The optimizer's tensors, and the records whose checksums no tensor's own read will give.
+  void add_state(member& owner) {
+    specimen& subject = *owner.subject;
+    for (std::size_t i = 0; i < subject.optimizer.size(); ++i) {
+      if (is_real(subject.optimizer[i]->type))
+        add_input(new_item({.moments = true}), *subject.optimizer[i],
+                  {.owner = &owner, .figures = &subject.figures.optimizer[i]});
+    }
+    for (auto const& [place, stored] : std::exchange(owner.unclaimed, {})) {
+      tensor const& bytes =
+          owner.records.emplace_back(tensor{{stored->name, dtype::u8, {stored->bytes}}, stored->where});
+      add_input(new_item({}), bytes, {.owner = &owner, .checksum = expect_checksum(owner, *stored)});
+    }
+  }
+
+  void take(std::size_t item, scan_result const& found) {
+    for (std::size_t i = 0; i < targets_[item].size(); ++i) {
+      target const& place = targets_[item][i];
+      tensor const& entry = *plan_.items[item].inputs[i];
+      if (place.figures != nullptr) *place.figures = figures_of(entry, found.inputs[i].values);
+      if (place.digest != nullptr) *place.digest = found.inputs[i].digest;
+      if (place.step != nullptr && i != 0) *place.step = step_of({entry.count(), found.pairs[i - 1]});
+      if (!place.checksum) continue;
+      auto& [stored, matches] = place.owner->verified[*place.checksum];
+      matches = stored->crc == found.inputs[i].checksum;
+    }
+  }
+
+  static void finish(member& entry) {
+    specimen& subject = *entry.subject;
+    subject.figures.digest = digest_text(model_digest(std::move(entry.digests)));
+    for (std::size_t i = 0; i < subject.weights.size(); ++i) {
+      tensor_figures& t = subject.figures.tensors[i];
+      if (t.inf == 0 || t.nan != 0) continue;
+      std::uint64_t seen = 0;
+      for_each_value(*subject.weights[i], [&](std::uint64_t /*position*/, double x) {
+        t.has_positive_infinity = std::isinf(x) && x > 0;
+        return !t.has_positive_infinity && (seen += std::isinf(x) ? 1 : 0) < t.inf;
+      });
+    }
+    for (auto const& [stored, matches] : entry.verified) {
+      if (matches) continue;
+      auto const holds = [&, stored = stored](tensor const* t) {
+        return t->where.offset == stored->where.offset && t->where.data->origin() == stored->where.data->origin();
+      };
+      auto const owner = std::find_if(subject.weights.begin(), subject.weights.end(), holds);
+      subject.figures.wrong_checksums.emplace_back(
+          owner != subject.weights.end() ? std::optional{(*owner)->name} : std::nullopt, stored->name);
+    }
+  }
+
+  std::deque<member> members_;
+  scan_plan plan_;
+  std::vector<std::vector<target>> targets_;
+};
+
+/// Runs `action`, and turns a failure into the specimen's problem.
+template <typename Action>
+void blaming(specimen& subject, Action action) {
+  try {
+    action();
+  } catch (error const& cause) {
+    note_problem(subject, cause);
+  }
+}
+
+}  // namespace
+
+specimen open_specimen(op_context& context, std::string const& path) {
+  specimen subject{.figures = {.path = path}};
+  blaming(subject, [&] { open_parts(context, subject); });
+  return subject;
+}
+
+void measure(op_context& context, std::span<specimen* const> window, std::size_t known) {
+  try {
+    window_scan{window, known}.run(context.runner());
+  } catch (error const& cause) {
+    if (cause.code() == errc::interrupted || cause.code() == errc::device) throw;
+    // Damage that only shows in the data, such as a broken deflate stream: find whose it is, and scan the rest.
+    for (specimen* subject : window.subspan(known))
+      blaming(*subject, [&] { window_scan{{&subject, 1}, 0}.run(context.runner()); });
+    window_scan{window, window.size()}.run(context.runner());
+  }
+  for (specimen* subject : window.subspan(known)) {
+    blaming(*subject, [&] {
+      for (auto const& index : subject->indexes) {
+        for (auto const& file : index->files) with_context(file->path(), [&] { file->require_unchanged(); });
+      }
+    });
+  }
+}
+
+void find_zero_runs(specimen const& baseline, specimen& current, thresholds const& limits) {
+  for (std::size_t i = 0; i < current.moves.size(); ++i) {
+    tensor_figures const& now = current.figures.tensors[i];
+    tensor_figures const* const before = find_figures(&baseline.figures, now.name);
+    std::optional<tensor_step>& step = current.moves[i];
+    std::uint64_t const stretch =
+        limits.zero_stretch_bytes * traits_of(now.type).block_values / traits_of(now.type).block_bytes;
+    if (!step || before == nullptr || now.zeros == now.count() || now.zeros < before->zeros + stretch / 2 ||
+        !is_fractional(now.type))
+      continue;
+    value_reader earlier{*baseline.weights[static_cast<std::size_t>(before - baseline.figures.tensors.data())]};
+    std::span<double const> old;
+    std::uint64_t length = 0;
+    std::uint64_t fresh = 0;
+    for_each_value(*current.weights[i], [&](std::uint64_t position, double x) {
+      old = old.size() <= 1 ? earlier.next_tile() : old.subspan(1);
+      length = x == 0 ? length + 1 : 0;
+      fresh = x == 0 ? fresh + (old[0] != 0 ? 1 : 0) : 0;
+      if (length > step->zero_run_length && 2 * fresh >= std::min(length, stretch)) {
+        step->zero_run_length = length;
+        step->zero_run_start = position + 1 - length;
+      }
+      return true;
+    });
+  }
+}
+
+void locate_culprits(specimen const& current, finding& found) {
+  constexpr std::size_t most = 3;
+  tensor const* entry = nullptr;
+  for (tensor const* candidate : found.rule == "optimizer" ? current.optimizer : current.weights)
+    entry = candidate->name == found.tensor ? candidate : entry;
+  if (entry == nullptr || !found.culprits_beyond) return;
+  tensor_figures const* const figures = find_figures(&current.figures, entry->name);
+  bool const skips_infinity = found.rule != "non_finite" ? found.rule != "optimizer" : figures->nan != 0;
+  std::vector<std::string> places;
+  for_each_value(*entry, [&](std::uint64_t position, double x) {
+    if (std::abs(x) <= *found.culprits_beyond || (skips_infinity && std::isinf(x))) return true;
+    shape index(entry->dims.size());
+    for (std::size_t axis = index.size(); axis-- > 0; position /= entry->dims[axis])
+      index[axis] = position % entry->dims[axis];
+    places.push_back(shape_text(index));
+    return places.size() <= most;
+  });
+  if (places.size() > most) places.back() = "...";
+  found.message += "; at " + join(places, ", ");
+}
+
+}  // namespace gpudiff::audit

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "audit/record.hpp"
+#include "ops/context.hpp"
+
+namespace gpudiff::audit {
+
+/// The records of one run under OUT/.gpudiff/audit, a file for each checkpoint. Without --resume it holds nothing.
+class state_folder {
+ public:
+  /// A run is known by its folder, the pattern of its names, and the options that verdicts depend on.
+  state_folder(op_context& context, std::string const& first_checkpoint);
+
+  /// `present`, with the checkpoints that were audited and have since been deleted, each in its place.
+  [[nodiscard]] std::vector<std::string> with_deleted(std::vector<std::string> const& present) const;
+
+  /// A record that cannot be read gives a warning, and the checkpoint is audited again.
+  [[nodiscard]] std::optional<record> load(std::string const& path) const;
+  void store(record const& entry) const;
+
+  /// The same whichever folder gpudiff is run from.
+  [[nodiscard]] std::string key_of(std::string const& path) const;
+  /// Changes whenever one of the checkpoint's files, or gpudiff's version, does.
+  [[nodiscard]] std::string stamp_of(std::string const& path) const;
+
+ private:
+  op_context& context_;
+  std::string run_folder_;
+  std::string folder_;
+};
+
+}  // namespace gpudiff::audit

@@ -31,6 +31,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 else()
   list(FILTER common_sources EXCLUDE REGEX "hash_avx2")
 endif()
+if(GPUDIFF_SANITIZE)
+  # A sanitized build is otherwise left unoptimised, for its build time.
+  file(GLOB hot_sources kernels/cpu/*_kernels.cpp)
+  set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+endif()
 set_source_files_properties(src/core/version.cpp PROPERTIES COMPILE_DEFINITIONS GPUDIFF_VERSION="${PROJECT_VERSION}")
 add_library(gpudiff_common OBJECT ${common_sources})
 target_link_libraries(gpudiff_common PUBLIC gpudiff_options)
@@ -57,6 +62,10 @@ endif()
 
 add_executable(gpudiff_floor EXCLUDE_FROM_ALL scripts/benchmarks/floor.cpp)
 target_link_libraries(gpudiff_floor PRIVATE gpudiff_options Threads::Threads)
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/install.cmake)
+endif()
 
 if(GPUDIFF_SANITIZE MATCHES "fuzzer-no-link")
   add_subdirectory(tests/fuzz)

@@ -11,9 +11,6 @@
 namespace gpudiff::kernels {
 namespace {
 
-constexpr std::array<char const*, kernel_count> kernel_names{"moments",   "pair_sums", "sigmoid_sum",
-                                                             "histogram", "sort",      "transform"};
-
 /// Random bytes with two bits of each cleared, which makes every float type finite and small.
 operand add_random(batch& target, dtype type, u32 count, std::minstd_rand& random) {
   operand const placed = add_input(target, type, count);

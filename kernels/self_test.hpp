@@ -1,11 +1,15 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
 #include "kernels/backend.hpp"
 
 namespace gpudiff::kernels {
+
+inline constexpr std::array<char const*, kernel_count> kernel_names{"moments",   "pair_sums", "sigmoid_sum",
+                                                                    "histogram", "sort",      "transform"};
 
 struct self_test_result {
   std::string kernel;

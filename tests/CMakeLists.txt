@@ -37,11 +37,19 @@ add_executable(gpudiff_tests ${PROJECT_SOURCE_DIR}/src/cli/progress.cpp)
 target_link_libraries(gpudiff_tests PRIVATE
   gpudiff_kernel_suite gpudiff_product_suite ${product_for_tests} GTest::gtest_main)
 add_dependencies(gpudiff_tests gpudiff)
+if(TARGET gpudiff_emulated)
+  add_test_objects(gpudiff_emulated_suite emulated)
+  target_precompile_headers(gpudiff_emulated_suite REUSE_FROM gpudiff_kernel_suite)
+  target_link_libraries(gpudiff_tests PRIVATE gpudiff_emulated_suite)
+  add_dependencies(gpudiff_tests gpudiff_emulated)
+endif()
 gtest_discover_tests(gpudiff_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 if(gpudiff_has_cuda)
-  # The same kernel suite on the real runtime. Without a GPU it has no CUDA tests to run.
-  add_executable(gpudiff_gpu_tests)
-  target_link_libraries(gpudiff_gpu_tests PRIVATE gpudiff_kernel_suite gpudiff_library GTest::gtest_main)
+  # The same suites on the real runtime. Without a GPU they have no CUDA tests to run.
+  add_executable(gpudiff_gpu_tests ${PROJECT_SOURCE_DIR}/src/cli/progress.cpp)
+  target_link_libraries(gpudiff_gpu_tests PRIVATE
+    gpudiff_kernel_suite gpudiff_product_suite gpudiff_library GTest::gtest_main)
+  target_link_options(gpudiff_gpu_tests PRIVATE -static-libstdc++ -static-libgcc)
   gtest_discover_tests(gpudiff_gpu_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_PREFIX gpu. TEST_FILTER */cuda)
 endif()

@@ -216,7 +216,7 @@ cuda_availability find_cuda_devices() {
   if (status == cudaSuccess || status == cudaErrorNoDevice) return {0, "no GPU is visible; see CUDA_VISIBLE_DEVICES"};
   int driver = 0;
   cudaDriverGetVersion(&driver);
-  if (driver == 0) return {0, "no NVIDIA driver is installed"};
+  if (driver == 0) return {0, "no NVIDIA driver is installed", true};
   if (status != cudaErrorInsufficientDriver)
     return {0, std::string{"CUDA did not start: "} + cudaGetErrorString(status), true};
   return {0,

@@ -11,7 +11,7 @@ namespace gpudiff::kernels {
 struct cuda_availability {
   int devices = 0;
   std::string reason;     ///< why there are none
-  bool is_fault = false;  ///< the machine has a driver, and it does not work
+  bool is_fault = false;  ///< the driver is missing or does not work, as opposed to having no GPU to offer
 };
 
 /// Starts the CUDA runtime, which takes a moment on a machine with GPUs.

@@ -1,10 +1,11 @@
 #include "cli/commands.hpp"
 
+#include "cli/manifest_commands.hpp"
+#include "cli/shell_files.hpp"
 #include "core/text.hpp"
+#include "jobs/doctor.hpp"
 #include "jobs/make_job.hpp"
-#include "jobs/runner.hpp"
 #include "jobs/schema.hpp"
-#include "report/save.hpp"
 
 namespace gpudiff {
 namespace {
@@ -29,62 +30,36 @@ command command_of(op_spec const& op) {
           [&op](parsed_arguments const& arguments, console& terminal) { return run_op(op, arguments, terminal); }};
 }
 
-std::vector<option_spec> manifest_options() {
-  std::vector<option_spec> options{
-      {.name = "manifest",
-       .kind = option_kind::input_path,
-       .placeholder = "FILE",
-       .help = "the jobs to run; - is standard input"},
-      {.name = "out",
-       .kind = option_kind::output_path,
-       .placeholder = "DIR",
-       .help = "the folder for reports, in place of the manifest's"},
-      {.name = "resume", .help = "reuse finished results whose inputs, options and outputs are unchanged"},
-      {.name = "dry_run", .help = "check the manifest and list its jobs"},
-      {.name = "report",
-       .kind = option_kind::output_path,
-       .placeholder = "FILE",
-       .help = "also write the summary",
-       .repeatable = true}};
-  for (option_spec const& option : common_options()) {
-    if (option.name != "output" && find_option(options, option.name) == nullptr) options.push_back(option);
-  }
-  return options;
+int run_doctor(parsed_arguments const& arguments, console& terminal) {
+  report const result = diagnose(terminal.environment().devices, !arguments.options["rates"].is_null());
+  terminal.show(result);
+  return result.check_failed ? 1 : 0;
 }
 
-int run_manifest_file(parsed_arguments const& arguments, console& terminal) {
-  std::vector<option_spec> const declared = manifest_options();
-  object given;
-  for (member const& entry : arguments.options) {
-    given.add(entry.key, with_context("--" + entry.key,
-                                      [&] { return normalise(*find_option(declared, entry.key), entry.content); }));
-  }
-  if (!arguments.positional.empty())
-    fail(errc::usage, "unexpected argument '{}' beside --manifest", arguments.positional[0]);
-  if (given["manifest"].is_null()) fail(errc::usage, "name an op, or give --manifest FILE; --help lists the ops");
-  object overrides = given;
-  for (char const* own : {"manifest", "out", "resume", "dry_run", "report"}) overrides.erase(own);
-
-  manifest source = read_manifest(given["manifest"].text(), overrides);
-  if (!given["out"].is_null()) source.out = given["out"].text();
-  source.summaries = given["report"].texts();
-  run_settings const settings{.resume = given["resume"].is_true(), .dry_run = given["dry_run"].is_true()};
-  run_result const result = run_jobs(plan_run(source), settings, terminal.environment());
-  terminal.show(result.summary);
-  return result.exit_status;
-}
-
-int print_schema(parsed_arguments const& /*arguments*/, console& terminal) {
-  terminal.print(to_indented_json(manifest_schema()));
-  return 0;
+command printing(std::string name, std::string summary, std::string (*text)()) {
+  return {
+      std::move(name), "", std::move(summary), {}, [text](parsed_arguments const& /*arguments*/, console& terminal) {
+        terminal.print(text());
+        return 0;
+      }};
 }
 
 }  // namespace
 
 std::vector<command> all_commands() {
-  std::vector<command> commands{{"", "--manifest FILE", "run many jobs", manifest_options(), run_manifest_file}};
+  std::vector<command> commands{run_manifest_command()};
   for (op_spec const& op : all_ops()) commands.push_back(command_of(op));
-  commands.push_back({"schema", "", "print the manifest's JSON Schema", {}, print_schema});
+  std::vector<option_spec> const doctor_options{{.name = "rates", .help = "also measure each kernel"},
+                                                *find_option(common_options(), "json"),
+                                                *find_option(common_options(), "quiet")};
+  commands.insert(
+      commands.end(),
+      {submit_command(),
+       collect_command(),
+       {"doctor", "", "show the CPU targets and GPUs, and test each kernel on each", doctor_options, run_doctor},
+       printing("schema", "print the manifest's JSON Schema", [] { return to_indented_json(manifest_schema()); }),
+       printing("man", "print the man page", [] { return man_page(all_commands()); }),
+       printing("completion", "print the completion script for bash", [] { return bash_completion(all_commands()); })});
   return commands;
 }
 

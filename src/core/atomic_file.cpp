@@ -6,7 +6,8 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <random>
+#include <map>
+#include <set>
 
 #include "core/error.hpp"
 #include "core/paths.hpp"
@@ -14,11 +15,19 @@
 namespace gpudiff {
 namespace {
 
+/// The random digits and ".tmp".
+constexpr std::size_t suffix_bytes = 20;
+
+std::string temporary_prefix(std::string const& path) {
+  constexpr std::size_t longest_stem = 220;  // Leaves room for the rest within NAME_MAX.
+  return formatted(".{}.gpudiff-", file_name_of(path).substr(0, longest_stem));
+}
+
 std::string temporary_name(std::string const& path) {
-  constexpr std::size_t longest_stem = 160;  // Leaves room for the suffix within NAME_MAX.
-  std::random_device entropy;
-  return join_path(parent_of(path), formatted(".{}.gpudiff-{:08x}{:08x}.tmp",
-                                              file_name_of(path).substr(0, longest_stem), entropy(), entropy()));
+  std::uint64_t unique = 0;
+  if (::getentropy(&unique, sizeof unique) != 0)
+    fail(errc::io, "{}: cannot name a temporary file: {}", path, system_message(errno));
+  return join_path(parent_of(path), formatted("{}{:016x}.tmp", temporary_prefix(path), unique));
 }
 
 /// Makes the rename durable. Some file systems cannot sync a folder; the file is whole either way.
@@ -89,6 +98,37 @@ void atomic_file::commit() {
   }
   temporary_.clear();
   sync_folder(parent_of(path_));
+}
+
+bool atomic_file::commit_if_absent() {
+  seal();
+  if (::link(temporary_.c_str(), path_.c_str()) == 0) {
+    sync_folder(parent_of(path_));
+    return true;
+  }
+  if (errno != EEXIST)
+    fail(errc::io, "{}: cannot link: {}; shards need a file system with hard links", path_, system_message(errno));
+  // Over NFS, a repeated request reports its own success as "exists".
+  return status_of(path_).value_or(file_status{}).is_same_file(status_of(temporary_).value_or(file_status{}));
+}
+
+bool publish_file_once(std::string const& path, std::string_view content) {
+  atomic_file file{path};
+  file.append(content);
+  return file.commit_if_absent();
+}
+
+void remove_temporary_files(std::span<std::string const> targets) {
+  std::map<std::string, std::set<std::string>> prefixes_by_folder;
+  for (std::string const& target : targets)
+    prefixes_by_folder[parent_of(absolute_path(target))].insert(temporary_prefix(target));
+  for (auto const& [folder, prefixes] : prefixes_by_folder) {
+    if (::access(folder.c_str(), R_OK) != 0 || !is_folder(folder)) continue;
+    for (std::string const& name : list_folder(folder)) {
+      if (name.ends_with(".tmp") && prefixes.contains(name.substr(0, name.size() - suffix_bytes)))
+        ::unlink(join_path(folder, name).c_str());
+    }
+  }
 }
 
 void write_file_atomically(std::string const& path, std::string_view content) {

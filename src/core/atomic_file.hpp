@@ -31,6 +31,8 @@ class atomic_file {
   void append(std::string_view text);
 
   void commit();
+  /// Commits only if nothing is at the target, and says whether it did. Of several processes that try, one wins.
+  bool commit_if_absent();
 
  private:
   void seal();
@@ -43,5 +45,9 @@ class atomic_file {
 };
 
 void write_file_atomically(std::string const& path, std::string_view content);
+bool publish_file_once(std::string const& path, std::string_view content);
+
+/// Removes the temporary files that killed processes left for these targets.
+void remove_temporary_files(std::span<std::string const> targets);
 
 }  // namespace gpudiff

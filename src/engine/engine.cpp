@@ -27,8 +27,10 @@ std::string engine::device_name() const { return device_ != nullptr ? device_->b
 
 device& engine::choose_device() {
   if (device_ != nullptr) return *device_;
-  if (choice_.wanted == device_choice::kind::automatic && bytes_expected_ >= least_gpu_bytes)
+  if (choice_.wanted == device_choice::kind::automatic && bytes_expected_ >= least_gpu_bytes) {
     gpu_ = devices_.next_gpu();
+    found_no_gpu_ = !gpu_;
+  }
   device_ = gpu_ ? &devices_.gpu(*gpu_) : &devices_.cpu();
   return *device_;
 }

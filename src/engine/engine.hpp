@@ -35,6 +35,8 @@ class engine {
   [[nodiscard]] unsigned threads() const { return threads_; }
   [[nodiscard]] std::uint64_t bytes_read() const { return bytes_read_; }
   [[nodiscard]] activity& watcher() const { return watcher_; }
+  /// Whether `auto` looked for a GPU in vain.
+  [[nodiscard]] bool found_no_gpu() const { return found_no_gpu_; }
   /// "cpu" or "cuda:N".
   [[nodiscard]] std::string device_name() const;
 
@@ -48,6 +50,7 @@ class engine {
   activity& watcher_;
   device* device_ = nullptr;
   std::optional<int> gpu_;
+  bool found_no_gpu_ = false;
   std::uint64_t bytes_expected_ = 0;
   std::atomic<std::uint64_t> bytes_read_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/error.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
 #include "formats/folder.hpp"
@@ -20,13 +21,6 @@ std::string series_of(std::string const& name) {
 
 bool is_unfinished_copy(std::string const& name) { return any_glob_matches({".*", "tmp-*", "*.tmp", "*.part"}, name); }
 
-bool holds_weights(std::string const& path) {
-  std::vector<std::string> const files = files_under(path);
-  return std::any_of(files.begin(), files.end(), [](std::string const& file) {
-    return has_checkpoint_extension(file) || file.ends_with(".distcp");
-  });
-}
-
 void add_files(std::string const& path, int depth, std::vector<std::string>& out) {
   if (!is_folder(path)) return out.push_back(path);
   if (depth == 0) return;
@@ -43,7 +37,7 @@ run_listing list_run(std::string const& folder) {
     std::string const path = join_path(folder, name);
     bool const is_subfolder = is_folder(path);
     if (is_unfinished_copy(name) || is_training_state(name) || name == "pytorch_model_fsdp_0") continue;
-    if (!(is_subfolder ? holds_weights(path) : could_be_weights(name))) continue;
+    if (!(is_subfolder ? !checkpoint_files_under(path).empty() : could_be_weights(name))) continue;
     series[series_of(name)].push_back(name);
     has_numbered_folder = has_numbered_folder || (is_subfolder && !series_of(name).empty());
   }
@@ -78,6 +72,20 @@ run_listing list_run(std::string const& folder) {
 std::vector<std::string> files_under(std::string const& path) {
   std::vector<std::string> files;
   add_files(path, 2, files);
+  return files;
+}
+
+std::vector<std::string> checkpoint_files_under(std::string const& path) {
+  if (!is_folder(path)) return {path};
+  std::vector<std::string> files;
+  try {
+    add_files(path, 3, files);
+  } catch (error const&) {
+    return {};
+  }
+  std::erase_if(files, [](std::string const& file) {
+    return !has_checkpoint_extension(file) && !any_glob_matches({"*.distcp", "*.metadata", "*.index.json"}, file);
+  });
   return files;
 }
 

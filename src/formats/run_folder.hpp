@@ -18,6 +18,9 @@ run_listing list_run(std::string const& folder);
 /// Every file of a checkpoint, readable or not.
 std::vector<std::string> files_under(std::string const& path);
 
+/// `path` if it is a file; for a folder, the weights and indexes below it. A folder that cannot be listed has none.
+std::vector<std::string> checkpoint_files_under(std::string const& path);
+
 /// The optimizer's own file or folder beside a Trainer's weights, or empty.
 std::string optimizer_beside(std::string const& checkpoint_path);
 

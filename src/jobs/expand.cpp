@@ -71,7 +71,7 @@ class expander {
     std::string const name = input_name(entry.task, entry.task.inputs.back());
     planned_job planned{
         entry.id.empty() ? entry.task.op->name + "-" + name : replace_all(entry.id, name_placeholder, name),
-        entry.place, with_name(entry.task, name)};
+        entry.number, with_name(entry.task, name)};
     std::vector<std::string> inputs;
     for (std::string const& input : planned.task.inputs) {
       std::vector<path_match> matches;
@@ -98,7 +98,7 @@ class expander {
     std::vector<planned_job> jobs;
     std::set<std::string> own_outputs;
     for (path_match const& match : match_paths(pattern.inputs[glob], pattern.folder, outputs_)) {
-      jobs.push_back({replace_all(id, name_placeholder, match.name), entry.place, with_name(pattern, match.name)});
+      jobs.push_back({replace_all(id, name_placeholder, match.name), entry.number, with_name(pattern, match.name)});
       job& task = jobs.back().task;
       task.inputs[glob] = match.path;
       std::string const output = task.op->writes ? canonical_path(task.resolve(task.output())) : "";
@@ -122,7 +122,7 @@ std::vector<planned_job> expand_jobs(manifest const& source) {
   std::vector<std::size_t> unnamed;
   std::set<std::string> taken;
   for (manifest_entry const& entry : source.entries) {
-    for (planned_job& planned : with_context(entry.place, [&] { return globs.expand(entry); })) {
+    for (planned_job& planned : with_context(place_of(entry.number), [&] { return globs.expand(entry); })) {
       entry.id.empty() ? unnamed.push_back(jobs.size()) : static_cast<void>(taken.insert(planned.id));
       jobs.push_back(std::move(planned));
     }

@@ -9,12 +9,13 @@ namespace gpudiff {
 
 struct planned_job {
   std::string id;
-  std::string place;
+  std::size_t entry;  ///< in the manifest
   job task;
   /// Why it cannot run, such as a glob that matches nothing. That fails this job alone.
   std::string problem{};
   /// The jobs whose outputs it reads.
   std::vector<std::size_t> after{};
+  unsigned shard = 0;
 };
 
 /// Turns globs into jobs and inputs, and gives every job an id. The jobs keep the manifest's order.

@@ -60,6 +60,8 @@ object sections_of(value const& root) {
 
 }  // namespace
 
+std::string place_of(std::size_t entry) { return formatted("jobs[{}]", entry); }
+
 manifest parse_manifest(std::string_view bytes, std::string const& folder, object const& overrides) {
   std::string text = decode_text_file(bytes);
   if (trimmed(text).empty()) fail(errc::usage, "the manifest is empty");
@@ -69,6 +71,7 @@ manifest parse_manifest(std::string_view bytes, std::string const& folder, objec
   for (member const& entry : sections["defaults"].members()) defaults.add(entry.key, entry.content);
 
   manifest result;
+  result.folder = folder;
   result.out = with_context("out", [&] {
     value const& out = sections["out"];
     return join_path(folder, out.is_null()
@@ -76,10 +79,10 @@ manifest parse_manifest(std::string_view bytes, std::string const& folder, objec
                                  : expand_variables(normalise({"out", option_kind::output_path}, out).text()));
   });
   for (value const& fields : sections["jobs"].items()) {
-    std::string const place = formatted("jobs[{}]", result.entries.size());
-    result.entries.push_back(with_context(place, [&] {
+    std::size_t const number = result.entries.size();
+    result.entries.push_back(with_context(place_of(number), [&] {
       if (fields.if_object() == nullptr) fail(errc::usage, "expected an object with \"op\" and \"inputs\"");
-      manifest_entry entry{place, id_of(fields.members()),
+      manifest_entry entry{number, id_of(fields.members()),
                            make_job(fields.members(), defaults, folder, job_origin::manifest)};
       expand_paths(entry.task);
       return entry;

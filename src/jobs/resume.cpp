@@ -8,6 +8,9 @@
 #include "core/json_write.hpp"
 #include "core/version.hpp"
 #include "formats/folder.hpp"
+#include "formats/run_folder.hpp"
+#include "jobs/summary.hpp"
+#include "kernels/cpu/hash.hpp"
 
 namespace gpudiff {
 namespace {
@@ -19,35 +22,21 @@ std::string state_path(run_plan const& plan, planned_job const& planned) {
   return join_path(plan.out, formatted(".gpudiff/{}.json", planned.id));
 }
 
-/// Everything but the files' contents that a result depends on. Where and how fast it was computed is left out.
-std::string signature_of(job const& task) {
-  std::vector<std::string> const ignored{"threads", "device", "json", "all", "quiet", "verbose"};
-  std::map<std::string, value> sorted;
-  for (member const& entry : task.options) {
-    if (std::find(ignored.begin(), ignored.end(), entry.key) == ignored.end()) sorted.emplace(entry.key, entry.content);
-  }
-  object options;
-  for (auto const& [key, content] : sorted) options.add(key, content);
-  // A folder may come to stand for other files while those that were read stay as they are.
-  array entry_files;
-  for (std::string const& input : task.inputs) {
-    if (task.op->find("resume") != nullptr) continue;  // An audit's input is a whole run.
-    for (checkpoint_part const& part : parts_of_checkpoint(task.resolve(input)))
-      entry_files.emplace_back(canonical_path(part.path));
-  }
-  return to_json(array{version(), task.op->name, task.inputs, entry_files, options});
-}
-
 /// The device number is left out: it differs between the nodes that mount one file system.
-value stamp_of(file_status const& status) { return array{status.size, status.modified_ns, status.inode}; }
-
-value stamped(std::string const& path, file_status const& status) {
-  return object{{"path", absolute_path(path)}, {"stamp", stamp_of(status)}};
+std::string stamp_of(file_status const& status) {
+  return formatted("{} {} {}", status.size, status.modified_ns, status.inode);
 }
 
-bool is_unchanged(value const& file) {
-  std::optional<file_status> const now = status_of(file["path"].text());
-  return now && to_json(stamp_of(*now)) == to_json(file["stamp"]);
+/// What stands for an input now. A folder may come to stand for other files while those that were read stay the same.
+std::vector<std::string> entry_files(job const& task, std::string const& path) {
+  std::vector<std::string> files;
+  try {
+    if (keeps_own_history(task)) return checkpoint_files_under(path);
+    for (checkpoint_part const& part : parts_of_checkpoint(path)) files.push_back(part.path);
+  } catch (error const&) {
+    files = {path};
+  }
+  return files;
 }
 
 std::vector<std::string> files_written(job const& task) {
@@ -56,37 +45,75 @@ std::vector<std::string> files_written(job const& task) {
   return paths;
 }
 
+job_status status_named(std::string const& name) {
+  for (job_status const status : {job_status::ok, job_status::failed, job_status::error, job_status::skipped}) {
+    if (name == name_of(status)) return status;
+  }
+  return job_status::missing;
+}
+
 }  // namespace
 
-void remember_result(run_plan const& plan, planned_job const& planned, job_record const& record,
-                     std::vector<file_record> const& inputs) {
+std::string stamp_inputs(job const& task) {
+  std::vector<std::string> files;
+  for (std::string const& input : task.inputs) {
+    for (std::string& file : entry_files(task, task.resolve(input))) files.push_back(std::move(file));
+  }
+  if (!task.option("tables").is_null()) files.push_back(task.resolve(task.option("tables").text()));
+  std::string description;
+  for (std::string const& file : files)
+    description += file_name_of(file) + " " + stamp_of(status_of(file).value_or(file_status{})) + "\n";
+  return kernels::to_hex(kernels::hash_bytes(bytes_in(description)));
+}
+
+void remember_result(run_plan const& plan, planned_job const& planned, stored_result const& result) {
+  job_record const& record = result.record;
+  std::map<std::string, std::string> stamps;
+  for (file_record const& file : result.files) stamps[absolute_path(file.path)] = stamp_of(file.status);
+  for (std::string const& path : record.has_report() ? files_written(planned.task) : std::vector<std::string>{}) {
+    stamps[absolute_path(path)] = stamp_of(status_of(path).value_or(file_status{}));
+  }
   array files;
-  for (file_record const& input : inputs) files.push_back(stamped(input.path, input.status));
-  for (std::string const& path : files_written(planned.task))
-    files.push_back(stamped(path, status_of(path).value_or(file_status{})));
-  object const state{{"format", state_format},    {"signature", signature_of(planned.task)},
-                     {"files", std::move(files)}, {"check_failed", record.status == job_status::failed},
-                     {"verdict", record.message}, {"device", record.device},
-                     {"seconds", record.seconds}, {"bytes_read", record.bytes_read}};
+  for (auto const& [path, stamp] : stamps) files.emplace_back(object{{"path", path}, {"stamp", stamp}});
+  object const state{
+      {"format", state_format},           {"version", version()},          {"job", signature_of(planned.task)},
+      {"run_id", result.run_id},          {"inputs", result.inputs_stamp}, {"files", std::move(files)},
+      {"status", name_of(record.status)}, {"message", record.message},     {"device", record.device},
+      {"reused", record.reused},          {"seconds", record.seconds},     {"bytes_read", record.bytes_read}};
   write_file_atomically(state_path(plan, planned), to_indented_json(state));
 }
 
-std::optional<job_record> recall_result(run_plan const& plan, planned_job const& planned) {
+std::optional<stored_result> recall_result(run_plan const& plan, planned_job const& planned) {
+  value state;
   try {
-    value const state = parse_json(read_whole_file(state_path(plan, planned), largest_state));
-    array const& files = state["files"].items();
-    if (state["format"].if_count() != state_format || state["signature"].text() != signature_of(planned.task) ||
-        files.empty() || !std::all_of(files.begin(), files.end(), is_unchanged)) {
-      return std::nullopt;
-    }
-    return job_record{.status = state["check_failed"].is_true() ? job_status::failed : job_status::ok,
-                      .message = state["verdict"].text(),
-                      .device = state["device"].text(),
-                      .seconds = state["seconds"].if_number().value_or(0),
-                      .bytes_read = state["bytes_read"].if_count().value_or(0)};
+    state = parse_json(read_whole_file(state_path(plan, planned), largest_state));
   } catch (error const&) {
-    return std::nullopt;  // Without a readable state, or with an input gone, the job runs again and says what is wrong.
+    return std::nullopt;  // Without a readable state the job runs again.
   }
+  stored_result result{
+      {status_named(state["status"].text()), state["message"].text(), state["device"].text(), state["reused"].is_true(),
+       state["seconds"].if_number().value_or(0), state["bytes_read"].if_count().value_or(0)},
+      state["run_id"].text(),
+      state["inputs"].text()};
+  if (state["format"].if_count() != state_format || state["version"].text() != version() ||
+      state["job"].text() != signature_of(planned.task) || result.inputs_stamp != stamp_inputs(planned.task)) {
+    return std::nullopt;
+  }
+  for (value const& file : state["files"].items()) {
+    std::optional<file_status> const now = status_of(file["path"].text());
+    if (!now || stamp_of(*now) != file["stamp"].text()) return std::nullopt;
+    result.files.push_back({file["path"].text(), *now});
+  }
+  return result;
+}
+
+void clear_leftovers(run_plan const& plan, std::span<std::size_t const> jobs) {
+  std::vector<std::string> targets = jobs.size() == plan.jobs.size() ? plan.summaries : std::vector<std::string>{};
+  for (std::size_t const i : jobs) {
+    for (std::string& path : plan.jobs[i].task.written_paths()) targets.push_back(std::move(path));
+    targets.push_back(state_path(plan, plan.jobs[i]));
+  }
+  remove_temporary_files(targets);
 }
 
 }  // namespace gpudiff

@@ -1,18 +1,36 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "jobs/job_record.hpp"
 #include "jobs/run_job.hpp"
 #include "jobs/run_plan.hpp"
 
-// A finished job leaves OUT/.gpudiff/<id>.json, written last, which says what it was made from and what it made.
+// A job leaves OUT/.gpudiff/<id>.json, written last, which says how it ended, what it was made from and what it made.
+// --resume and `collect` both go by it.
 namespace gpudiff {
 
-void remember_result(run_plan const& plan, planned_job const& planned, job_record const& record,
-                     std::vector<file_record> const& inputs);
+/// An audit always runs, and itself skips the checkpoints that it knows.
+inline bool keeps_own_history(job const& task) { return task.op->find("resume") != nullptr; }
+
+/// The state of a job's inputs as they are now, readable or not. Take it before the job reads them.
+std::string stamp_inputs(job const& task);
+
+struct stored_result {
+  job_record record;
+  std::string run_id;
+  std::string inputs_stamp;
+  /// The files that it read; `remember_result` adds those that it wrote.
+  std::vector<file_record> files{};
+};
+
+void remember_result(run_plan const& plan, planned_job const& planned, stored_result const& result);
 
 /// The stored result, if the job's options, inputs and outputs and gpudiff's version are all as they were.
-std::optional<job_record> recall_result(run_plan const& plan, planned_job const& planned);
+std::optional<stored_result> recall_result(run_plan const& plan, planned_job const& planned);
+
+/// Removes the temporary files that a killed run of these jobs left, and nobody else's.
+void clear_leftovers(run_plan const& plan, std::span<std::size_t const> jobs);
 
 }  // namespace gpudiff

@@ -14,11 +14,16 @@ constexpr int report_schema = 1;
 job_outcome attempt(job const& task, run_environment& environment, device_choice choice) {
   auto const threads = static_cast<unsigned>(task.option("threads").if_count().value_or(environment.cpus));
   engine runner{environment.devices, choice, threads, environment.watcher};
-  op_context context{task, runner, {.files = environment.files, .root = task.option("root").text()}};
+  op_context context{task, runner, {.files = environment.files, .root = task.option("root").text()}, environment.bases};
   job_outcome outcome{task.op->run(context), runner.device_name(), runner.bytes_read(), {}};
   // A writing op has checked before its rename, and must not fail after it.
   if (!task.op->writes) context.require_inputs_unchanged();
   outcome.result.warnings = context.warnings();
+  // In the log and not in the report, which stays the same on every node.
+  if (runner.found_no_gpu() && environment.devices.cuda().is_fault && !environment.has_mentioned_cuda.exchange(true)) {
+    environment.log(log_level::warning,
+                    environment.devices.cuda().reason + ", so the CPU is used; --device cpu chooses it quietly");
+  }
   for (auto const& file : context.files()) outcome.inputs.push_back({file->path(), file->status()});
   return outcome;
 }

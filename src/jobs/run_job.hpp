@@ -8,6 +8,7 @@
 #include "core/input_file.hpp"
 #include "engine/activity.hpp"
 #include "engine/devices.hpp"
+#include "formats/checkpoint_cache.hpp"
 #include "ops/op.hpp"
 
 namespace gpudiff {
@@ -22,6 +23,8 @@ struct run_environment {
   unsigned cpus = usable_cpus();
   device_set devices{};
   std::shared_ptr<descriptor_cache> files = std::make_shared<descriptor_cache>();
+  checkpoint_cache bases{};
+  std::atomic<bool> has_mentioned_cuda = false;
 };
 
 struct file_record {

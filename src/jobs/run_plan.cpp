@@ -5,8 +5,10 @@
 #include <set>
 
 #include "core/error.hpp"
+#include "core/json_write.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
+#include "formats/run_folder.hpp"
 #include "jobs/make_job.hpp"
 #include "report/save.hpp"
 
@@ -17,13 +19,13 @@ void check_ids(std::vector<planned_job> const& jobs) {
   constexpr std::size_t longest_id = 200;
   std::map<std::string, std::string> place_of_id;
   for (planned_job const& planned : jobs) {
-    with_context(planned.place, [&] {
+    with_context(place_of(planned.entry), [&] {
       std::string const& id = planned.id;
       if (id.find_first_of(std::string_view{"/\0", 2}) != std::string::npos || id.size() > longest_id) {
         fail(errc::usage, "the id '{}' cannot be a file name: it has a '/' or is longer than {} bytes", id, longest_id);
       }
       if (id == "summary" || id == "plan") fail(errc::usage, "the id '{}' is reserved; choose another", id);
-      if (auto const [other, is_new] = place_of_id.emplace(id, planned.place); !is_new) {
+      if (auto const [other, is_new] = place_of_id.emplace(id, place_of(planned.entry)); !is_new) {
         fail(errc::usage, "duplicate id '{}': {} has it too", id, other->second);
       }
     });
@@ -59,7 +61,7 @@ std::map<std::string, std::size_t> check_outputs(run_plan const& plan, std::stri
   std::map<std::string, std::size_t> producers;
   for (std::size_t i = 0; i < plan.jobs.size(); ++i) {
     planned_job const& planned = plan.jobs[i];
-    with_context(planned.place, [&] {
+    with_context(place_of(planned.entry), [&] {
       check_written_paths(planned.task);
       if (!planned.problem.empty()) return;
       for (std::string const& path : planned.task.written_paths()) {
@@ -75,7 +77,7 @@ std::map<std::string, std::size_t> check_outputs(run_plan const& plan, std::stri
   for (planned_job const& planned : plan.jobs) {
     for (std::string const& input : canonical_inputs(planned.task)) {
       if (owners.contains(input) && !producers.contains(input)) {
-        fail(errc::usage, "{}: its input {} is also {}", planned.place, input, owners.at(input));
+        fail(errc::usage, "{}: its input {} is also {}", place_of(planned.entry), input, owners.at(input));
       }
     }
   }
@@ -98,21 +100,25 @@ void link_dependencies(run_plan& plan, std::map<std::string, std::size_t> const&
   }
 }
 
-/// The manifest's order, as far as dependencies allow.
+/// The manifest's order as far as dependencies allow, with the jobs that share a first input brought together.
 std::vector<std::size_t> dependency_order(std::vector<planned_job> const& jobs) {
   std::vector<std::size_t> waiting(jobs.size());
   std::vector<std::vector<std::size_t>> followers(jobs.size());
-  std::set<std::size_t> ready;
+  std::map<std::string, std::size_t> first_with_base;
+  auto const rank = [&](std::size_t i) {
+    return std::pair{first_with_base.emplace(jobs[i].task.inputs.at(0), i).first->second, i};
+  };
+  std::set<std::pair<std::size_t, std::size_t>> ready;
   for (std::size_t i = 0; i < jobs.size(); ++i) {
     waiting[i] = jobs[i].after.size();
     for (std::size_t const earlier : jobs[i].after) followers[earlier].push_back(i);
-    if (waiting[i] == 0) ready.insert(i);
+    if (waiting[i] == 0) ready.insert(rank(i));
   }
   std::vector<std::size_t> order;
   while (!ready.empty()) {
-    order.push_back(ready.extract(ready.begin()).value());
+    order.push_back(ready.extract(ready.begin()).value().second);
     for (std::size_t const follower : followers[order.back()]) {
-      if (--waiting[follower] == 0) ready.insert(follower);
+      if (--waiting[follower] == 0) ready.insert(rank(follower));
     }
   }
   std::vector<std::string> stuck;
@@ -123,19 +129,50 @@ std::vector<std::size_t> dependency_order(std::vector<planned_job> const& jobs) 
   return order;
 }
 
-run_plan plan_unnamed(manifest const& source) {
-  run_plan plan{source.out, source.summaries, expand_jobs(source), {}};
+run_plan without_order(manifest const& source, std::vector<planned_job> jobs) {
+  run_plan plan{source.out, source.summaries, std::move(jobs), {}};
   for (char const* name : {"index.html", "summary.json"}) plan.summaries.push_back(join_path(plan.out, name));
+  return plan;
+}
+
+run_plan plan_unnamed(manifest const& source) {
+  run_plan plan = without_order(source, expand_jobs(source));
   check_ids(plan.jobs);
   for (planned_job& planned : plan.jobs) add_own_report(plan, planned);
   link_dependencies(plan, check_outputs(plan, source.path));
-  plan.order = dependency_order(plan.jobs);
-  return plan;
+  return plan_of_jobs(source, std::move(plan.jobs));
 }
 
 }  // namespace
 
 std::string run_plan::report_path(planned_job const& planned) const { return join_path(out, planned.id + ".json"); }
+
+run_plan plan_of_jobs(manifest const& source, std::vector<planned_job> jobs) {
+  run_plan plan = without_order(source, std::move(jobs));
+  plan.order = dependency_order(plan.jobs);
+  return plan;
+}
+
+std::string signature_of(job const& task) {
+  std::map<std::string, value> sorted;
+  for (member const& entry : task.options) sorted.emplace(entry.key, entry.content);
+  for (char const* name : machine_options) sorted.erase(name);
+  object options;
+  for (auto const& [key, content] : sorted) options.add(key, content);
+  return to_json(array{task.op->name, task.inputs, options});
+}
+
+std::uint64_t bytes_on_disk(job const& task) {
+  std::uint64_t bytes = 0;
+  for (std::string const& input : task.inputs) {
+    std::string const path = task.resolve(input);
+    for (std::string const& file :
+         checkpoint_files_under(path.ends_with(".index.json") ? parent_of(absolute_path(path)) : path)) {
+      bytes += status_of(file).value_or(file_status{}).size;
+    }
+  }
+  return bytes;
+}
 
 run_plan plan_run(manifest const& source) {
   return with_context(source.path.empty() ? "manifest" : source.path, [&] { return plan_unnamed(source); });

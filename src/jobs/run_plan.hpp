@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -20,5 +21,17 @@ struct run_plan {
 
 /// Expands a manifest and checks it as a whole: ids, outputs and the order between jobs.
 run_plan plan_run(manifest const& source);
+
+/// For jobs that were expanded and checked before.
+run_plan plan_of_jobs(manifest const& source, std::vector<planned_job> jobs);
+
+/// Options that say where and how fast a job runs, and change no result.
+inline constexpr std::array machine_options{"threads", "device", "json", "all", "quiet", "verbose"};
+
+/// Everything but the files' contents that a job's result depends on.
+std::string signature_of(job const& task);
+
+/// The size of the checkpoint files at and under a job's inputs, without opening any.
+std::uint64_t bytes_on_disk(job const& task);
 
 }  // namespace gpudiff

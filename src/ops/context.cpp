@@ -19,8 +19,12 @@ std::uint64_t model::bytes() const {
   return total;
 }
 
-op_context::op_context(job const& task, engine& runner, open_options options)
-    : task_{task}, runner_{runner}, options_{std::move(options)}, unmatched_includes_{task.option("include").texts()} {
+op_context::op_context(job const& task, engine& runner, open_options options, checkpoint_cache& bases)
+    : task_{task},
+      runner_{runner},
+      options_{std::move(options)},
+      bases_{bases},
+      unmatched_includes_{task.option("include").texts()} {
   for (std::string const& path : task.written_paths()) {
     if (auto const status = status_of(canonical_path(path))) existing_outputs_.emplace_back(path, *status);
   }
@@ -31,7 +35,9 @@ std::vector<model> op_context::open_inputs(selection filtered) {
   parallel_for(models.size(), runner_.threads(), [&](std::size_t i) {
     runner_.watcher().throw_if_stopped();
     models[i].path = task_.inputs[i];
-    models[i].index = std::make_shared<checkpoint const>(open_checkpoint(task_.resolve(task_.inputs[i]), options_));
+    std::string const path = task_.resolve(task_.inputs[i]);
+    models[i].index =
+        i == 0 ? bases_.open(path, options_) : std::make_shared<checkpoint const>(open_checkpoint(path, options_));
   });
   for (model const& input : models) adopt(*input.index);
   auto const has_parts = [](model const& input) {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/engine.hpp"
-#include "formats/open.hpp"
+#include "formats/checkpoint_cache.hpp"
 #include "ops/op.hpp"
 
 namespace gpudiff {
@@ -28,7 +28,7 @@ enum class selection { all_inputs, last_input };
 /// What an op works with: its job, an engine, its inputs and a place for warnings.
 class op_context {
  public:
-  op_context(job const& task, engine& runner, open_options options);
+  op_context(job const& task, engine& runner, open_options options, checkpoint_cache& bases);
 
   [[nodiscard]] job const& task() const { return task_; }
   [[nodiscard]] engine& runner() const { return runner_; }
@@ -65,6 +65,7 @@ class op_context {
   job const& task_;
   engine& runner_;
   open_options options_;
+  checkpoint_cache& bases_;
   std::vector<std::string> unmatched_includes_;
   std::optional<std::string> example_name_;
   bool has_selected_ = false;

@@ -11,6 +11,7 @@
 #include "tests/emulation/grid.hpp"
 #include "tests/emulation/queue.hpp"
 #include "tests/emulation/settings.hpp"
+#include "tests/emulation/timeline.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name): the names are CUDA's.
 struct CUstream_st {
@@ -116,7 +117,10 @@ void launch(void const* kernel, unsigned blocks, unsigned threads, std::size_t s
   } else if (strikes("launch_error")) {
     refuse(cudaErrorLaunchOutOfResources);
   } else if (!strikes("wrong_results")) {
-    enqueue(queue, [=, body = std::move(body)] { run_grid(blocks, threads, shared_bytes, body); });
+    enqueue(queue, [=, begin = tick(), body = std::move(body)] {
+      run_grid(blocks, threads, shared_bytes, body);
+      note("kernel", queue, begin);
+    });
   }
 }
 
@@ -185,7 +189,10 @@ cudaError_t cudaFreeHost(void* address) { return emulation::release(address); }
 cudaError_t cudaMemcpyAsync(void* to, void const* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   emulation::require_memory(to, bytes, kind == cudaMemcpyDeviceToHost ? emulation::pinned : this_thread().device);
   emulation::require_memory(from, bytes, kind == cudaMemcpyHostToDevice ? emulation::pinned : this_thread().device);
-  return emulation::enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+  return emulation::enqueue(stream, [=, begin = emulation::tick()] {
+    std::memcpy(to, from, bytes);
+    if (kind == cudaMemcpyHostToDevice) emulation::note("upload", stream, begin);
+  });
 }
 
 cudaError_t cudaMemsetAsync(void* address, int byte, std::size_t bytes, cudaStream_t stream) {

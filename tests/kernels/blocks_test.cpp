@@ -7,8 +7,11 @@ namespace {
 ON_EVERY_BACKEND(block_decoders);
 
 TEST_P(block_decoders, give_the_values_of_gguf_py) {
-  checkpoint const blocks = open_checkpoint(GPUDIFF_SOURCE_DIR "/tests/fixtures/gguf/blocks.gguf");
-  checkpoint const decoded = open_checkpoint(GPUDIFF_SOURCE_DIR "/tests/fixtures/gguf/blocks.safetensors");
+  // A binary that was carried to a GPU machine finds the tree elsewhere.
+  char const* const moved = std::getenv("GPUDIFF_SOURCE_DIR");
+  std::string const tree = moved != nullptr ? moved : GPUDIFF_SOURCE_DIR;
+  checkpoint const blocks = open_checkpoint(tree + "/tests/fixtures/gguf/blocks.gguf");
+  checkpoint const decoded = open_checkpoint(tree + "/tests/fixtures/gguf/blocks.safetensors");
   ASSERT_EQ(blocks.tensors.size(), static_cast<int>(dtype::q2_0) - static_cast<int>(dtype::q4_0) + 1);
   for (tensor const& entry : blocks.tensors) {
     // Repeated past one strip of a GPU block.

@@ -97,6 +97,7 @@ TEST_F(auditing, each_fault_blames_its_checkpoint_and_tensor_alone) {
               std::tuple(name_of_step(4), name_of_step(3)));
     EXPECT_THAT(findings(report), Contains(testing::ContainsRegex(expected)));
   }
+  damage(4, [](values& v) { std::for_each(v.begin(), v.end(), [](double& x) { x *= 2; }); });
   audit(0, R"("ignore": "spike:layers.0.*")");
   audit(0, R"("spike_factor": 100)");
   save(name_of_step(4), weights_at(1));

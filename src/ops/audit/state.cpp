@@ -50,6 +50,14 @@ std::vector<std::string> state_folder::with_deleted(std::vector<std::string> con
   return all;
 }
 
+void state_folder::clear_leftovers(std::vector<std::string> const& present) const {
+  if (folder_.empty()) return;
+  std::vector<std::string> records;
+  records.reserve(present.size());
+  for (std::string const& path : present) records.push_back(join_path(folder_, key_of(path) + ".json"));
+  remove_temporary_files(records);
+}
+
 std::optional<record> state_folder::load(std::string const& path) const {
   std::string const file = join_path(folder_, key_of(path) + ".json");
   if (folder_.empty() || !status_of(file)) return std::nullopt;

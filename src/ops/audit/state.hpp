@@ -18,6 +18,8 @@ class state_folder {
   /// `present`, with the checkpoints that were audited and have since been deleted, each in its place.
   [[nodiscard]] std::vector<std::string> with_deleted(std::vector<std::string> const& present) const;
 
+  void clear_leftovers(std::vector<std::string> const& present) const;
+
   /// A record that cannot be read gives a warning, and the checkpoint is audited again.
   [[nodiscard]] std::optional<record> load(std::string const& path) const;
   void store(record const& entry) const;

@@ -42,7 +42,9 @@ class walker {
                 static_cast<std::uint64_t>(task_.amount("zero_stretch"))},
         state_{context, present[0]},
         paths_{state_.with_deleted(present)},
-        present_{present.begin(), present.end()} {}
+        present_{present.begin(), present.end()} {
+    state_.clear_leftovers(present);
+  }
 
   outcome run() {
     for (std::size_t i = 0; i < paths_.size(); ++i) {

@@ -1,0 +1,43 @@
+#!/usr/bin/env bash
+# Checks and measures the CUDA backend on a real GPU. It installs and builds nothing: it needs this tree with
+# build/gpudiff and build/gpudiff_gpu_tests from scripts/test.sh, compute-sanitizer, and python3 with torch.
+#   gpu_check.sh --rehearse    the same steps on the emulation, without compute-sanitizer; its rates mean nothing
+set -euo pipefail
+cd "$(dirname "$0")/.."
+export GPUDIFF_SOURCE_DIR=$PWD
+
+binary=build/gpudiff suite=build/gpudiff_gpu_tests torch_device=cuda megabytes=2048 checker=(compute-sanitizer)
+if [[ ${1:-} == --rehearse ]]; then
+  binary=build/gpudiff_emulated suite=build/gpudiff_tests torch_device=cpu megabytes=2 checker=(echo would run)
+  source ./scripts/common.sh
+  use_python
+  echo "A rehearsal: nothing below runs on a GPU."
+fi
+
+failed=()
+# A step that fails or hangs does not hide the later ones. The limits add up to under ten minutes.
+step() {
+  local name=$1 seconds=$2
+  shift 2
+  echo "=== $name"
+  timeout "$seconds" "$@" || failed+=("$name")
+}
+
+"$binary" doctor || failed+=(doctor)
+if ! "$suite" --gtest_list_tests | grep /cuda >/dev/null; then
+  echo "There is no GPU to check." >&2
+  exit 2
+fi
+step 'kernel suite' 120 "$suite" --gtest_brief=1 '--gtest_filter=*/cuda'
+for tool in memcheck racecheck initcheck synccheck; do
+  step "$tool" 60 "${checker[@]}" --tool "$tool" --error-exitcode 1 "$suite" --gtest_brief=1 \
+    '--gtest_filter=*self_test/cuda:*gguf_py/cuda:*counting*/cuda:*slots_in_flight*/cuda'
+done
+step 'kernel rates' 90 "$binary" doctor --rates
+step 'op rates' 140 python3 scripts/gpu_rates.py "$binary" "$torch_device" "$megabytes"
+
+if ((${#failed[@]})); then
+  echo "FAILED: ${failed[*]}"
+  exit 1
+fi
+echo "All steps passed."

@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Installs gpudiff from its packages and from a clone, outside the checkout, and runs the main job from each.
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+
+install_build_packages git file dpkg-dev
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cp -r examples "$work/examples"
+
+# run_main_job PREFIX
+run_main_job() {
+  local status=0
+  rm -rf "$work/examples/out"
+  (cd "$work" && "$1/bin/gpudiff" --quiet --manifest examples/jobs.json >summary.txt) || status=$?
+  ((status == 1)) # The example's audit finds its planted fault.
+  grep -q '^7 jobs: 6 ok, 1 failed' "$work/summary.txt"
+  if readelf -d "$1/bin/gpudiff" | grep NEEDED | grep -vE '\[(libc\.|libm\.|ld-linux)'; then return 1; fi
+  grep -q 'gpudiff audit' "$1/share/man/man1/gpudiff.1"
+  test -s "$1/share/gpudiff/manifest.schema.json"
+  bash -c 'source "$0"; COMP_WORDS=(gpudiff diff --che) COMP_CWORD=2; _gpudiff; [[ $COMPREPLY == --check ]]' \
+    "$1/share/bash-completion/completions/gpudiff"
+  echo "ok: $1"
+}
+
+configure build >/dev/null
+build build gpudiff
+cpack --config build/CPackConfig.cmake -B "$work/packages" >/dev/null
+mkdir "$work/tar"
+tar -xf "$work"/packages/*.tar.gz -C "$work/tar" --strip-components=1
+run_main_job "$work/tar"
+[[ $(dpkg-deb --field "$work"/packages/*.deb Depends) =~ ^libc6\ [^,]*$ ]]
+dpkg-deb --extract "$work"/packages/*.deb "$work/deb"
+run_main_job "$work/deb/usr"
+
+# The clone is built without CUDA, which no other step does, and unoptimised, which takes a third of the time.
+git clone --quiet "file://$PWD" "$work/clone"
+cmake -S "$work/clone" -B "$work/clone/build" -G Ninja -DGPUDIFF_CUDA=OFF -DCMAKE_BUILD_TYPE=None >/dev/null
+build "$work/clone/build" gpudiff >/dev/null
+cmake --install "$work/clone/build" --prefix "$work/installed" >/dev/null
+rm -rf "$work/clone"
+run_main_job "$work/installed"
+
+for prefix in "$work/installed" "$work/tar"; do
+  rm -rf "$work/client"
+  cmake -S "$work/examples/library" -B "$work/client" -G Ninja "-DCMAKE_PREFIX_PATH=$prefix" >/dev/null
+  build "$work/client" >/dev/null
+  "$work/client/describe_checkpoint" tests/fixtures/sharded | grep '"median"' >/dev/null
+  echo "ok: find_package(gpudiff) in $prefix"
+done

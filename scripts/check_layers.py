@@ -12,7 +12,7 @@ BELOW = {
     "formats": {"core"},
     "engine": {"core", "kernels", "formats"},
     "report": {"core", "formats"},
-    "align": {"core", "formats"},
+    "align": {"core", "kernels", "formats"},
     "catalog": {"core", "formats"},
     "audit": {"core"},
     "ops": {"core", "kernels", "formats", "engine", "report", "align", "catalog", "audit"},

@@ -20,9 +20,10 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+# shellcheck disable=SC2120 # Further packages are optional.
 install_build_packages() {
   install_packages g++ cmake ninja-build libcxxopts-dev libfmt-dev libhwy-dev libspdlog-dev libxxhash-dev \
-    libpugixml-dev libssl-dev nlohmann-json3-dev zlib1g-dev "$@"
+    libpugixml-dev libzstd-dev libssl-dev nlohmann-json3-dev zlib1g-dev "$@"
 }
 
 # configure FOLDER [CMAKE_ARGUMENT...]. A folder that is already set up keeps its generator.

@@ -91,9 +91,8 @@ def main() -> None:
                 rate(2 * size, partial(subprocess.run, [*command, name], check=True, stdout=subprocess.DEVNULL))
                 for name in ("cuda", "cpu")
             )
-            print(
-                f"| {op} | {cuda:.2f} | {cuda / bus:.0%} | {cpu:.2f} | {rate(2 * size, partial(run_in_torch, op, a, b)):.2f} |"
-            )
+            in_torch = rate(2 * size, partial(run_in_torch, op, a, b))
+            print(f"| {op} | {cuda:.2f} | {cuda / bus:.0%} | {cpu:.2f} | {in_torch:.2f} |")
 
 
 if __name__ == "__main__":

@@ -30,6 +30,8 @@ def host_commands(build: Path) -> list[dict[str, str]]:
 
 def tidy(database: Path, source: str) -> bool:
     command = ["clang-tidy", "--quiet", "-p", str(database), "--extra-arg=-Wno-unknown-warning-option", source]
+    if source.endswith(".cu"):
+        command.append(f"--extra-arg-before=-isystem{ROOT / 'tests/emulation/lint'}")
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)

@@ -30,6 +30,7 @@ constexpr u32 kernel_count = 6;
 enum class transform_op : u8 {
   cast,      ///< a
   subtract,  ///< b - a, in F32 unless the output is F64
+  add,       ///< a + scale x b, likewise
 };
 
 /// Elements in a batch's buffer. Kernels see a block type as the F32 values that it decodes to.
@@ -73,6 +74,7 @@ struct segment {
   operand out{};
   tolerance allowed{};
   digit_query digits{};
+  double scale = 1;
 };
 
 struct moments_partial {

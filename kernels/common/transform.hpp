@@ -22,10 +22,10 @@ class transformer {
     if (work.op == transform_op::cast) return cast(a.exact(index), work.out.type);
     double const left = a.real(index);
     double const right = b.real(index);
-    // torch narrows both sides to F32 and subtracts there.
-    double const difference =
-        work.out.type == dtype::f64 ? right - left : static_cast<float>(right) - static_cast<float>(left);
-    return encode_float(difference, is_finite(left) && is_finite(right), work.out.type);
+    // torch narrows both sides to F32 and computes there.
+    double const result =
+        work.out.type == dtype::f64 ? combine<double>(work, left, right) : combine<float>(work, left, right);
+    return encode_float(result, is_finite(left) && is_finite(right), work.out.type);
   }
 
   GPUDIFF_SHARED void merge(transformer const& other) {
@@ -34,6 +34,11 @@ class transformer {
   }
 
  private:
+  template <typename Real>
+  static GPUDIFF_SHARED Real combine(segment const& work, double a, double b) {
+    if (work.op == transform_op::subtract) return static_cast<Real>(b) - static_cast<Real>(a);
+    return static_cast<Real>(a) + static_cast<Real>(work.scale) * static_cast<Real>(b);
+  }
   GPUDIFF_SHARED u64 cast(number const& x, dtype type) {
     switch (type) {
       case dtype::boolean: return x.real != 0 ? 1 : 0;

@@ -31,13 +31,15 @@ HWY_INLINE void store_f32(hn::Vec<f32_tag> x, u8* out, u32 index) {
 }
 
 template <transform_op Op, dtype A, dtype B, dtype Out>
-HWY_NOINLINE bool whole_transform(u8 const* a, u8 const* b, u32 count, u8* out, loss_partial& loss) {
+HWY_NOINLINE bool whole_transform(u8 const* a, u8 const* b, float scale, u32 count, u8* out, loss_partial& loss) {
   i32_tag const tag;
   auto largest = hn::Zero(tag);
   auto underflowed = hn::Zero(tag);
   for (u32 i = 0; i < count; i += lanes_of<f32_tag>) {
     auto x = load_f32<A>(f32_tag{}, a, i);
     if constexpr (Op == transform_op::subtract) x = hn::Sub(load_f32<B>(f32_tag{}, b, i), x);
+    if constexpr (Op == transform_op::add)
+      x = hn::Add(x, hn::Mul(hn::Set(f32_tag{}, scale), load_f32<B>(f32_tag{}, b, i)));
     store_f32<Out>(x, out, i);
     auto const size = hn::BitCast(tag, hn::Abs(x));
     largest = hn::Max(largest, size);
@@ -54,10 +56,12 @@ inline bool transform(segment const& work, elements a, elements b, u8* out, loss
   bool const done = with_float_type(work.out.type, [&]<dtype Out>() {
     return with_float_type(a.type, [&]<dtype A>() {
       if (work.op == transform_op::cast) {
-        return whole_transform<transform_op::cast, A, A, Out>(a.data, a.data, whole, out, tail.loss);
+        return whole_transform<transform_op::cast, A, A, Out>(a.data, a.data, 1, whole, out, tail.loss);
       }
       return with_float_type(b.type, [&]<dtype B>() {
-        return whole_transform<transform_op::subtract, A, B, Out>(a.data, b.data, whole, out, tail.loss);
+        auto const run = work.op == transform_op::add ? whole_transform<transform_op::add, A, B, Out>
+                                                      : whole_transform<transform_op::subtract, A, B, Out>;
+        return run(a.data, b.data, static_cast<float>(work.scale), whole, out, tail.loss);
       });
     });
   });

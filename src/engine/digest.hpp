@@ -1,9 +1,11 @@
 #pragma once
 
+#include <mutex>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
-#include "formats/checkpoint.hpp"
+#include "engine/plan.hpp"
 #include "kernels/cpu/hash.hpp"
 
 // Digest format g1. Users store these: docs/ops.md gives the bytes, and a change needs a new prefix.
@@ -18,6 +20,30 @@ struct named_digest {
 };
 
 kernels::hash128 model_digest(std::vector<named_digest> tensors);
+
+/// Gets the digests of some tensors from a scan that may be reading most of them anyway.
+class digest_collector {
+ public:
+  explicit digest_collector(std::vector<tensor const*> wanted);
+
+  /// Asks the items that read a wanted tensor for digests, and appends an item for each that none reads.
+  void attach(std::vector<scan_item>& items);
+  /// For each delivered item. Thread-safe.
+  void take(scan_item const& item, scan_result const& found);
+
+  [[nodiscard]] kernels::hash128 const& of(tensor const* entry) const { return slots_.at(entry).digest; }
+  [[nodiscard]] std::string model_digest_text(std::span<tensor const* const> tensors) const;
+  [[nodiscard]] std::string model_digest_text() const { return model_digest_text(wanted_); }
+
+ private:
+  struct slot {
+    kernels::hash128 digest{};
+    bool is_read = false;
+  };
+  std::vector<tensor const*> wanted_;
+  std::unordered_map<tensor const*, slot> slots_;
+  std::mutex mutex_;
+};
 
 /// "g1:" and 32 hex digits.
 std::string digest_text(kernels::hash128 const& digest);

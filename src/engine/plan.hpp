@@ -31,6 +31,7 @@ struct item_output {
   dtype type = dtype::f32;
   std::uint64_t offset = 0;  ///< in the plan's sink
   bool checksum = false;
+  double scale = 1;
 };
 
 /// Tensors with the same number of elements, walked together.

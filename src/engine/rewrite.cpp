@@ -45,11 +45,15 @@ rewrite_result rewrite(engine& runner, rewrite_plan const& plan) {
   scan_plan scan;
   for (std::size_t i = 0; i < items.size(); ++i) {
     if (plan.dry_run && items[i].copies()) continue;
-    items[i].output = {plan.tensors[i].op, headers[i].type, layout.offsets[i], layout.needs_checksums && !plan.dry_run};
+    items[i].output = {plan.tensors[i].op, headers[i].type, layout.offsets[i], layout.needs_checksums && !plan.dry_run,
+                       plan.tensors[i].scale};
     scan.items.push_back(std::move(items[i]));
     tensor_of_item.push_back(i);
   }
+  if (plan.digests != nullptr) plan.digests->attach(scan.items);
   scan.deliver = [&](std::size_t item, scan_result const& found) {
+    if (plan.digests != nullptr) plan.digests->take(scan.items[item], found);
+    if (item >= tensor_of_item.size()) return;
     result.losses[tensor_of_item[item]] = found.loss;
     checksums[tensor_of_item[item]] = found.checksum;
   };

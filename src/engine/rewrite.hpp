@@ -4,15 +4,18 @@
 #include <string>
 #include <vector>
 
+#include "engine/digest.hpp"
 #include "engine/engine.hpp"
 
 namespace gpudiff {
 
-/// A tensor to write, and how to make it: a copy or cast of one input, or the second input minus the first.
+/// A tensor to write, and how to make it: a copy or cast of one input, the second minus the first, or the first plus
+/// `scale` times the second.
 struct output_tensor {
   tensor_header header;
   std::vector<tensor const*> inputs;
   kernels::transform_op op = kernels::transform_op::cast;
+  double scale = 1;
 };
 
 struct rewrite_result {
@@ -26,6 +29,8 @@ struct rewrite_plan {
   object metadata;
   /// Computes the result and writes nothing.
   bool dry_run = false;
+  /// Filled from the same read.
+  digest_collector* digests = nullptr;
   /// Runs after the data is written and before the rename. Throwing leaves `path` as it was.
   /// It may fill in metadata that is known only now, such as a digest, over a placeholder of the same length.
   std::function<void(rewrite_result const&, object& metadata)> before_commit{};

@@ -186,6 +186,7 @@ class worker {
     if (item.output && !item.copies()) {
       segment& work = add(kernel::transform, 0);
       work.op = item.output->op;
+      work.scale = item.output->scale;
       work.out = kernels::add_output(*slot.batch, item.output->type, count);
     }
   }

@@ -95,7 +95,7 @@ class runner {
 
   [[nodiscard]] job_record settle(planned_job const& planned, unsigned threads) const {
     stopwatch const clock;
-    job_record const interrupted{job_status::missing, "the run was interrupted; --resume finishes it"};
+    job_record interrupted{job_status::missing, "the run was interrupted; --resume finishes it"};
     if (environment_.watcher.stop_requested) return interrupted;
     stored_result result{{}, settings_.run_id, {}};
     try {

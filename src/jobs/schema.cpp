@@ -24,6 +24,7 @@ object schema_of_one(option_spec const& option) {
   switch (option.kind) {
     case option_kind::flag: return {{"type", "boolean"}};
     case option_kind::positive_count: return {{"type", "integer"}, {"minimum", 1}};
+    case option_kind::number: return {{"type", "number"}};
     case option_kind::amount: return {{"type", "number"}, {"minimum", 0}};
     case option_kind::choice: return words(choices.substr(1), option.choices);
     case option_kind::device: return words("auto|cpu|cuda(:[0-9]+)?", {"auto", "cpu", "cuda"});

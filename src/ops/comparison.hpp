@@ -4,24 +4,38 @@
 #include <optional>
 #include <vector>
 
-#include "align/pairing.hpp"
+#include "align/alignment.hpp"
 #include "align/rename.hpp"
 #include "engine/difference.hpp"
 #include "ops/context.hpp"
 
 namespace gpudiff {
 
+/// What would explain a pair that is far apart. `cause` is empty if nothing does.
+struct explanation {
+  std::string cause;
+  std::string detail;
+  std::optional<std::uint64_t> heads{};
+};
+
 struct compared_pair {
   tensor_pair pair;
-  difference found;
+  difference found{};
+  explanation why{};
+};
+
+struct mismatched_pair {
+  tensor_pair pair;
+  std::optional<difference> shared_rows{};
+  explanation why{};
 };
 
 /// Everything that `diff` learned.
 struct comparison {
   std::vector<model> inputs;
   renamed_tensors second;
-  pairing names;
-  std::vector<tensor_pair> mismatched;
+  alignment aligned;
+  std::vector<mismatched_pair> mismatched;
   std::vector<compared_pair> compared;
   std::vector<tensor const*> not_compared;
   difference total;
@@ -29,7 +43,8 @@ struct comparison {
   bool has_tolerance = false;
 
   [[nodiscard]] bool same_structure() const {
-    return names.only_in_a.empty() && names.only_in_b.empty() && mismatched.empty() && second.changed.empty();
+    return aligned.rules.empty() && aligned.names.only_in_a.empty() && aligned.names.only_in_b.empty() &&
+           mismatched.empty() && second.changed.empty();
   }
   /// Unknown when only the structure was compared, and agrees.
   [[nodiscard]] std::optional<bool> identical() const {

@@ -4,8 +4,17 @@
 
 #include "core/parallel.hpp"
 #include "core/text.hpp"
+#include "formats/delta_keys.hpp"
 
 namespace gpudiff {
+
+namespace {
+
+std::string exact_delta_message(std::string const& path) {
+  return path + ": this is an exact delta, not a model; `gpudiff apply BASE DELTA` gives the model";
+}
+
+}  // namespace
 
 std::uint64_t model::parameters() const {
   std::uint64_t total = 0;
@@ -47,12 +56,21 @@ std::vector<model> op_context::open_inputs(selection filtered) {
     warn(formatted("--root '{}' was ignored: only torch files and DCP folders have parts; --include selects by name",
                    options_.root));
   }
-  std::size_t const unfiltered = filtered == selection::last_input ? models.size() - 1 : 0;
+  std::size_t const unfiltered = filtered == selection::last_input ? models.size() - 1
+                                 : filtered == selection::none     ? models.size()
+                                                                   : 0;
   for (model& input : std::span{models}.first(unfiltered)) {
     for (tensor const& entry : input.index->tensors) input.tensors.push_back(&entry);
   }
   for (model& input : std::span{models}.subspan(unfiltered)) input.tensors = select(*input.index);
   require_includes_matched();
+  for (model& input : models) {
+    if (!delta_keys::is_exact_delta(*input.index) || (task_.op->name == "apply" && &input == &models.back())) continue;
+    std::string const message = exact_delta_message(input.path);
+    if (task_.op->name != "inspect") fail(errc::refused, "{}", message);
+    warn(message);
+    input.tensors.clear();
+  }
   return models;
 }
 
@@ -101,6 +119,7 @@ void op_context::require_includes_matched() const {
 
 std::shared_ptr<checkpoint const> op_context::open_for_checking(std::string const& path, std::string const& root) {
   auto index = std::make_shared<checkpoint const>(open_checkpoint(path, {options_.files, root, true}));
+  if (delta_keys::is_exact_delta(*index)) fail(errc::refused, "{}", exact_delta_message(path));
   for (auto const& file : index->files) refuse_as_output(*file);
   for (std::string const& warning : index->warnings) warn(warning);
   return index;

@@ -23,7 +23,7 @@ struct model {
 };
 
 /// Which inputs --include and --exclude apply to.
-enum class selection { all_inputs, last_input };
+enum class selection { all_inputs, last_input, none };
 
 /// What an op works with: its job, an engine, its inputs and a place for warnings.
 class op_context {

@@ -11,6 +11,7 @@ op_spec diff_op();
 op_spec fingerprint_op();
 op_spec audit_op();
 op_spec delta_op();
+op_spec apply_op();
 op_spec cast_op();
 op_spec prune_op();
 op_spec extract_op();

@@ -35,9 +35,9 @@ std::vector<std::string> job::written_paths() const {
 }
 
 std::vector<op_spec> const& all_ops() {
-  static std::vector<op_spec> const ops{inspect_op(), stats_op(),   diff_op(),   fingerprint_op(),
-                                        audit_op(),   delta_op(),   cast_op(),   prune_op(),
-                                        extract_op(), replace_op(), remove_op(), transplant_op()};
+  static std::vector<op_spec> const ops{inspect_op(), stats_op(),  diff_op(),      fingerprint_op(), audit_op(),
+                                        delta_op(),   apply_op(),  cast_op(),      prune_op(),       extract_op(),
+                                        replace_op(), remove_op(), transplant_op()};
   return ops;
 }
 

@@ -57,6 +57,9 @@ value normalise_one(option_spec const& option, value const& given) {
         reject(given, "a whole number from 1 up");
       return static_cast<std::uint64_t>(number);
     }
+    case option_kind::number:
+      if (!number_in(given)) reject(given, "a number");
+      return number_in(given);
     case option_kind::amount: {
       double const number = number_in(given).value_or(-1);
       if (number < 0) reject(given, "a number, zero or more");

@@ -10,6 +10,7 @@ namespace gpudiff {
 enum class option_kind {
   flag,
   positive_count,
+  number,
   amount,  ///< a finite number, zero or more
   text,
   choice,

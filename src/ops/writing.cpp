@@ -30,12 +30,11 @@ bool keeps_file_order(model const& first) {
          });
 }
 
-object metadata_for(model const& first, std::vector<output_tensor> const& tensors, object const& extra) {
-  object metadata = first.index->metadata;
-  if (!copies_everything(first, tensors) || !keeps_file_order(first)) {
-    for (char const* key : own_hash_keys) metadata.erase(key);
-  }
-  for (member const& entry : extra) metadata.set(entry.key, entry.content);
+object metadata_for(model const& first, output_request const& request) {
+  bool const is_same_data = copies_everything(first, request.tensors) && keeps_file_order(first);
+  object metadata =
+      request.metadata.value_or(is_same_data ? first.index->metadata : without_own_hashes(first.index->metadata));
+  for (member const& entry : request.extra_metadata) metadata.set(entry.key, entry.content);
   return metadata;
 }
 
@@ -67,34 +66,59 @@ void guard_overflow(op_context& context, rewrite_plan const& plan, rewrite_resul
 
 output_tensor cast_of(tensor const& source, dtype type) { return {{source.name, type, source.dims}, {&source}}; }
 
-report write_output(op_context& context, std::vector<model> const& inputs, std::vector<output_tensor> tensors,
-                    object const& extra_metadata) {
+object without_own_hashes(object metadata) {
+  for (char const* key : own_hash_keys) metadata.erase(key);
+  return metadata;
+}
+
+std::vector<tensor const*> all_tensors(checkpoint const& index) {
+  std::vector<tensor const*> all;
+  all.reserve(index.tensors.size());
+  for (tensor const& entry : index.tensors) all.push_back(&entry);
+  return all;
+}
+
+report write_output(op_context& context, std::vector<model> const& inputs, std::vector<output_tensor> tensors) {
+  return write_output(context, inputs, output_request{.tensors = std::move(tensors)});
+}
+
+report write_output(op_context& context, std::vector<model> const& inputs, output_request request) {
   job const& task = context.task();
+  digest_collector digests{request.digested};
   rewrite_plan plan{.path = task.resolve(task.output()),
                     .tensors = {},
-                    .metadata = metadata_for(inputs[0], tensors, extra_metadata),
-                    .dry_run = task.flag("dry_run")};
-  plan.tensors = std::move(tensors);
-  plan.before_commit = [&](rewrite_result const& found, object& /*metadata*/) {
+                    .metadata = metadata_for(inputs[0], request),
+                    .dry_run = task.flag("dry_run"),
+                    .digests = &digests};
+  plan.tensors = std::move(request.tensors);
+  plan.before_commit = [&](rewrite_result const& found, object& metadata) {
     context.require_inputs_unchanged();
+    if (request.before_commit) request.before_commit(digests, metadata);
     guard_overflow(context, plan, found);
   };
   rewrite_result const written = rewrite(context.runner(), plan);
+  std::vector<tensor_header> headers;
+  headers.reserve(plan.tensors.size());
+  for (output_tensor& output : plan.tensors) headers.push_back(std::move(output.header));
+  return describe_output(task, inputs, std::move(headers), written);
+}
 
+report describe_output(job const& task, std::vector<model> const& inputs, std::vector<tensor_header> tensors,
+                       rewrite_result const& written) {
+  auto const headers = std::make_shared<std::vector<tensor_header> const>(std::move(tensors));
+  bool const dry_run = task.flag("dry_run");
   kernels::loss_partial const loss = total_loss(written);
   report result;
   result.data = {{"models", describe_models(inputs)},
                  {"output", task.output()},
-                 {"written", plan.tensors.size()},
+                 {"written", headers->size()},
                  {"bytes", written.file_bytes},
                  {"overflowed", loss.overflowed},
                  {"underflowed", loss.underflowed},
-                 {"dry_run", plan.dry_run}};
-  result.verdict = formatted("{} {}: {}, {}", plan.dry_run ? "Would write" : "Wrote", task.output(),
-                             counted(plan.tensors.size(), "tensor"), human_bytes(written.file_bytes));
-  result.mood = plan.dry_run ? tone::neutral : tone::good;
-  auto const headers = std::make_shared<std::vector<tensor_header>>();
-  for (output_tensor& output : plan.tensors) headers->push_back(std::move(output.header));
+                 {"dry_run", dry_run}};
+  result.verdict = formatted("{} {}: {}, {}", dry_run ? "Would write" : "Wrote", task.output(),
+                             counted(headers->size(), "tensor"), human_bytes(written.file_bytes));
+  result.mood = dry_run ? tone::neutral : tone::good;
   result.sheet = [headers, losses = written.losses] {
     return table{{},
                  {{"status"}, {"name"}, {"dtype"}, {"shape"}, {"overflowed"}, {"underflowed"}},

@@ -18,7 +18,7 @@ class emulated_product : public workspace {
            {sample_tensor("model.diffusion_model.w", dtype::f32, {70001}, seed),
             sample_tensor("first_stage_model.encoder.w", dtype::bf16, {5000}, seed),
             sample_tensor("cond_stage_model.transformer.text_model.mlp.w", dtype::f64, {3}, seed),
-            sample_tensor("ids", dtype::i64, {9}, seed)});
+            sample_tensor(seed == 1 ? "ids" : "more_ids", dtype::i64, {9}, seed)});
     }
     // Just large enough for `auto` to want a GPU.
     write("large", framed(R"({"w":{"dtype":"F64","shape":[4200000],"data_offsets":[0,33600000]}})"));
@@ -47,7 +47,8 @@ TEST_F(emulated_product, every_op_gives_what_the_cpu_gives) {
         "fingerprint a gguf/blocks.gguf", "audit run", "delta a b --dtype bf16 -o out.pt",
         "cast gguf/blocks.gguf --dtype f16 --force -o out.pt", "prune a -o out.pt",
         "extract a --component vae -o out.pt", "remove a --component vae -o out.pt",
-        "replace a b --component unet -o out.pt", "transplant a b -o out.pt"}) {
+        "replace a b --component unet -o out.pt", "transplant a b -o out.pt",
+        "apply a b --exclude ids --scale 0.5 -o out.pt", "delta a b --exact --dry-run"}) {
     SCOPED_TRACE(op);
     command_result const cpu = shell("touch out.pt; gpudiff " + op + " --tables tables --json --device cpu");
     std::string const written = read("out.pt");

@@ -32,6 +32,8 @@ target_include_directories(gpudiff_emulated_cuda SYSTEM BEFORE PRIVATE
   ${CMAKE_CURRENT_LIST_DIR}/overlay ${overlay} ${GPUDIFF_CCCL_INCLUDE} ${CUDAToolkit_INCLUDE_DIRS})
 target_compile_definitions(gpudiff_emulated_cuda PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
 target_compile_options(gpudiff_emulated_cuda PRIVATE -include ${CMAKE_CURRENT_LIST_DIR}/device_code.hpp)
-target_compile_options(gpudiff_emulated_cuda PRIVATE $<$<BOOL:${GPUDIFF_SANITIZE}>:-O1>)
+if(GPUDIFF_SANITIZE)
+  target_compile_options(gpudiff_emulated_cuda PRIVATE -O1)
+endif()
 # CUB reuses a template's name for an alias of it, which nvcc allows.
 target_compile_options(gpudiff_emulated_cuda PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fpermissive>)

@@ -80,9 +80,11 @@ class every_backend : public testing::TestWithParam<std::string> {
   std::unique_ptr<lane> portable_ = open_cpu_backend("portable")->open_lane();
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type's name.
 #define ON_EVERY_BACKEND(suite)                                                \
   using suite = every_backend;                                                 \
   INSTANTIATE_TEST_SUITE_P(kernels, suite, testing::ValuesIn(backend_names()), \
                            [](auto const& backend_name) { return backend_name.param; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace gpudiff::kernels

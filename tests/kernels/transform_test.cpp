@@ -117,6 +117,17 @@ TEST_P(transform_kernel, subtracts_in_f32) {
   }
 }
 
+TEST_P(transform_kernel, adds_a_scaled_delta_without_fusing) {
+  tile_data const base = sample_tile(dtype::bf16, 2049, 1);
+  tile_data const step = sample_tile(dtype::f32, 2049, 2);
+  std::vector<double> expected = step.values();
+  std::vector<double> const start = base.values();
+  for (std::size_t i = 0; i < expected.size(); ++i)
+    expected[i] = static_cast<float>(start[i]) + 0.3F * static_cast<float>(expected[i]);
+  EXPECT_TRUE(output_of(run({.kind = kernel::transform, .op = transform_op::add, .scale = 0.3}, base, step,
+                            dtype::f32)) == reference::encode(dtype::f32, expected));
+}
+
 TEST_P(transform_kernel, makes_one_nan_and_sees_overflow_in_a_difference) {
   batch const& done =
       run(subtract, tile_of(dtype::f32, {inf, -nan, -3e38, 1}), tile_of(dtype::f32, {inf, 1, 3e38, inf}), dtype::f32);

@@ -5,6 +5,8 @@
 #include <deque>
 #include <map>
 
+#include "align/conventions.hpp"
+#include "align/pairing.hpp"
 #include "core/text.hpp"
 #include "engine/difference.hpp"
 #include "engine/digest.hpp"
@@ -52,6 +54,19 @@ void open_parts(op_context& context, specimen& subject) {
   for (tensor const& entry : rest.tensors) {
     if (!separate.empty() || is_optimizer_state(entry.name)) subject.optimizer.push_back(&entry);
   }
+}
+
+void take_usual_names(specimen& subject, std::vector<std::string> const& usual_names) {
+  std::vector<std::string> const own = names_of(subject.weights);
+  if (own == usual_names) return;
+  for (name_match const& match : match_plain_names(own, usual_names)) {
+    if (own[match.a] == usual_names[match.b]) continue;
+    tensor& copy = subject.renamed->emplace_back(*subject.weights[match.a]);
+    copy.name = usual_names[match.b];
+    subject.weights[match.a] = &copy;
+  }
+  std::sort(subject.weights.begin(), subject.weights.end(),
+            [](tensor const* a, tensor const* b) { return natural_less(a->name, b->name); });
 }
 
 tensor_figures figures_of(tensor const& entry, moments const& values) {
@@ -246,9 +261,10 @@ void blaming(specimen& subject, Action action) {
 
 }  // namespace
 
-specimen open_specimen(op_context& context, std::string const& path) {
+specimen open_specimen(op_context& context, std::string const& path, std::vector<std::string> const& usual_names) {
   specimen subject{.figures = {.path = path}};
   blaming(subject, [&] { open_parts(context, subject); });
+  if (context.task().option("align").text() == "auto") take_usual_names(subject, usual_names);
   return subject;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <span>
 #include <vector>
@@ -18,6 +19,7 @@ struct specimen {
   std::vector<std::shared_ptr<checkpoint const>> indexes{};
   std::vector<tensor const*> weights{};
   std::vector<tensor const*> optimizer{};
+  std::shared_ptr<std::deque<tensor>> renamed = std::make_shared<std::deque<tensor>>();
   /// From the specimen before it in its window.
   steps moves{};
 
@@ -25,7 +27,8 @@ struct specimen {
 };
 
 /// A damaged checkpoint gives a specimen with a problem, not an error.
-specimen open_specimen(op_context& context, std::string const& path);
+/// Under --align auto, its weights take those of `usual_names` that they stand for, in natural order.
+specimen open_specimen(op_context& context, std::string const& path, std::vector<std::string> const& usual_names);
 
 /// Reads a window of a run once, for every figure and for each step from one readable specimen to the next.
 /// The first `known` already have their figures.

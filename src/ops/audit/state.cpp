@@ -25,7 +25,7 @@ state_folder::state_folder(op_context& context, std::string const& first_checkpo
   if (!task.flag("resume")) return;
   std::string const name = file_name_of(first_checkpoint);
   array identity{canonical_path(task.resolve(run_folder_)), name.substr(0, name.find_first_of("0123456789"))};
-  for (char const* option : {"include", "exclude", "root", "ignore"}) identity.push_back(task.option(option));
+  for (char const* option : {"include", "exclude", "root", "ignore", "align"}) identity.push_back(task.option(option));
   for (char const* option : {"spike_factor", "magnitude_factor", "zero_stretch"})
     identity.emplace_back(task.amount(option));
   folder_ = join_path(task.resolve(task.option("out").text()), ".gpudiff/audit/" + short_hash(to_json(identity)));

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "align/pairing.hpp"
 #include "core/text.hpp"
 #include "formats/run_folder.hpp"
 #include "ops/audit/measure.hpp"
@@ -31,6 +32,13 @@ bool was_modified_lately(std::string const& path) {
 bool is_new_start(std::vector<finding> const& findings) {
   return std::all_of(findings.begin(), findings.end(),
                      [](finding const& f) { return !f.is_error() || f.rule == "structure" || f.rule == "spike"; });
+}
+
+std::vector<std::string> names_in(checkpoint_figures const* figures) {
+  std::vector<std::string> names;
+  if (figures == nullptr) return names;
+  for (tensor_figures const& t : figures->tensors) names.push_back(t.name);
+  return names;
 }
 
 class walker {
@@ -76,7 +84,7 @@ class walker {
   /// A baseline that came from stored records is opened when it is first needed.
   void reopen(shared_specimen& baseline) {
     if (!baseline || !baseline->indexes.empty()) return;
-    specimen opened = open_specimen(context_, baseline->figures.path);
+    specimen opened = open_specimen(context_, baseline->figures.path, names_in(&baseline->figures));
     if (!opened.is_readable() || opened.weights.size() != baseline->figures.tensors.size()) {
       baseline = nullptr;
       return;
@@ -91,6 +99,7 @@ class walker {
     if (last_good_) members.push_back(last_good_.get());
     std::size_t const known = members.size();
     shared_specimen before = last_good_;
+    std::vector<std::string> usual_names = names_in(past_.last());
     std::uint64_t bytes = 0;
     for (std::size_t i = first; i < paths_.size(); ++i) {
       if (!present_.contains(paths_[i])) continue;
@@ -99,8 +108,10 @@ class walker {
       if (members.size() == window_size) continue;
       context_.runner().watcher().throw_if_stopped();
       std::string stamp = state_.stamp_of(paths_[i]);  // Before the read, so that a change during it shows later.
-      window_[i] = {std::make_shared<specimen>(open_specimen(context_, paths_[i])), nullptr, std::move(stamp)};
+      window_[i] = {std::make_shared<specimen>(open_specimen(context_, paths_[i], usual_names)), nullptr,
+                    std::move(stamp)};
       members.push_back(window_[i].subject.get());
+      if (usual_names.empty()) usual_names = names_of(members.back()->weights);
     }
     context_.runner().expect(bytes);
     measure(context_, members, known);

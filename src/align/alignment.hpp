@@ -1,0 +1,45 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "align/pairing.hpp"
+
+namespace gpudiff {
+
+struct rule_use {
+  std::size_t tensors = 0;
+  std::string example;
+};
+
+/// A pairing that went beyond equal names. It owns the views that its pairs refer to.
+struct alignment {
+  pairing names;
+  std::map<std::string, rule_use> rules{};
+  std::vector<std::string> warnings{};
+  std::deque<tensor> views{};
+  /// For a view with rows permuted or transposed, the tensor before that.
+  std::map<tensor const*, tensor const*> unarranged{};
+
+  tensor const* keep(tensor view) { return &views.emplace_back(std::move(view)); }
+  void note(std::string const& rule, std::string const& example);
+};
+
+struct aligned_side {
+  checkpoint const& index;
+  std::span<tensor const* const> tensors;
+};
+
+enum class alignment_depth {
+  none,
+  names,   ///< wrapper prefixes, gamma and beta, and a tied head
+  values,  ///< also FP8 scales, and what converting to GGUF does
+};
+
+/// Equal names always win, and nothing is paired on its shape alone.
+alignment align(aligned_side const& a, aligned_side const& b, alignment_depth depth);
+
+}  // namespace gpudiff

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "engine/engine.hpp"
+
+namespace gpudiff::exact {
+
+struct encoded_tensor {
+  tensor const* tuned;
+  /// Its namesake in the base, if any.
+  tensor const* base;
+};
+
+struct delta_plan {
+  std::string path;
+  std::vector<encoded_tensor> tensors;
+  /// All of them, for the base's digest.
+  std::vector<tensor const*> base_tensors;
+  /// The file's own, and the one to restore.
+  object metadata;
+  object tuned_metadata;
+  bool dry_run;
+  std::function<void()> before_commit;
+};
+
+/// Returns the file's size.
+std::uint64_t write_delta(engine& runner, delta_plan const& plan);
+
+/// The tuned model, whose tensors decode as they are read. Its metadata is the tuned model's.
+checkpoint open_tuned(checkpoint const& delta, checkpoint const& base);
+
+}  // namespace gpudiff::exact

@@ -1,0 +1,43 @@
+import json
+
+import numpy as np
+import torch
+import zstandard
+from references import model_digest, raw
+from safetensors import safe_open
+from safetensors.torch import save_file
+
+
+def decode_bf16(frames, sizes, base):
+    """Decode one tensor as docs/deltas.md says."""
+
+    def ordered(words):
+        return words ^ ((words >> 15) * np.uint16(0x7FFF))
+
+    tiles = []
+    for number, size in enumerate(sizes):
+        frame, frames = frames[:size], frames[size:]
+        low, high = (
+            np.frombuffer(zstandard.ZstdDecompressor().stream_reader(frame, read_across_frames=True).read(), np.uint8)
+            .reshape(2, -1)
+            .astype(np.uint16)
+        )
+        code = low | high << 8
+        tiles.append(ordered(ordered(base[65536 * number :][: len(code)]) + ((code >> 1) ^ -(code & 1))))
+    return np.concatenate(tiles).tobytes()
+
+
+def test_an_exact_delta_is_small_and_can_be_decoded_from_its_description(gpudiff):
+    weights = 0.02 * torch.randn(1000, 1001)
+    base, tuned = weights.bfloat16(), (weights + 1e-4 * torch.randn_like(weights)).bfloat16()
+    save_file({"w": base}, "base")
+    save_file({"w": tuned}, "tuned")
+    assert gpudiff("delta", "base", "tuned", "--exact", "-o", "d.safetensors")["bytes"] <= 0.29 * tuned.nbytes
+    with safe_open("d.safetensors", "np") as file:
+        metadata, frames = file.metadata(), file.get_tensor("frames").tobytes()
+        (entry,) = json.loads(zstandard.decompress(file.get_tensor("index").tobytes()))["tensors"]
+    assert (metadata["gpudiff.format"], metadata["gpudiff.tuned_digest"]) == (
+        "exact-delta/1",
+        model_digest({"w": ("BF16", tuned)}),
+    )
+    assert decode_bf16(frames, entry["frames"], np.frombuffer(raw(base), np.uint16)) == raw(tuned)

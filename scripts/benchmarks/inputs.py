@@ -1,5 +1,6 @@
 """Seeded benchmark inputs with the shapes of real models and bell-shaped weights."""
 
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import gguf
 import torch
 from fixtures import gguf_files
 from safetensors.torch import save_file
+
+BUILD = Path(__file__).resolve().parents[2] / "build"
 
 Shapes = dict[str, tuple[int, ...]]
 Weights = dict[str, torch.Tensor]
@@ -50,6 +53,16 @@ def write_gguf(folder: Path) -> None:
         gguf_files.finish(writer)
 
 
+def write_fine_tune(folder: Path) -> None:
+    torch.manual_seed(0)
+    weights = {name: 0.02 * torch.randn(shape) for name, shape in llama(20).items()}
+    base, tuned = pair_of("tune")
+    save_file({name: x.bfloat16() for name, x in weights.items()}, folder / base)
+    save_file({name: (x + 1e-4 * torch.randn(x.shape)).bfloat16() for name, x in weights.items()}, folder / tuned)
+    command = [str(BUILD / "gpudiff"), "delta", base, tuned, "--exact", "-o", "tune-delta.safetensors", "--quiet"]
+    subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=True)
+
+
 def pair_of(name: str) -> list[str]:
     return [f"{name}-base.safetensors", f"{name}-tuned.safetensors"]
 
@@ -58,6 +71,7 @@ WORKLOADS: dict[str, tuple[list[str], Callable[[Path], None]]] = {
     "llm": (pair_of("llm"), lambda folder: write_pair(folder, "llm", llama(20), torch.bfloat16)),
     "f32": (pair_of("f32"), lambda folder: write_pair(folder, "f32", llama(10), torch.float32)),
     "gguf": (["llm-f16.gguf", "llm-q8_0.gguf"], write_gguf),
+    "tune": ([*pair_of("tune"), "tune-delta.safetensors"], write_fine_tune),
     "many": (pair_of("many"), lambda folder: write_pair(folder, "many", experts(), torch.bfloat16)),
 }
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import inputs
+from benchmarks.inputs import BUILD
 from benchmarks.measure import Timings, evict
-
-BUILD = Path(__file__).resolve().parents[2] / "build"
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,8 @@ JOBS = [
     Job("stats", "many"),
     Job("fingerprint", "llm"),
     Job("delta --dtype bf16", "llm", writes=True),
+    Job("delta --exact", "tune", (0, 1), writes=True),
+    Job("apply", "tune", (0, 2), writes=True),
 ]
 
 

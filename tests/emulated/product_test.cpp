@@ -48,15 +48,17 @@ TEST_F(emulated_product, every_op_gives_what_the_cpu_gives) {
         "cast gguf/blocks.gguf --dtype f16 --force -o out.pt", "prune a -o out.pt",
         "extract a --component vae -o out.pt", "remove a --component vae -o out.pt",
         "replace a b --component unet -o out.pt", "transplant a b -o out.pt",
-        "apply a b --exclude ids --scale 0.5 -o out.pt", "delta a b --exact --dry-run"}) {
+        "apply a b --exclude ids --scale 0.5 -o out.pt", "delta a b --exact -o out.safetensors"}) {
     SCOPED_TRACE(op);
-    command_result const cpu = shell("touch out.pt; gpudiff " + op + " --tables tables --json --device cpu");
-    std::string const written = read("out.pt");
-    command_result const cuda = shell(": >out.pt; gpudiff_emulated " + op + " --tables tables --json --device cuda -v");
+    command_result const cpu = shell("rm -f out.*; gpudiff " + op + " --tables tables --json --device cpu");
+    std::string const written = shell("cksum out.*").out;
+    command_result const cuda =
+        shell("rm -f out.*; gpudiff_emulated " + op + " --tables tables --json --device cuda -v");
     ASSERT_EQ(cuda.exit_status, cpu.exit_status) << cuda.err;
     EXPECT_THAT(cuda.err, HasSubstr("on cuda:0"));
     expect_same(parse_json(cuda.out), parse_json(cpu.out), "");
-    EXPECT_TRUE(read("out.pt") == written);
+    EXPECT_EQ(written.empty(), op.find(" -o ") == std::string::npos);
+    EXPECT_EQ(shell("cksum out.*").out, written);
   }
 }
 

@@ -18,7 +18,7 @@ struct largest_magnitude {
 };
 
 /// Adds each tile's digits to its run's bins. Counts are integers, so the order of the atomics changes nothing.
-static __global__ void __launch_bounds__(block_threads) histogram_tiles(device_batch const batch) {
+static __global__ void __launch_bounds__(block_threads, least_blocks) histogram_tiles(device_batch const batch) {
   __shared__ strip staged;
   __shared__ u32 window_start;
   u32* const window = dynamic_shared_memory<u32>();

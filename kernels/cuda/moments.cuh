@@ -6,7 +6,7 @@
 namespace gpudiff::kernels {
 
 /// Reduces each tile to a `moments_partial`. The second pass finds the tile in the L2 cache.
-static __global__ void __launch_bounds__(block_threads) moments_tiles(device_batch const batch) {
+static __global__ void __launch_bounds__(block_threads, least_blocks) moments_tiles(device_batch const batch) {
   __shared__ strip staged;
   __shared__ double pivot;
   __shared__ double scale;

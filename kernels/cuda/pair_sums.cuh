@@ -6,7 +6,7 @@
 namespace gpudiff::kernels {
 
 /// Reduces each pair of tiles to a `pair_partial`, in F64, reading each once.
-static __global__ void __launch_bounds__(block_threads) pair_tiles(device_batch const batch) {
+static __global__ void __launch_bounds__(block_threads, least_blocks) pair_tiles(device_batch const batch) {
   __shared__ strip staged[2];
   task const& job = task_of_block(batch);
   tolerance const allowed = job.work.allowed;

@@ -8,7 +8,7 @@ namespace gpudiff::kernels {
 constexpr std::size_t sort_shared_bytes = sort_limit * sizeof(u64);
 
 /// Sorts each small tensor's bit patterns with a bitonic network in shared memory.
-static __global__ void __launch_bounds__(block_threads) sort_tiles(device_batch const batch) {
+static __global__ void __launch_bounds__(block_threads, least_blocks) sort_tiles(device_batch const batch) {
   __shared__ strip staged;
   u64* const keys = dynamic_shared_memory<u64>();
   segment const& work = task_of_block(batch).work;

@@ -12,6 +12,8 @@ namespace gpudiff::kernels {
 
 /// Fixed, not tuned to the card: it sets the order of the float sums.
 constexpr u32 block_threads = 256;
+/// On each multiprocessor. Without this bound, ptxas spills registers to fit more on some architectures.
+constexpr u32 least_blocks = 2;
 /// A group of eight for each thread. In every type this many elements are a multiple of 16 bytes.
 constexpr u32 strip_elements = block_threads * group_values;
 

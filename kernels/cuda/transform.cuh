@@ -6,7 +6,7 @@
 namespace gpudiff::kernels {
 
 /// Writes each tile's cast or difference, and counts what the output type lost.
-static __global__ void __launch_bounds__(block_threads) transform_tiles(device_batch const batch) {
+static __global__ void __launch_bounds__(block_threads, least_blocks) transform_tiles(device_batch const batch) {
   __shared__ strip staged[2];
   task const& job = task_of_block(batch);
   segment const& work = job.work;

@@ -1,5 +1,6 @@
 #include "engine/exact/codec.hpp"
 
+#define ZSTD_STATIC_LINKING_ONLY  // For the literal compression mode.
 #include <zstd.h>
 
 #include <memory>
@@ -25,6 +26,8 @@ struct workspace {
     ZSTD_CCtx_setParameter(packer.get(), ZSTD_c_compressionLevel, 1);
     ZSTD_CCtx_setParameter(packer.get(), ZSTD_c_minMatch, 7);
     ZSTD_CCtx_setParameter(packer.get(), ZSTD_c_hashLog, 6);
+    // A target length would otherwise switch the entropy coder off.
+    ZSTD_CCtx_setParameter(packer.get(), ZSTD_c_literalCompressionMode, ZSTD_ps_enable);
   }
 };
 
@@ -110,6 +113,8 @@ void encode_tile(dtype type, byte_view base, byte_view tuned, std::string& frame
     // Each plane is a zstd frame of its own, so that it gets its own code table.
     own.packed.resize(ZSTD_compressBound(count));
     for (std::size_t k = 0; k < sizeof(Word); ++k) {
+      // The lowest plane is the noisiest, so the search for matches takes long strides through it.
+      ZSTD_CCtx_setParameter(own.packer.get(), ZSTD_c_targetLength, k == 0 ? 64 : 0);
       frames.append(own.packed, 0,
                     checked(ZSTD_compress2(own.packer.get(), own.packed.data(), own.packed.size(),
                                            &own.planes[k * count], count)));

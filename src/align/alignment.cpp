@@ -98,7 +98,9 @@ alignment align(aligned_side const& a, aligned_side const& b, alignment_depth de
   }
   if (depth == alignment_depth::none) return result;
   pair_plain_names(result);
-  for (bool const head_is_in_a : {true, false}) pair_tied_head(result, head_is_in_a);
+  // A's head would put B's embedding in a second pair, which only a comparison of values can use.
+  if (depth == alignment_depth::values) pair_tied_head(result, /*head_is_in_a=*/true);
+  pair_tied_head(result, /*head_is_in_a=*/false);
   if (result.rules.empty()) return result;
   std::stable_sort(result.names.pairs.begin(), result.names.pairs.end(),
                    [](tensor_pair const& x, tensor_pair const& y) { return natural_less(x.a->name, y.a->name); });

@@ -86,10 +86,8 @@ report write_plain(delta_job& d) {
   };
   object base_names;
   std::vector<tensor_pair> left_out;
-  std::set<tensor const*> seen;
   for (tensor_pair pair : d.aligned.names.pairs) {
     pair.a = d.in_base(pair.a);
-    if (!seen.insert(pair.b).second) continue;
     if (pair.a->name != pair.b->name) base_names.add(pair.b->name, pair.a->name);
     if (pair.same_shape() && is_fractional(pair.a->type) && is_fractional(pair.b->type)) {
       request.tensors.push_back(

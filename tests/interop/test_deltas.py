@@ -1,11 +1,12 @@
 import json
 
 import numpy as np
+import pytest
 import torch
 import zstandard
 from references import model_digest, raw
 from safetensors import safe_open
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 
 def decode_bf16(frames, sizes, base):
@@ -41,3 +42,16 @@ def test_an_exact_delta_is_small_and_can_be_decoded_from_its_description(gpudiff
         model_digest({"w": ("BF16", tuned)}),
     )
     assert decode_bf16(frames, entry["frames"], np.frombuffer(raw(base), np.uint16)) == raw(tuned)
+
+
+@pytest.mark.parametrize("kind", [[], ["--exact"]])
+@pytest.mark.parametrize("has_head", ["base", "tuned"])
+def test_a_head_on_one_side_only_is_restored_as_the_tuned_model_has_it(gpudiff, kind, has_head):
+    models = {side: {"model.embed_tokens.weight": torch.randint(-99, 99, (8, 4)).float()} for side in ("base", "tuned")}
+    models[has_head]["lm_head.weight"] = torch.randint(-99, 99, (8, 4)).float()
+    for side, weights in models.items():
+        save_file(weights, side)
+    report = gpudiff("delta", "base", "tuned", "--align", "auto", *kind, "-o", "d.safetensors")
+    assert report["removed"] == (["lm_head.weight"] if has_head == "base" else [])
+    gpudiff("apply", "base", "d.safetensors", "-o", "restored.safetensors")
+    torch.testing.assert_close(load_file("restored.safetensors"), models["tuned"], rtol=0, atol=0)

@@ -64,6 +64,8 @@ endif()
 
 add_executable(gpudiff_floor EXCLUDE_FROM_ALL scripts/benchmarks/floor.cpp)
 target_link_libraries(gpudiff_floor PRIVATE gpudiff_options Threads::Threads)
+add_executable(gpudiff_shapes EXCLUDE_FROM_ALL scripts/benchmarks/shapes.cpp)
+target_link_libraries(gpudiff_shapes PRIVATE gpudiff_library gpudiff_options)
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/install.cmake)

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Makes the benchmark inputs and measures gpudiff beside the read and write floors. See --help.
+# Makes the benchmark inputs and measures gpudiff beside the read and write floors and torch. See --help.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 install_build_packages time
 configure build >/dev/null
-build build gpudiff gpudiff_floor >&2
+build build gpudiff gpudiff_floor gpudiff_shapes >&2
 use_python
 PYTHONPATH=scripts python -m benchmarks.run "$@"

@@ -1,7 +1,9 @@
 """Seeded benchmark inputs with the shapes of real models and bell-shaped weights."""
 
+import shutil
 import subprocess
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import gguf
@@ -9,23 +11,28 @@ import torch
 from fixtures import gguf_files
 from safetensors.torch import save_file
 
-BUILD = Path(__file__).resolve().parents[2] / "build"
+from benchmarks.processes import BUILD
 
 Shapes = dict[str, tuple[int, ...]]
 Weights = dict[str, torch.Tensor]
 
 
-def llama(layers: int) -> Shapes:
+def llama(layers: int, vocabulary: int = 32000) -> Shapes:
     width, hidden = 1280, 3840
     block: Shapes = {f"self_attn.{part}_proj": (width, width) for part in "qkvo"}
     block |= {"mlp.gate_proj": (hidden, width), "mlp.up_proj": (hidden, width), "mlp.down_proj": (width, hidden)}
     block |= {"input_layernorm": (width,), "post_attention_layernorm": (width,)}
-    shapes: Shapes = {"model.embed_tokens.weight": (32000, width), "model.norm.weight": (width,)}
+    shapes: Shapes = {"model.embed_tokens.weight": (vocabulary, width), "model.norm.weight": (width,)}
     return shapes | {f"model.layers.{i}.{name}.weight": shape for i in range(layers) for name, shape in block.items()}
 
 
 def experts() -> Shapes:
     return {f"model.layers.{layer}.mlp.experts.{i}.weight": (32, 64) for layer in range(60) for i in range(1000)}
+
+
+def stable_diffusion() -> Shapes:
+    listing = subprocess.check_output([BUILD / "gpudiff_shapes", "UNET-v1-SD", "VAE-v1-SD", "CLIP-v1-SD"], text=True)
+    return {name: tuple(map(int, sizes)) for name, *sizes in map(str.split, listing.splitlines())}
 
 
 def initial(shapes: Shapes, dtype: torch.dtype) -> Weights:
@@ -37,42 +44,53 @@ def trained(weights: Weights) -> Weights:
     return {name: (x.float() + 0.001 * torch.randn(x.shape)).to(x.dtype) for name, x in weights.items()}
 
 
-def write_pair(folder: Path, name: str, shapes: Shapes, dtype: torch.dtype) -> None:
-    base = initial(shapes, dtype)
-    save_file(base, folder / f"{name}-base.safetensors")
-    save_file(trained(base), folder / f"{name}-tuned.safetensors")
+def write_series(shapes: Callable[[], Shapes], dtype: torch.dtype, paths: list[Path]) -> None:
+    weights = initial(shapes(), dtype)
+    for i, path in enumerate(paths):
+        weights = trained(weights) if i else weights
+        save_file(weights, path)
 
 
-def write_gguf(folder: Path) -> None:
+def write_copies(paths: list[Path]) -> None:
+    shutil.copyfile(files_of("llm", paths[0].parent)[0], paths[1])
+
+
+def write_gguf(paths: list[Path]) -> None:
     weights = initial(llama(10), torch.float32)
-    for kind in (gguf.GGMLQuantizationType.F16, gguf.GGMLQuantizationType.Q8_0):
-        writer = gguf.GGUFWriter(folder / f"llm-{kind.name.lower()}.gguf", "llama")
+    for path, kind in zip(paths, (gguf.GGMLQuantizationType.F16, gguf.GGMLQuantizationType.Q8_0), strict=True):
+        writer = gguf.GGUFWriter(path, "llama")
         for name, tensor in weights.items():
             stored = kind if tensor.ndim > 1 else gguf.GGMLQuantizationType.F32
             writer.add_tensor(name, gguf.quantize(tensor.numpy(), stored), raw_dtype=stored)
         gguf_files.finish(writer)
 
 
-def write_fine_tune(folder: Path) -> None:
+def write_fine_tune(paths: list[Path]) -> None:
     torch.manual_seed(0)
     weights = {name: 0.02 * torch.randn(shape) for name, shape in llama(20).items()}
-    base, tuned = pair_of("tune")
-    save_file({name: x.bfloat16() for name, x in weights.items()}, folder / base)
-    save_file({name: (x + 1e-4 * torch.randn(x.shape)).bfloat16() for name, x in weights.items()}, folder / tuned)
-    command = [str(BUILD / "gpudiff"), "delta", base, tuned, "--exact", "-o", "tune-delta.safetensors", "--quiet"]
-    subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=True)
+    base, tuned, delta = paths
+    save_file({name: x.bfloat16() for name, x in weights.items()}, base)
+    save_file({name: (x + 1e-4 * torch.randn(x.shape)).bfloat16() for name, x in weights.items()}, tuned)
+    subprocess.check_output([BUILD / "gpudiff", "delta", base, tuned, "--exact", "-o", delta, "--quiet"])
 
 
 def pair_of(name: str) -> list[str]:
     return [f"{name}-base.safetensors", f"{name}-tuned.safetensors"]
 
 
-WORKLOADS: dict[str, tuple[list[str], Callable[[Path], None]]] = {
-    "llm": (pair_of("llm"), lambda folder: write_pair(folder, "llm", llama(20), torch.bfloat16)),
-    "f32": (pair_of("f32"), lambda folder: write_pair(folder, "f32", llama(10), torch.float32)),
+WORKLOADS: dict[str, tuple[list[str], Callable[[list[Path]], None]]] = {
+    "llm": (pair_of("llm"), partial(write_series, lambda: llama(20), torch.bfloat16)),
+    "tenth": (pair_of("tenth"), partial(write_series, lambda: llama(2, 3200), torch.bfloat16)),
+    "copies": (["llm-base.safetensors", "llm-copy.safetensors"], write_copies),
+    "f32": (pair_of("f32"), partial(write_series, lambda: llama(10), torch.float32)),
     "gguf": (["llm-f16.gguf", "llm-q8_0.gguf"], write_gguf),
+    "sd": (pair_of("sd"), partial(write_series, stable_diffusion, torch.float16)),
+    "many": (pair_of("many"), partial(write_series, experts, torch.bfloat16)),
     "tune": ([*pair_of("tune"), "tune-delta.safetensors"], write_fine_tune),
-    "many": (pair_of("many"), lambda folder: write_pair(folder, "many", experts(), torch.bfloat16)),
+    "run": (
+        [f"run/step-{step}.safetensors" for step in range(100, 900, 100)],
+        partial(write_series, lambda: llama(5), torch.bfloat16),
+    ),
 }
 
 
@@ -81,6 +99,10 @@ def files_of(workload: str, folder: Path) -> list[Path]:
     names, write = WORKLOADS[workload]
     paths = [folder / name for name in names]
     if not all(path.exists() for path in paths):
-        folder.mkdir(parents=True, exist_ok=True)
-        write(folder)
+        paths[0].parent.mkdir(parents=True, exist_ok=True)
+        try:
+            write(paths)
+        except BaseException:
+            paths[-1].unlink(missing_ok=True)  # Or the next run would take a partial file for a whole one.
+            raise
     return paths

@@ -1,76 +1,142 @@
-"""Measure gpudiff beside the floor of each job: in one run, in alternation, as whole processes."""
+"""Measure gpudiff beside each job's floor and a torch version of it: whole processes, in alternation, in one run."""
 
 import argparse
-from dataclasses import dataclass
+import json
+import subprocess
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from benchmarks import inputs
-from benchmarks.inputs import BUILD
-from benchmarks.measure import Timings, evict
+from benchmarks.jobs import JOBS, Field, Job
+from benchmarks.processes import BUILD, Contender, alternate, evict
+
+Row = dict[str, str]
 
 
 @dataclass(frozen=True)
-class Job:
-    arguments: str
-    workload: str
-    files: tuple[int, ...] = ()  # Positions among the workload's files; all of them if empty.
-    writes: bool = False
+class Settings:
+    inputs: Path
+    threads: int
+    device: str
+    repeats: int
+    rival: str | None
+    no_torch: bool
 
-    @property
-    def name(self) -> str:
-        return f"{self.arguments}, {self.workload}"
+    def field(self, job: Job) -> Field:
+        return Field(job, self.inputs, self.threads, self.device)
 
+    def race(self, field: Field, *contenders: Contender | None, cold: bool = False) -> None:
+        def prepare() -> None:
+            field.remove_output()
+            if cold:
+                evict(field.files)
 
-JOBS = [
-    Job("diff", "llm"),
-    Job("diff", "f32"),
-    Job("diff", "many"),
-    Job("stats", "llm"),
-    Job("stats", "f32"),
-    Job("stats", "gguf"),
-    Job("stats", "many"),
-    Job("fingerprint", "llm"),
-    Job("delta --dtype bf16", "llm", writes=True),
-    Job("delta --exact", "tune", (0, 1), writes=True),
-    Job("apply", "tune", (0, 2), writes=True),
-]
+        alternate([contender for contender in contenders if contender], self.repeats, prepare)
+        field.remove_output()
 
 
-def measure(job: Job, options: argparse.Namespace) -> str:
-    files = inputs.files_of(job.workload, options.inputs)
-    files = [files[position] for position in job.files] or files
-    output = options.inputs / "output.safetensors"
-    command = [str(BUILD / "gpudiff"), *job.arguments.split(), *map(str, files), "--json", "--quiet"]
-    command += ["--threads", str(options.threads), "--device", options.device]
-    command += ["-o", str(output)] if job.writes else []
-    Timings().run(command)  # Fills the cache, and gives the output's size.
-    size = output.stat().st_size if job.writes else 0
-    floor_command = [str(BUILD / "gpudiff_floor"), str(options.threads), str(output), str(size), *map(str, files)]
+def ratio(slower: Contender | None, faster: Contender | None) -> str:
+    if slower is None or faster is None:
+        return "-"
+    times = slower.median / faster.median
+    return f"{times:.2f}" if times < 10 else f"{times:.0f}"
 
-    ours, floor = Timings(), Timings()
-    for _ in range(options.repeats):
-        for timings, contender in ((floor, floor_command), (ours, command)):
-            output.unlink(missing_ok=True)
-            if options.cold:
-                evict(files)
-            timings.run(contender)
-    output.unlink(missing_ok=True)
-    return f"| {job.name} | {ours} | {floor} | {ours.median / floor.median:.2f} | {ours.peak_mib:.0f} |"
+
+def side_by_side(job: Job, settings: Settings, cold: bool) -> Iterator[Row]:
+    field = settings.field(job)
+    ours, floor = field.gpudiff(), field.floor()
+    others = {} if settings.no_torch else {"torch": field.torch()}
+    others |= {"Rival": field.rival(settings.rival)} if settings.rival else {}
+    settings.race(field, floor, ours, *others.values(), cold=cold)
+    row = {"gpudiff, s": str(ours), "Floor, s": str(floor or "-"), "Over floor": ratio(ours, floor)}
+    for name, other in others.items():
+        row |= {f"{name}, s": str(other or "-"), f"{name} over gpudiff": ratio(other, ours)}
+    peaks = (f"{contender.peak_mib:.0f}" if contender else "-" for contender in (ours, *others.values()))
+    yield row | {f"Peak MiB: {', '.join(['gpudiff', *others])}": ", ".join(peaks)}
+
+
+def by_threads(job: Job, settings: Settings) -> Iterator[Row]:
+    if not job.scans or job.writes or settings.threads == 1:  # Waiting for the disk would count as serial work.
+        return
+    field = settings.field(job)
+    one, all_threads, floor_of_one, floor = field.gpudiff(1), field.gpudiff(), field.floor(1), field.floor()
+    settings.race(field, one, all_threads, floor_of_one, floor)
+    yield {
+        "1 thread, s": str(one),
+        f"{settings.threads} threads, s": str(all_threads),
+        "Speed-up": ratio(one, all_threads),
+        "The floor's": ratio(floor_of_one, floor),
+        "Serial share": f"{all_threads.serial_share(settings.threads):.1%}",
+    }
+
+
+def by_size(job: Job, settings: Settings) -> Iterator[Row]:
+    if job.workload != "llm":
+        return
+    field = settings.field(job)
+    small, large = settings.field(replace(job, workload="tenth")).gpudiff(), field.gpudiff()
+    settings.race(field, small, large)
+    yield {
+        "A tenth, s": str(small),
+        "Whole, s": str(large),
+        "Growth": ratio(large, small),
+        "Peak MiB: a tenth, whole": f"{small.peak_mib:.0f}, {large.peak_mib:.0f}",
+    }
+
+
+def cpu_targets() -> list[str]:
+    """Return this processor's, best first."""
+    backends = json.loads(subprocess.check_output([BUILD / "gpudiff", "doctor", "--json"]))["backends"]
+    return [backend["description"] for backend in backends if backend["device"] == "cpu"]
+
+
+def by_target(job: Job, settings: Settings) -> Iterator[Row]:
+    if not job.scans or job.writes or settings.device != "cpu":
+        return
+    field = settings.field(job)
+    contenders = {target: field.gpudiff(cpu_target=target) for target in cpu_targets()}
+    settings.race(field, *contenders.values())
+    best, *others = contenders
+    yield {f"{best}, s": str(contenders[best])} | {
+        f"{target} over {best}": ratio(contenders[target], contenders[best]) for target in others
+    }
+
+
+TABLES: dict[str, Callable[[Job, Settings], Iterator[Row]]] = {
+    "warm": partial(side_by_side, cold=False),
+    "cold": partial(side_by_side, cold=True),
+    "threads": by_threads,
+    "size": by_size,
+    "targets": by_target,
+}
+
+
+def print_table(name: str, jobs: list[Job], settings: Settings) -> None:
+    rows = ({"Job": job.name} | row for job in jobs for row in TABLES[name](job, settings))
+    for i, row in enumerate(rows):
+        if i == 0:
+            print(f"\n## {name}\n\n| {' | '.join(row)} |\n{'| --- ' * len(row)}|")
+        print(f"| {' | '.join(row.values())} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark.sh", description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the jobs whose name has all of these")
+    parser.add_argument("--table", action="append", choices=TABLES, help="repeatable; all of them by default")
     parser.add_argument("--inputs", type=Path, default=BUILD / "benchmark", help="where the inputs are, or are made")
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--repeats", type=int, default=7)
-    parser.add_argument("--cold", action="store_true", help="drop the inputs from the page cache before each run")
-    options = parser.parse_args()
-    print("| Job | gpudiff, s: median (range) | Floor, s | Ratio | Peak MiB |\n| --- | --- | --- | --- | --- |")
-    for job in JOBS:
-        if all(word in job.name for word in options.words):
-            print(measure(job, options), flush=True)
+    parser.add_argument("--repeats", type=int, default=9, help="torch and a rival run three times at most")
+    parser.add_argument("--rival", metavar="COMMAND", help="also time this, with {0} and {1} for the job's files")
+    parser.add_argument("--no-torch", action="store_true", help="leave out torch, which takes most of the time")
+    options = vars(parser.parse_args())
+    words, tables = options.pop("words"), options.pop("table")
+    jobs = [job for job in JOBS if all(word in job.name for word in words)]
+    if not jobs:
+        parser.error(f"no job has all of these words; the jobs are: {'; '.join(job.name for job in JOBS)}")
+    for name in tables or TABLES:
+        print_table(name, jobs, Settings(**options))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ std::string text_or(value const& given, std::string const& fallback) {
   return given.if_text() != nullptr ? given.text() : fallback;
 }
 
-component make_component(member const& entry, catalog_additions const& additions, key_blocks const& blocks) {
+component make_component(member const& entry, catalog_additions const& additions, key_blocks& blocks) {
   value const& given = entry.content;
   component made{entry.key,
                  text_or(given["class"], entry.key),
@@ -37,7 +37,7 @@ component make_component(member const& entry, catalog_additions const& additions
   std::string const table = text_or(given["table"], entry.key);
   bool const is_derived = !made.average_of.empty() && !additions.tables.contains(table);
   auto const own = additions.tables.find(is_derived ? made.average_of : table);
-  made.keys = own != additions.tables.end() ? own->second : blocks.expand(is_derived ? made.average_of : table);
+  made.keys = own != additions.tables.end() ? own->second : blocks.expand({is_derived ? made.average_of : table});
   if (is_derived) {
     for (table_key& key : made.keys) std::erase(key.name, '.');
   }
@@ -74,7 +74,7 @@ catalog make_catalog(catalog_additions const& additions) {
 
   catalog made{{}, {}, merged(builtin, additions.settings, "classes"), additions.settings["families"].items()};
   made.families.insert(made.families.end(), builtin["families"].items().begin(), builtin["families"].items().end());
-  key_blocks const blocks{builtin_blocks};
+  key_blocks blocks{builtin_blocks};
   for (member const& entry : components) made.components.push_back(make_component(entry, additions, blocks));
   object const extras = merged(builtin, additions.settings, "extras");
   for (member const& entry : architectures) made.architectures.push_back(make_architecture(entry, extras));

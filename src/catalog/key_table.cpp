@@ -102,25 +102,23 @@ key_blocks::key_blocks(std::string_view text) {
   }
 }
 
-key_table key_blocks::expand(std::string const& name) const {
-  key_table table;
-  expand("", {name}, table);
-  return table;
-}
-
-void key_blocks::expand(std::string const& prefix, std::vector<std::string> const& call, key_table& out) const {
+key_table const& key_blocks::expand(std::vector<std::string> const& call) {
+  if (auto const known = expanded_.find(call); known != expanded_.end()) return known->second;
   auto const found = blocks_.find(call[0]);
   if (found == blocks_.end() || found->second.parameters.size() != call.size() - 1)
     fail(errc::usage, "there is no table '{}'", join(call, " "));
+  key_table table;
   for (std::vector<std::string> words : found->second.lines) {
     for (std::string& word : words) word = substituted(word, found->second.parameters, std::span{call}.subspan(1));
     std::vector<std::string> names;
-    expand_braces(words[0] == "-" ? prefix : prefix + words[0], names);
-    for (std::string& name : names) {
-      words[1].starts_with('[') ? out.push_back({std::move(name), sizes_in(words[1])})
-                                : expand(name, {words.begin() + 1, words.end()}, out);
+    expand_braces(words[0] == "-" ? "" : words[0], names);
+    key_table const single{{"", words[1].starts_with('[') ? sizes_in(words[1]) : std::vector<std::int64_t>{}}};
+    key_table const& inner = words[1].starts_with('[') ? single : expand({words.begin() + 1, words.end()});
+    for (std::string const& name : names) {
+      for (table_key const& key : inner) table.push_back({name + key.name, key.dims});
     }
   }
+  return expanded_[call] = std::move(table);
 }
 
 }  // namespace gpudiff

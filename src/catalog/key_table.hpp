@@ -25,7 +25,8 @@ class key_blocks {
  public:
   explicit key_blocks(std::string_view text);
 
-  [[nodiscard]] key_table expand(std::string const& name) const;
+  /// Expands a block's name and arguments. Models repeat their blocks, so each result is kept.
+  key_table const& expand(std::vector<std::string> const& call);
 
  private:
   struct block {
@@ -33,9 +34,8 @@ class key_blocks {
     std::vector<std::vector<std::string>> lines;
   };
 
-  void expand(std::string const& prefix, std::vector<std::string> const& call, key_table& out) const;
-
   std::map<std::string, block> blocks_;
+  std::map<std::vector<std::string>, key_table> expanded_;
 };
 
 }  // namespace gpudiff

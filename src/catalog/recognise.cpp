@@ -1,20 +1,23 @@
 #include "catalog/recognise.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "core/text.hpp"
 
 namespace gpudiff {
 namespace {
 
+using tensors_by_name = std::unordered_map<std::string_view, tensor const*>;
+
 /// Gives up once half of the keys are missing: most components are nowhere near most models.
-std::optional<component_match> match(checkpoint const& index, component const& kind, std::string const& prefix) {
+std::optional<component_match> match(tensors_by_name const& tensors, component const& kind, std::string const& prefix) {
   component_match found{&kind, prefix, {}, {}};
   for (table_key const& key : kind.keys) {
     std::string name = prefix + key.name;
-    tensor const* const entry = index.find(name);
-    if (entry != nullptr && key.fits(entry->dims)) {
-      found.tensors.push_back(entry);
+    auto const entry = tensors.find(name);
+    if (entry != tensors.end() && key.fits(entry->second->dims)) {
+      found.tensors.push_back(entry->second);
     } else if (!is_position_ids(key.name)) {
       found.missing.push_back(std::move(name));
       if (2 * found.missing.size() > kind.keys.size()) return std::nullopt;
@@ -27,11 +30,14 @@ std::optional<component_match> match(checkpoint const& index, component const& k
 
 std::vector<component_match> match_all(checkpoint const& index, catalog const& tables,
                                        std::string_view only_class = {}) {
+  tensors_by_name tensors(index.tensors.size());  // Tens of thousands of keys are looked up.
+  for (tensor const& entry : index.tensors) tensors.emplace(entry.name, &entry);
   std::vector<component_match> matches;
   for (component const& kind : tables.components) {
     if (!only_class.empty() && kind.class_name != only_class) continue;
-    if (auto found = match(index, kind, kind.prefix)) matches.push_back(std::move(*found));
-    if (auto found = kind.prefix.empty() ? std::nullopt : match(index, kind, "")) matches.push_back(std::move(*found));
+    if (auto found = match(tensors, kind, kind.prefix)) matches.push_back(std::move(*found));
+    if (auto found = kind.prefix.empty() ? std::nullopt : match(tensors, kind, ""))
+      matches.push_back(std::move(*found));
   }
   std::stable_sort(matches.begin(), matches.end(),
                    [](auto const& a, auto const& b) { return a.missing.size() < b.missing.size(); });

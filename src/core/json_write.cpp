@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <utility>
 
 #include "core/format.hpp"
+#include "core/parallel.hpp"
 #include "core/unicode.hpp"
 
 namespace gpudiff {
@@ -51,7 +53,7 @@ bool holds_table(object const& members) {
 
 class json_writer {
  public:
-  explicit json_writer(text_sink const* sink) : sink_{sink} {}
+  explicit json_writer(text_sink const* sink, unsigned threads = 1) : sink_{sink}, threads_{threads} {}
 
   std::string take_text() { return std::move(out_); }
 
@@ -70,7 +72,7 @@ class json_writer {
     } else if (array const* items = content.if_array()) {
       write_list('[', ']', items->size(), expand, [&](std::size_t i) { write_item((*items)[i], expand); });
     } else if (lazy_array const* lazy = content.if_lazy()) {
-      write_list('[', ']', lazy->size, expand, [&](std::size_t i) { write_item(lazy->item(i), expand); });
+      write_lazy(*lazy, expand);
     } else {
       out_ += content.is_null() ? "null" : content.is_true() ? "true" : "false";
     }
@@ -85,6 +87,37 @@ class json_writer {
       if (sink_ != nullptr) out_ += ' ';
       write(entry.content, expand);
     });
+  }
+
+  void write_lazy(lazy_array const& lazy, bool expand) {
+    constexpr std::size_t slice_items = 256;
+    constexpr std::size_t slices_per_thread = 8;
+    if (!expand || threads_ == 1 || lazy.size <= slice_items)
+      return write_list('[', ']', lazy.size, expand, [&](std::size_t i) { write_item(lazy.item(i), expand); });
+    std::vector<std::string> slices(std::min(threads_ * slices_per_thread, lazy.size / slice_items + 1));
+    (*sink_)(std::exchange(out_, {}) + '[');
+    for (std::size_t first = 0; first < lazy.size; first += slices.size() * slice_items) {
+      parallel_for(slices.size(), threads_, [&](std::size_t k) {
+        std::size_t const begin = first + k * slice_items;
+        slices[k] = lines_of(lazy, begin, std::min(lazy.size, begin + slice_items));
+      });
+      for (std::string const& slice : slices) (*sink_)(slice);
+    }
+    break_line();
+    out_ += ']';
+  }
+
+  [[nodiscard]] std::string lines_of(lazy_array const& lazy, std::size_t begin, std::size_t end) const {
+    std::string lines;
+    text_sink const collect = [&](std::string_view text) { lines += text; };
+    json_writer part{&collect};
+    part.depth_ = depth_ + 1;
+    for (std::size_t i = begin; i < end; ++i) {
+      if (i != 0) part.out_ += ',';
+      part.break_line();
+      part.write_item(lazy.item(i), true);
+    }
+    return lines + part.out_;
   }
 
   void write_item(value const& item, bool expand) { write(item, expand && holds_table(item.members())); }
@@ -118,6 +151,7 @@ class json_writer {
   }
 
   text_sink const* sink_;  // Null for compact output.
+  unsigned threads_;
   std::string out_;
   std::size_t depth_ = 0;
 };
@@ -130,8 +164,8 @@ std::string to_json(value const& content) {
   return writer.take_text();
 }
 
-void write_json(value const& content, text_sink const& sink) {
-  json_writer writer{&sink};
+void write_json(value const& content, text_sink const& sink, unsigned threads) {
+  json_writer writer{&sink, threads};
   writer.write(content, true);
   sink(writer.take_text() + "\n");
 }

@@ -15,7 +15,8 @@ using text_sink = std::function<void(std::string_view)>;
 std::string to_json(value const& content);
 
 /// Indented JSON with a final newline. An array's items that hold no further tables take one line each.
-void write_json(value const& content, text_sink const& sink);
+/// With several `threads`, the items of a lazy array are made on all of them at once.
+void write_json(value const& content, text_sink const& sink, unsigned threads = 1);
 std::string to_indented_json(value const& content);
 
 /// A string as it is, anything else as JSON.

@@ -46,6 +46,7 @@ class object {
 };
 
 /// An array whose items are made as they are written, so that a report on a million tensors stays small.
+/// `item` may be called on several threads at once.
 struct lazy_array {
   std::size_t size;
   std::function<value(std::size_t)> item;

@@ -62,6 +62,8 @@ struct report {
 
   /// A check that was asked for failed: exit status 1.
   bool check_failed = false;
+  /// How many threads may render it.
+  unsigned threads = 1;
 };
 
 /// A cell as a person reads it. Text from files is returned as it is, for the renderer to escape.

@@ -31,7 +31,7 @@ void save_report(report const& result, std::string const& path) {
   };
   std::string const extension = extension_of(path);
   if (extension == ".json") {
-    write_json(result.data, sink);
+    write_json(result.data, sink, result.threads);
   } else if (extension == ".txt") {
     write_text(result, {.all_rows = true, .warnings = true}, sink);
   } else if (extension == ".csv") {

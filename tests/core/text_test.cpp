@@ -74,6 +74,21 @@ TEST(json, writes_numbers_and_strings_exactly) {
             R"([0.1,1.0,1e+300,-3,18446744073709551615,null,"a\"\\\n\u0001é�"])");
 }
 
+TEST(json, writes_a_long_lazy_array_in_order_on_any_thread_count) {
+  for (std::size_t const size : {1, 257, 4096, 4097, 9000}) {
+    std::string expected = "{\n  \"rows\": [";
+    for (std::size_t i = 0; i < size; ++i) expected += formatted("{}\n    {{\"i\": {}}}", i == 0 ? "" : ",", i);
+    expected += "\n  ],\n  \"after\": 1\n}\n";
+    object const content{{"rows", lazy_array{size, [](std::size_t i) { return object{{"i", i}}; }}}, {"after", 1}};
+    for (unsigned const threads : {1, 2, 7}) {
+      std::string text;
+      write_json(
+          content, [&](std::string_view piece) { text += piece; }, threads);
+      EXPECT_TRUE(text == expected) << size << " items on " << threads;
+    }
+  }
+}
+
 TEST(json, refuses_duplicate_keys_and_deep_nesting) {
   EXPECT_THAT(error_of([] { parse_json(R"([{"a": 1, "a": 2}])"); }), HasSubstr("duplicate key 'a'"));
   EXPECT_THAT(error_of([] { parse_json(std::string(100000, '[')); }), HasSubstr("limit of 64 levels"));

@@ -95,7 +95,7 @@ def stats(*paths: str) -> list[dict[str, Figures]]:
 
 def fingerprint(path: str) -> float:
     pieces = (piece for _, tensor in tensors_of(path) for piece in pieces_of(tensor))
-    return sum(float((piece.half().float().sigmoid_() - 0.5).sum(dtype=torch.float64)) for piece in pieces)
+    return sum(float(piece.half().float().sigmoid_().sub_(0.5).double().sum()) for piece in pieces)
 
 
 def audit(*paths: str) -> list[dict[str, Figures]]:

@@ -49,7 +49,8 @@ class Field:
         self.files = [files[position] for position in job.files] or files
         self.paths = [str(path) for path in self.files]
         self.output = folder / "output.safetensors"
-        self.gpudiff().run()
+        for _ in range(2):  # The kernel does extra work on a page's second use too.
+            self.gpudiff().run()
         self.output_bytes = self.output.stat().st_size if job.writes else 0
 
     def remove_output(self) -> None:
@@ -69,7 +70,10 @@ class Field:
         if self.job.arguments not in in_torch.JOBS:
             return None
         command = [sys.executable, in_torch.__file__, self.job.arguments, str(self.threads), *self.paths]
-        return Contender(command + ([str(self.output)] if self.job.writes else []), slow=True, times_itself=True)
+        command += [str(self.output)] if self.job.writes else []
+        # By default glibc returns each large temporary to the kernel, and page faults take most of torch's time.
+        keep_memory = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+        return Contender(command, keep_memory, slow=True, times_itself=True)
 
     def rival(self, pattern: str) -> Contender:
         """In `pattern`, {0}, {1} and so on stand for the job's files."""

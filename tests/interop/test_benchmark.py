@@ -1,0 +1,54 @@
+"""The benchmark is fair only if its torch versions work out what gpudiff does."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from benchmarks import in_torch
+from benchmarks.processes import Contender
+from references import raw
+from safetensors.torch import load_file, save_file
+
+FILES = ["step-1.safetensors", "step-2.safetensors"]
+
+
+@pytest.fixture
+def pair(gpudiff):
+    base = {"large": torch.randn(3, in_torch.PIECE - 5), "small": torch.randn(7, 5)}
+    for step, path in enumerate(FILES):
+        save_file({name: (0.02 * x + 0.001 * step * torch.randn(x.shape)).bfloat16() for name, x in base.items()}, path)
+
+
+def assert_same_figures(tensors, expected):
+    assert {entry["name"] for entry in tensors} == expected.keys()
+    for entry in tensors:
+        figures = expected[entry["name"]]
+        assert {key: entry[key] for key in figures} == pytest.approx(figures, rel=1e-9, abs=1e-12)
+
+
+@pytest.mark.usefixtures("pair")
+def test_torch_versions_give_the_same_figures(gpudiff):
+    differences = gpudiff("diff", *FILES)["tensors"]
+    assert_same_figures(differences, in_torch.diff(*FILES))
+    models = gpudiff("stats", *FILES)["models"]
+    for model, expected in zip(models, in_torch.stats(*FILES), strict=True):
+        assert_same_figures(model["tensors"], expected)
+    last = [a | b for a, b in zip(models[1]["tensors"], differences, strict=True)]
+    assert_same_figures(last, in_torch.audit(*FILES)[1])
+    found = gpudiff("fingerprint", FILES[0])["models"][0]["sigmoid_sum"]
+    assert found == pytest.approx(in_torch.fingerprint(FILES[0]), abs=1e-3)
+
+
+@pytest.mark.usefixtures("pair")
+def test_torch_versions_write_the_same_delta_and_see_the_same_structure(gpudiff):
+    gpudiff("delta", *FILES, "--dtype", "bf16", "-o", "delta.safetensors")
+    in_torch.delta(*FILES, "delta.raw")
+    delta = load_file("delta.safetensors")
+    assert Path("delta.raw").read_bytes() == raw(delta["large"]) + raw(delta["small"])
+    save_file({"large": delta["large"]}, "part.safetensors")
+    assert in_torch.structure(FILES[0], "part.safetensors") == {("small", "BF16", (7, 5))}
+
+
+def test_serial_share_inverts_amdahls_law():
+    # One second alone and eight shared among four threads.
+    assert Contender([], seconds=[1 + 8 / 4], cpu_seconds=[1 + 8]).serial_share(4) == pytest.approx(1 / 9)

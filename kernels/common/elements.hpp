@@ -24,11 +24,13 @@ GPUDIFF_SHARED void store_pattern(u32 width, u8* data, u32 index, u64 pattern) {
   }
 }
 
+GPUDIFF_SHARED float bf16_value(u64 pattern) { return same_bits<float>(static_cast<u32>(pattern) << 16); }
+
 /// Exact, but for 64-bit integers past 2^53, which round as NumPy rounds them. Of a complex value, the real part.
 GPUDIFF_SHARED double real_value(dtype type, u64 pattern) {
   auto const low = static_cast<u32>(pattern);
   switch (type) {
-    case dtype::bf16: return same_bits<float>(low << 16);
+    case dtype::bf16: return bf16_value(pattern);
     case dtype::f16: return f16_format::decode(low);
     case dtype::f32:
     case dtype::c64: return same_bits<float>(low);

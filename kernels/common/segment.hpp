@@ -68,6 +68,8 @@ struct segment {
   /// A histogram may run over several segments and batches. Its counts arrive with any of those segments, at the
   /// latest with the one that ends the run. Runs do not interleave.
   bool ends_run = true;
+  /// Moments need only give counts, extremes and the mean square. A backend may then take a shorter way.
+  bool sizes_only = false;
   u32 count = 0;
   operand a{};
   operand b{};

@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "kernels/cpu/scalar_kernels.hpp"
+#include "kernels/cpu/sort.hpp"
 #include "kernels/cpu/vector_kernels.hpp"
 
 namespace gpudiff::kernels {
@@ -33,9 +34,9 @@ class cpu_lane final : public lane {
 
   [[nodiscard]] std::size_t slots() const override { return 1; }
 
-  /// A batch fits the L2 cache, so that kernels find the bytes where the read left them.
+  /// A batch fits the L2 cache, so that kernels find the bytes where the read left them. The rest is for padding.
   [[nodiscard]] batch_limits limits() const override {
-    return {.input_bytes = 256 << 10,
+    return {.input_bytes = 257 << 10,
             .output_bytes = 256 << 10,
             .segments = 1024,
             .histogram_tables = std::numeric_limits<std::size_t>::max()};
@@ -70,7 +71,7 @@ class cpu_lane final : public lane {
       case kernel::sigmoid_sum: return {.sigmoid = sigmoid_sum(work)};
       case kernel::histogram: return {.bins = histogram(work)};
       case kernel::transform: return {.loss = transform(work)};
-      case kernel::sort: sort_patterns(patterns(work.a, work.count), work.count, output_of(work)); break;
+      case kernel::sort: sorter_.sort(patterns(work.a, work.count), work.count, output_of(work)); break;
     }
     return {};
   }
@@ -78,7 +79,7 @@ class cpu_lane final : public lane {
   moments_partial moments(segment const& work) {
     elements const a = values(work.a, work.count);
     moments_partial result{};
-    return vectors_.moments(a, work.count, result) ? result : scalar_moments(a, work.count);
+    return vectors_.moments(work, a, result) ? result : scalar_moments(a, work.count);
   }
 
   pair_partial pair_sums(segment const& work) {
@@ -150,6 +151,7 @@ class cpu_lane final : public lane {
   aligned_buffer output_;
   std::array<widened, 2> widened_;
   std::vector<u32> bins_;
+  pattern_sorter sorter_;
 };
 
 class cpu_backend final : public backend {

@@ -6,12 +6,18 @@ namespace hn = hwy::HWY_NAMESPACE;
 using f32_tag = hn::ScalableTag<float>;
 using f64_tag = hn::ScalableTag<double>;
 using i32_tag = hn::ScalableTag<i32>;
+using i16_tag = hn::ScalableTag<std::int16_t>;
 
 /// Highway's own F16 conversions are wrong below AVX2, so the portable target leaves F16 to the scalar code.
 constexpr bool has_f16 = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
 
 template <typename Tag>
 constexpr u32 lanes_of = static_cast<u32>(hn::MaxLanes(Tag{}));
+
+/// The elements that a loop takes at a time: four vectors of F64, or one of 16-bit patterns.
+constexpr u32 stride = 4 * lanes_of<f64_tag>;
+/// Not so where a vector is one lane of any type.
+constexpr bool has_halves = lanes_of<i16_tag> == stride;
 
 inline bool reads(dtype type) { return type == dtype::f32 || type == dtype::bf16 || (has_f16 && type == dtype::f16); }
 
@@ -31,6 +37,28 @@ HWY_INLINE hn::Vec<Tag> load_f32(Tag tag, u8 const* data, u32 index) {
 template <dtype Type>
 HWY_INLINE hn::Vec<f64_tag> load_f64(u8 const* data, u32 index) {
   return hn::PromoteTo(f64_tag{}, load_f32<Type>(hn::Rebind<float, f64_tag>{}, data, index));
+}
+
+struct f64_pair {
+  hn::Vec<f64_tag> first, second;
+};
+
+/// Two vectors' worth of values. Unless `InOrder`, BF16 comes as evens and odds, which saves a shuffle for each.
+template <dtype Type, bool InOrder = false>
+HWY_INLINE f64_pair load_f64_pair(u8 const* data, u32 index) {
+  if constexpr (Type == dtype::bf16 && !InOrder) {
+    hn::Rebind<u32, f64_tag> const word_tag;
+    hn::Rebind<float, f64_tag> const float_tag;
+    auto const words = hn::LoadU(word_tag, reinterpret_cast<u32 const*>(data + std::size_t{2} * index));
+    return {hn::PromoteTo(f64_tag{}, hn::BitCast(float_tag, hn::ShiftLeft<16>(words))),
+            hn::PromoteTo(f64_tag{}, hn::BitCast(float_tag, hn::And(words, hn::Set(word_tag, 0xFFFF0000))))};
+  } else {
+    return {load_f64<Type>(data, index), load_f64<Type>(data, index + lanes_of<f64_tag>)};
+  }
+}
+
+HWY_INLINE hn::Vec<i16_tag> load_halves(u8 const* data, u32 index) {
+  return hn::LoadU(i16_tag{}, reinterpret_cast<std::int16_t const*>(data) + index);
 }
 
 template <typename Tag>

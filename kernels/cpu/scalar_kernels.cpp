@@ -1,8 +1,6 @@
 #include "kernels/cpu/scalar_kernels.hpp"
 
-#include <algorithm>
 #include <array>
-#include <utility>
 
 #include "kernels/common/blocks.hpp"
 #include "kernels/common/histogram.hpp"
@@ -14,32 +12,28 @@
 namespace gpudiff::kernels {
 namespace {
 
-/// Least significant byte first: a few passes over 256 counters instead of a sweep of 65,536.
-template <typename Pattern>
-void radix_sort(u8 const* data, u32 count, u8* out) {
-  std::array<std::array<Pattern, sort_limit>, 2> buffers;  // NOLINT(*-member-init): written before it is read.
-  Pattern* from = buffers[0].data();
-  Pattern* to = buffers[1].data();
-  std::memcpy(from, data, count * sizeof(Pattern));
-  constexpr u32 few = 48;
-  if (count <= few) std::sort(from, from + count);
-  for (u32 shift = 0; count > few && shift < 8 * sizeof(Pattern); shift += 8) {
-    std::array<u32, 256> next{};
-    for (u32 i = 0; i < count; ++i) ++next[from[i] >> shift & 255];
-    u32 position = 0;
-    for (u32& slot : next) position += std::exchange(slot, position);
-    for (u32 i = 0; i < count; ++i) to[next[from[i] >> shift & 255]++] = from[i];
-    std::swap(from, to);
+void count_halves(u8 const* data, u32 count, u32* bins) {
+  u32 const whole = count - count % 4;
+#pragma GCC unroll 4
+  for (u32 i = 0; i < whole; i += 4) {
+    u64 const four = four_halves_at(data, i);
+    ++bins[four & 0xFFFF];
+    ++bins[static_cast<u32>(four) >> 16];
+    ++bins[four >> 32 & 0xFFFF];
+    ++bins[four >> 48];
   }
-  std::memcpy(out, from, count * sizeof(Pattern));
+  for (u32 i = whole; i < count; ++i) ++bins[load_at<u16>(data, i)];
 }
 
-/// Counts the 16-bit digit at byte `offset` of each element of `Width` bytes.
-template <u32 Width>
-void count_plain_digits(u8 const* data, u32 count, u32 offset, u32* bins) {
-  u8 const* const digits = data + offset;
-#pragma GCC unroll 8
-  for (u32 i = 0; i < count; ++i) ++bins[load_at<u16>(digits + std::size_t{Width} * i, 0)];
+/// Counts the upper half of each 32-bit pattern.
+void count_upper_halves(u8 const* data, u32 count, u32* bins) {
+#pragma GCC unroll 4
+  for (u32 i = 0; i < count / 2; ++i) {
+    u64 const four = four_halves_at(data, 4 * i);
+    ++bins[static_cast<u32>(four) >> 16];
+    ++bins[four >> 48];
+  }
+  if (count % 2 != 0) ++bins[load_at<u32>(data, count - 1) >> 16];
 }
 
 }  // namespace
@@ -74,8 +68,8 @@ loss_partial scalar_transform(segment const& work, elements a, elements b, u8* o
 }
 
 void scalar_count_digits(elements a, u32 count, digit_query const& query, u32* bins) {
-  if (query.prefix_count == 0 && a.width == 2) return count_plain_digits<2>(a.data, count, 0, bins);
-  if (query.prefix_count == 0 && a.width == 4) return count_plain_digits<4>(a.data, count, query.shift / 8, bins);
+  if (query.prefix_count == 0 && a.width == 2) return count_halves(a.data, count, bins);
+  if (query.prefix_count == 0 && a.width == 4 && query.shift == 16) return count_upper_halves(a.data, count, bins);
   if (a.width == 1) {
     for (u32 i = 0; i < count; ++i) ++bins[a.data[i]];
     return;
@@ -101,15 +95,6 @@ void scalar_widen(operand const& source, u8 const* data, u32 count, float* out) 
   } else {
     elements const narrow{data, source.type, source.block_bytes};
     for (u32 i = 0; i < count; ++i) out[i] = static_cast<float>(narrow.real(i));
-  }
-}
-
-void sort_patterns(elements a, u32 count, u8* out) {
-  switch (a.width) {
-    case 1: return radix_sort<u8>(a.data, count, out);
-    case 2: return radix_sort<u16>(a.data, count, out);
-    case 4: return radix_sort<u32>(a.data, count, out);
-    default: return radix_sort<u64>(a.data, count, out);
   }
 }
 

@@ -15,6 +15,7 @@ void scalar_count_digits(elements a, u32 count, digit_query const& query, u32* b
 /// Decodes a block type, or one of at most 16 bits, to F32. May write up to seven values past `count`.
 void scalar_widen(operand const& source, u8 const* data, u32 count, float* out);
 
-void sort_patterns(elements a, u32 count, u8* out);
+/// A loop of table look-ups is bound by its loads, so it takes four 16-bit patterns in one. The first is lowest.
+inline u64 four_halves_at(u8 const* data, u32 index) { return load_at<u64>(data + std::size_t{2} * index, 0); }
 
 }  // namespace gpudiff::kernels

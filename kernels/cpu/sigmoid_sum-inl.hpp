@@ -3,19 +3,22 @@ namespace gpudiff::kernels::HWY_NAMESPACE {
 
 /// Adds the terms of F16 patterns, unless one is NaN. Scalar loads beat gather instructions on most CPUs.
 HWY_INLINE bool add_sigmoid_terms(u16 const* patterns, u32 count, i32 const* table, i64& total) {
-  hn::ScalableTag<std::int16_t> const tag;
+  i16_tag const tag;
+  auto const* const data = reinterpret_cast<u8 const*>(patterns);
   auto largest = hn::Zero(tag);
-  for (u32 i = 0; i < count; i += lanes_of<decltype(tag)>) {
-    auto const bits = hn::LoadU(tag, reinterpret_cast<std::int16_t const*>(patterns) + i);
-    largest = hn::Max(largest, hn::And(bits, hn::Set(tag, 0x7FFF)));
-  }
+  for (u32 i = 0; i < count; i += lanes_of<i16_tag>)
+    largest = hn::Max(largest, hn::And(load_halves(data, i), hn::Set(tag, 0x7FFF)));
   if (!hn::AllFalse(tag, hn::Gt(largest, hn::Set(tag, f16_format::infinity)))) return false;
-  for (u32 i = 0; i < count; i += 8) {
-    u16 const* const p = patterns + i;
-    // Eight terms of at most 2^24 fit 32 bits.
-    total += (table[p[0]] + table[p[1]] + table[p[2]] + table[p[3]]) +
-             (table[p[4]] + table[p[5]] + table[p[6]] + table[p[7]]);
-  }
+  auto const four_terms = [&](u32 first) {
+    u64 const four = four_halves_at(data, first);
+    return (table[four & 0xFFFF] + table[static_cast<u32>(four) >> 16]) +
+           (table[four >> 32 & 0xFFFF] + table[four >> 48]);
+  };
+  i64 sum = 0;
+  // Sixteen terms of at most 2^24 fit 32 bits.
+  for (u32 i = 0; i < count; i += 16)
+    sum += (four_terms(i) + four_terms(i + 4)) + (four_terms(i + 8) + four_terms(i + 12));
+  total += sum;
   return true;
 }
 

@@ -12,6 +12,7 @@
 #include "kernels/common/pair_sums.hpp"
 #include "kernels/common/sigmoid_sum.hpp"
 #include "kernels/common/transform.hpp"
+#include "kernels/cpu/scalar_kernels.hpp"
 
 #define HWY_IS_DEBUG_BUILD 0  // Its assertions call into libhwy.
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_EMU128 | HWY_SCALAR))
@@ -24,6 +25,7 @@
 HWY_BEFORE_NAMESPACE();
 // These have no include guards: each is compiled once for every target.
 #include "kernels/cpu/lanes-inl.hpp"
+#include "kernels/cpu/squares-inl.hpp"
 #include "kernels/cpu/blocks-inl.hpp"
 #include "kernels/cpu/histogram-inl.hpp"
 #include "kernels/cpu/moments-inl.hpp"

@@ -13,7 +13,7 @@ namespace gpudiff::kernels {
 struct vector_kernels {
   char const* target;
   bool (*reads)(dtype type);
-  bool (*moments)(elements a, u32 count, moments_partial& result);
+  bool (*moments)(segment const& work, elements a, moments_partial& result);
   bool (*pair_sums)(segment const& work, elements a, elements b, pair_partial& result);
   bool (*sigmoid_sum)(elements a, u32 count, sigmoid_partial& result);
   bool (*transform)(segment const& work, elements a, elements b, u8* out, loss_partial& result);

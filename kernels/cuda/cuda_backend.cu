@@ -11,8 +11,9 @@ namespace gpudiff::kernels {
 namespace {
 
 /// Large enough that a copy runs at the bus's rate and a launch has a block for most of a card's multiprocessors.
+/// The odd kilobytes are for padding.
 constexpr batch_limits gpu_limits{
-    .input_bytes = 16 << 20, .output_bytes = 16 << 20, .segments = 8192, .histogram_tables = 32};
+    .input_bytes = (16 << 20) + (4 << 10), .output_bytes = 16 << 20, .segments = 8192, .histogram_tables = 32};
 
 void use_device(int ordinal) { check_cuda(cudaSetDevice(ordinal), "selecting the device"); }
 

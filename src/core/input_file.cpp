@@ -1,6 +1,7 @@
 #include "core/input_file.hpp"
 
 #include <fcntl.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -77,14 +78,28 @@ void input_file::read(std::uint64_t offset, byte_span out) const {
   read(offset, {&part, 1});
 }
 
-void input_file::prefetch(std::uint64_t offset, std::uint64_t bytes) const {
-  if (bytes == 0) return;
-  auto const file = handle();
-  // Advice walks every page even when all are cached, so ask about the last one first.
+std::shared_ptr<descriptor const> input_file::handle_if_intact() const {
+  try {
+    return handle();
+  } catch (error const&) {
+    return nullptr;
+  }
+}
+
+bool input_file::is_cached(std::uint64_t offset) const {
+  auto const file = handle_if_intact();
   char probe = 0;
   iovec const part{&probe, 1};
-  if (::preadv2(file->get(), &part, 1, static_cast<off_t>(offset + bytes - 1), RWF_NOWAIT) == 1) return;
-  ::posix_fadvise(file->get(), static_cast<off_t>(offset), static_cast<off_t>(bytes), POSIX_FADV_WILLNEED);
+  return file && ::preadv2(file->get(), &part, 1, static_cast<off_t>(offset), RWF_NOWAIT) == 1;
+}
+
+// Sending to /dev/null is a read without the copy. POSIX_FADV_WILLNEED was slower than no advice at all: it fills the
+// cache in single pages, and the kernel cuts each call short at the size of one disk request.
+void input_file::fetch(std::uint64_t offset, std::uint64_t bytes) const {
+  auto const file = handle_if_intact();
+  descriptor const nowhere{::open("/dev/null", O_WRONLY | O_CLOEXEC)};
+  auto position = static_cast<off_t>(offset);
+  if (file && nowhere.is_open()) ::sendfile(nowhere.get(), file->get(), &position, bytes);
 }
 
 void input_file::require_unchanged() const {

@@ -46,14 +46,18 @@ class input_file {
   void read(std::uint64_t offset, std::span<iovec> parts) const;
   void read(std::uint64_t offset, byte_span out) const;
 
-  /// Starts fetching a range from disk unless it is cached already.
-  void prefetch(std::uint64_t offset, std::uint64_t bytes) const;
+  /// Whether a byte is known to be in the page cache. It never waits for the disk.
+  [[nodiscard]] bool is_cached(std::uint64_t offset) const;
+  /// Brings a range into the page cache, and waits for it. A failure is left for `read` to report.
+  void fetch(std::uint64_t offset, std::uint64_t bytes) const;
 
   /// Throws if the file was written to or replaced since it was opened: what was read may mix two versions.
   void require_unchanged() const;
 
  private:
   [[nodiscard]] std::shared_ptr<descriptor const> handle() const;
+  /// Null where `handle` throws.
+  [[nodiscard]] std::shared_ptr<descriptor const> handle_if_intact() const;
 
   std::string path_;
   std::shared_ptr<descriptor_cache> cache_;

@@ -59,7 +59,8 @@ void engine::scan_on(device& target, scan_plan const& plan, std::uint64_t bytes)
 
   schedule chunks{plan, chunk_bytes};
   folder results{plan};
-  shared_scan const shared{plan, chunks, results, watcher_, bytes_read_};
+  read_ahead fetcher{plan, chunk_bytes, threads};
+  shared_scan const shared{plan, chunks, fetcher, results, watcher_, bytes_read_};
   run_on_threads(threads, [&](unsigned /*thread*/) {
     try {
       std::unique_ptr<kernels::lane> lane = target.borrow_lane();

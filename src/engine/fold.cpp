@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include <array>
+
 #include "engine/digest.hpp"
 #include "kernels/common/pair_sums.hpp"
 
@@ -9,6 +11,30 @@ namespace gpudiff {
 
 using kernels::bin_count;
 using kernels::kernel;
+
+namespace {
+
+template <typename Pattern>
+std::vector<pattern_count> count_runs_of(byte_view sorted) {
+  auto const pattern_at = [data = reinterpret_cast<kernels::u8 const*>(sorted.data())](std::uint32_t i) {
+    return kernels::load_at<Pattern>(data, i);
+  };
+  auto const count = static_cast<std::uint32_t>(sorted.size() / sizeof(Pattern));
+  std::array<std::uint16_t, kernels::sort_limit + 1> starts;  // NOLINT(*-member-init): written before it is read.
+  starts[0] = 0;
+  std::size_t size = count == 0 ? 0 : 1;
+  // Without branches, which would be mispredicted at the end of most runs.
+  for (std::uint32_t i = 1; i < count; ++i) {
+    starts[size] = static_cast<std::uint16_t>(i);
+    size += pattern_at(i) != pattern_at(i - 1) ? 1 : 0;
+  }
+  starts[size] = static_cast<std::uint16_t>(count);
+  std::vector<pattern_count> runs(size);
+  for (std::size_t k = 0; k < size; ++k) runs[k] = {pattern_at(starts[k]), std::uint64_t{starts[k + 1]} - starts[k]};
+  return runs;
+}
+
+}  // namespace
 
 void running_checksum::add(byte_view more) {
   crc = static_cast<std::uint32_t>(crc32_z(crc, reinterpret_cast<Bytef const*>(more.data()), more.size()));
@@ -42,6 +68,15 @@ void merge_bins(std::vector<bin_count>& bins, std::span<bin_count const> more) {
   bins = std::move(merged);
 }
 
+std::vector<pattern_count> count_runs(byte_view sorted, std::uint32_t width) {
+  switch (width) {
+    case 1: return count_runs_of<std::uint8_t>(sorted);
+    case 2: return count_runs_of<std::uint16_t>(sorted);
+    case 4: return count_runs_of<std::uint32_t>(sorted);
+    default: return count_runs_of<std::uint64_t>(sorted);
+  }
+}
+
 class folder::open_item {
  public:
   explicit open_item(scan_item const& item) : tiles_{tiles_of(item)} {
@@ -53,8 +88,15 @@ class folder::open_item {
 
   /// Returns the item's result to the one caller that completes it.
   scan_result* add(piece_result result) {
-    std::lock_guard const lock{mutex_};
-    merge_bins(total_.bins, std::exchange(result.bins, {}));  // Counts need no order.
+    std::unique_lock lock{mutex_};
+    // Counts need no order, so they are merged outside the lock: the threads on one large tensor must not queue here.
+    while (!result.bins.empty() && !total_.bins.empty()) {
+      std::vector<bin_count> const others = std::exchange(total_.bins, {});
+      lock.unlock();
+      merge_bins(result.bins, others);
+      lock.lock();
+    }
+    if (!result.bins.empty()) total_.bins = std::exchange(result.bins, {});
     if (result.span.first_tile != next_tile_) {
       early_.emplace(result.span.first_tile, std::move(result));
       return nullptr;

@@ -31,7 +31,7 @@ struct piece_result {
   piece span{};
   std::vector<tile_partial> partials;
   std::vector<kernels::hash128> leaves;  ///< for each tile, one for each input
-  std::vector<std::uint64_t> sorted;
+  std::vector<pattern_count> sorted;
   std::vector<kernels::bin_count> bins;
   std::vector<running_checksum> input_checksums;
   running_checksum output_checksum;
@@ -39,6 +39,9 @@ struct piece_result {
 
 /// Adds ascending `more` to ascending `bins`.
 void merge_bins(std::vector<kernels::bin_count>& bins, std::span<kernels::bin_count const> more);
+
+/// Each distinct pattern of a sort kernel's output, with how often it occurs.
+std::vector<pattern_count> count_runs(byte_view sorted, std::uint32_t width);
 
 /// Folds each item's tiles in order, whichever thread finishes first, and delivers the item when it is whole.
 /// Different items fold in parallel. Thread-safe.

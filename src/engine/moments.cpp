@@ -1,6 +1,7 @@
 #include "engine/moments.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace gpudiff {
 namespace {
@@ -33,6 +34,10 @@ void moments::merge(moments const& other) {
   m2 = mine.m2 + theirs.m2;
   m3 = mine.m3 + theirs.m3;
   m4 = mine.m4 + theirs.m4;
+}
+
+double moments::rms() const {
+  return finite == 0 ? 0 : static_cast<double>(std::sqrt(m2 / static_cast<long double>(finite) + mean * mean));
 }
 
 moments moments_of_tile(kernels::moments_partial const& tile) {

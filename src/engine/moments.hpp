@@ -15,6 +15,8 @@ struct moments {
   long double m2 = 0, m3 = 0, m4 = 0;  ///< sums of powers of the distance from the mean
 
   void merge(moments const& other);
+  /// The root of the mean square, or 0 if no value is finite.
+  [[nodiscard]] double rms() const;
 };
 
 moments moments_of_tile(kernels::moments_partial const& tile);

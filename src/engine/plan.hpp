@@ -17,6 +17,7 @@ namespace gpudiff {
 /// What to find out about an item's tensors while their bytes are in cache.
 struct measures {
   bool moments = false;      ///< of each input
+  bool sizes = false;        ///< cheaper moments, of which only the counts, extremes and `rms` mean anything
   bool sigmoid_sum = false;  ///< of each input
   bool digest = false;       ///< of each input
   bool checksum = false;     ///< CRC-32 of each input
@@ -54,10 +55,15 @@ struct input_result {
   std::uint32_t checksum = 0;
 };
 
+struct pattern_count {
+  std::uint64_t pattern;
+  std::uint64_t count;
+};
+
 struct scan_result {
   std::vector<input_result> inputs;
   std::vector<kernels::pair_partial> pairs;
-  std::vector<std::uint64_t> sorted;
+  std::vector<pattern_count> sorted;
   std::vector<kernels::bin_count> bins;  ///< ascending
   kernels::loss_partial loss{};
   std::uint32_t checksum = 0;  ///< CRC-32 of the output

@@ -52,23 +52,29 @@ void in_value_order(dtype type, std::span<Entry const> entries, std::size_t firs
   }
 }
 
-template <typename Entry, typename Pattern, typename Count>
-value_list list_values(dtype type, std::span<Entry const> entries, Pattern pattern_of, Count count_of) {
+template <typename Entry, typename Pattern>
+value_list list_values(dtype type, std::span<Entry const> entries, Pattern pattern_of) {
   std::uint64_t const sign = std::uint64_t{1} << (8 * traits_of(type).block_bytes - 1);
   auto const negatives =
       std::partition_point(entries.begin(), entries.end(), [&](Entry const& e) { return pattern_of(e) < sign; });
   value_list list;
-  list.finite.reserve(entries.size());
+  list.finite.resize(entries.size());
+  value_count* next = list.finite.data();
+  std::uint64_t finite_count = 0;
   in_value_order(type, entries, static_cast<std::size_t>(negatives - entries.begin()), [&](Entry const& entry) {
-    double const number = kernels::real_value(type, pattern_of(entry));
+    std::uint64_t const pattern = pattern_of(entry);
+    // The commonest type is named, so that it is decoded without a call.
+    double const number = type == dtype::bf16 ? kernels::bf16_value(pattern) : kernels::real_value(type, pattern);
     if (kernels::is_finite(number)) {
-      list.finite.push_back({number, count_of(entry)});
-      list.finite_count += count_of(entry);
+      *next++ = {number, entry.count};
+      finite_count += entry.count;
     } else {
-      (kernels::is_nan(number) ? list.nan : list.inf) += count_of(entry);
+      (kernels::is_nan(number) ? list.nan : list.inf) += entry.count;
     }
     return false;
   });
+  list.finite.resize(static_cast<std::size_t>(next - list.finite.data()));
+  list.finite_count = finite_count;
   return list;
 }
 
@@ -76,14 +82,11 @@ value_list list_values(dtype type, std::span<Entry const> entries, Pattern patte
 
 value_list values_of_bins(dtype type, std::span<bin_count const> bins) {
   std::uint32_t const shift = std::max(digit_bits, 8 * traits_of(type).block_bytes) - digit_bits;
-  return list_values(
-      type, bins, [shift](bin_count const& b) { return std::uint64_t{b.bin} << shift; },
-      [](bin_count const& b) { return b.count; });
+  return list_values(type, bins, [shift](bin_count const& b) { return std::uint64_t{b.bin} << shift; });
 }
 
-value_list values_of_sorted(dtype type, std::span<std::uint64_t const> patterns) {
-  return list_values(
-      type, patterns, [](std::uint64_t pattern) { return pattern; }, [](std::uint64_t) -> std::uint64_t { return 1; });
+value_list values_of_sorted(dtype type, std::span<pattern_count const> patterns) {
+  return list_values(type, patterns, [](pattern_count const& run) { return run.pattern; });
 }
 
 quartiles quartiles_of(value_list const& values) {

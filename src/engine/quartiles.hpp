@@ -4,8 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "core/dtype.hpp"
-#include "kernels/common/segment.hpp"
+#include "engine/plan.hpp"
 
 namespace gpudiff {
 
@@ -23,7 +22,7 @@ struct value_list {
   std::uint64_t finite_count = 0, nan = 0, inf = 0;
 };
 value_list values_of_bins(dtype type, std::span<kernels::bin_count const> bins);
-value_list values_of_sorted(dtype type, std::span<std::uint64_t const> patterns);
+value_list values_of_sorted(dtype type, std::span<pattern_count const> patterns);
 
 /// For a list that is not empty.
 quartiles quartiles_of(value_list const& values);

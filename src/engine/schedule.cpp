@@ -28,6 +28,11 @@ bool is_sequential(scan_item const& item) {
 
 }  // namespace
 
+byte_range range_of_tiles(tensor const& input, std::uint64_t first_tile, std::uint64_t end_tile) {
+  std::uint64_t const offset = bytes_of(input.type, first_tile * kernels::tile_elements);
+  return {offset, bytes_of(input.type, std::min(input.count(), end_tile * kernels::tile_elements)) - offset};
+}
+
 std::uint64_t tiles_of(scan_item const& item) { return divide_up(item.count(), kernels::tile_elements); }
 
 std::uint64_t input_bytes_of(scan_item const& item) {
@@ -65,6 +70,7 @@ std::optional<chunk> schedule::next() {
     ++position_;
     next_tile_ = 0;
   }
+  dealt.is_last = position_ == order_.size();
   return dealt;
 }
 

@@ -20,7 +20,15 @@ struct piece {
 struct chunk {
   std::size_t number = 0;
   std::vector<piece> pieces;
+  bool is_last = false;
 };
+
+struct byte_range {
+  std::uint64_t offset;  ///< from the tensor's start
+  std::uint64_t bytes;
+};
+
+byte_range range_of_tiles(tensor const& input, std::uint64_t first_tile, std::uint64_t end_tile);
 
 std::uint64_t tiles_of(scan_item const& item);
 std::uint64_t input_bytes_of(scan_item const& item);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/quartiles.hpp"
+#include "engine/read_ahead.hpp"
 #include "engine/transfers.hpp"
 
 namespace gpudiff {
@@ -83,23 +84,42 @@ void set_bars(statistics& result, value_list const& values) {
     result.bars[i] = static_cast<std::uint8_t>(std::ceil(100 * counts[i] / tallest));
 }
 
+scan_plan first_pass_over(std::span<tensor const* const> tensors) {
+  scan_plan pass;
+  pass.items.reserve(tensors.size());
+  for (tensor const* input : tensors) {
+    pass.items.push_back(
+        {.inputs = {input},
+         .wanted = {.moments = !is_narrow(*input), .sorted = is_small(*input), .histogram = !is_small(*input)},
+         .digits = {.shift = is_narrow(*input) ? 0 : 8 * pattern_bytes(*input) - kernels::digit_bits}});
+  }
+  return pass;
+}
+
+/// The first few. Their later passes follow soon after the first, and find their bytes in the page cache.
+std::span<tensor const* const> first_group_of(std::span<tensor const* const> tensors, unsigned threads) {
+  std::uint64_t const group_bytes = std::uint64_t{std::max(4U, threads)} << 26;
+  std::size_t size = 0;
+  for (std::uint64_t bytes = 0; size < tensors.size() && bytes < group_bytes; ++size) {
+    if (passes_of(*tensors[size]) > 1) bytes += tensors[size]->bytes();
+  }
+  return tensors.first(size);
+}
+
 /// Measures some tensors to the end, in as many passes as they need.
 class group_measurement {
  public:
   group_measurement(std::span<tensor const* const> tensors, std::span<statistics> results, bool with_bars)
       : tensors_{tensors}, results_{results}, searches_(tensors.size()), with_bars_{with_bars} {}
 
-  void run(engine& runner) {
-    scan_plan first;
-    first.items.reserve(tensors_.size());
-    for (tensor const* input : tensors_) {
-      first.items.push_back(
-          {.inputs = {input},
-           .wanted = {.moments = !is_narrow(*input), .sorted = is_small(*input), .histogram = !is_small(*input)},
-           .digits = {.shift = is_narrow(*input) ? 0 : 8 * pattern_bytes(*input) - kernels::digit_bits}});
-    }
+  void run(engine& runner, std::span<tensor const* const> next_group) {
+    scan_plan first = first_pass_over(tensors_);
     first.deliver = [this](std::size_t i, scan_result const& found) { take_first_pass(i, found); };
     runner.scan(first);
+    // The later passes would leave the disk idle.
+    scan_plan const next = first_pass_over(next_group);
+    read_ahead fetcher{next, 8 << 20, runner.threads()};
+    if (!next_group.empty()) fetcher.start();
     while (refine(runner)) {
     }
   }
@@ -160,15 +180,12 @@ std::vector<statistics> measure_statistics(engine& runner, std::span<tensor cons
   for (tensor const* input : tensors) total_bytes += input->bytes() * passes_of(*input);
   runner.expect(total_bytes);
 
-  // Later passes follow soon after the first, so that they find their bytes in the page cache, not on the disk.
-  std::uint64_t const group_bytes = std::uint64_t{std::max(4U, runner.threads())} << 26;
   std::vector<statistics> results(tensors.size());
-  for (std::size_t first = 0, end = 0; first < tensors.size(); first = end) {
-    for (std::uint64_t bytes = 0; end < tensors.size() && bytes < group_bytes; ++end) {
-      if (passes_of(*tensors[end]) > 1) bytes += tensors[end]->bytes();
-    }
-    group_measurement{tensors.subspan(first, end - first), std::span{results}.subspan(first, end - first), with_bars}
-        .run(runner);
+  for (std::size_t first = 0; first < tensors.size();) {
+    auto const group = first_group_of(tensors.subspan(first), runner.threads());
+    group_measurement measurement{group, std::span{results}.subspan(first, group.size()), with_bars};
+    first += group.size();
+    measurement.run(runner, first_group_of(tensors.subspan(first), runner.threads()));
   }
   return results;
 }

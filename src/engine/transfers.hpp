@@ -4,12 +4,22 @@
 
 #include "core/atomic_file.hpp"
 #include "formats/checkpoint.hpp"
+#include "kernels/common/segment.hpp"
 
 // Gathers a batch's reads and writes, so that neighbours in a file share one system call.
 namespace gpudiff {
 
 /// Adds the file and the tensor to an error from reading.
 [[noreturn]] void fail_reading(tensor const& input, error const& cause);
+
+constexpr std::size_t largest_read_gap = kernels::operand_alignment;
+
+/// The bytes to leave free before reading a file's bytes at `offset` to `place`. AMD's Zen 3 copies five times slower
+/// to a place that is less than 32 bytes past its source, counted within a page.
+inline std::size_t read_gap(std::uint64_t offset, std::byte const* place) {
+  std::uint64_t const ahead = (reinterpret_cast<std::uintptr_t>(place) - offset) % 4096;
+  return ahead != 0 && ahead < largest_read_gap ? largest_read_gap : 0;
+}
 
 class read_queue {
  public:

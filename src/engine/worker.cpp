@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "engine/transfers.hpp"
-#include "kernels/common/elements.hpp"
 
 namespace gpudiff {
 namespace {
@@ -40,7 +39,8 @@ struct tile_needs {
 
 tile_needs needs_of(scan_item const& item, std::uint32_t count) {
   tile_needs needs;
-  for (tensor const* input : item.inputs) needs.input_bytes += kernels::padded_bytes(input->type, count);
+  for (tensor const* input : item.inputs)
+    needs.input_bytes += largest_read_gap + kernels::padded_bytes(input->type, count);
   if (item.wanted.sorted)
     needs.output_bytes += kernels::padded_bytes(kernels::pattern_type(item.inputs[0]->type), count);
   if (item.output && !item.copies()) needs.output_bytes += kernels::padded_bytes(item.output->type, count);
@@ -55,7 +55,7 @@ class worker {
   void run() {
     while (std::optional<chunk> const dealt = scan_.chunks.next()) {
       chunk_number_ = dealt->number;
-      prefetch(*dealt);
+      scan_.fetcher.keep_ahead_of(*dealt);
       for (std::size_t i = 0; i < dealt->pieces.size(); ++i) {
         if (i == 0 || dealt->pieces[i - 1].item != dealt->pieces[i].item) open_readers(dealt->pieces, i);
         add_piece(dealt->pieces[i]);
@@ -68,35 +68,12 @@ class worker {
   }
 
  private:
-  /// The range of an input's bytes in some tiles.
-  static std::pair<std::uint64_t, std::uint64_t> byte_range(tensor const& input, std::uint64_t first,
-                                                            std::uint64_t end) {
-    std::uint64_t const offset = bytes_of(input.type, first * tile_elements);
-    return {offset, bytes_of(input.type, std::min(input.count(), end * tile_elements)) - offset};
-  }
-
-  /// On a cold disk this lets the rest of the chunk arrive while its first tiles are computed.
-  void prefetch(chunk const& dealt) const {
-    constexpr std::uint64_t worthwhile = 256 << 10;
-    for (piece const& span : dealt.pieces) {
-      for (tensor const* input : plan_.items[span.item].inputs) {
-        auto const [offset, bytes] = byte_range(*input, span.first_tile, span.end_tile);
-        input_file const* const file = input->where.data->plain_file();
-        try {
-          if (file != nullptr && bytes >= worthwhile) file->prefetch(input->where.offset + offset, bytes);
-        } catch (error const& cause) {
-          fail_reading(*input, cause);
-        }
-      }
-    }
-  }
-
   void open_readers(std::vector<piece> const& pieces, std::size_t first) {
     std::size_t last = first;
     while (last + 1 < pieces.size() && pieces[last + 1].item == pieces[first].item) ++last;
     readers_.clear();
     for (tensor const* input : plan_.items[pieces[first].item].inputs) {
-      auto const [offset, bytes] = byte_range(*input, pieces[first].first_tile, pieces[last].end_tile);
+      auto const [offset, bytes] = range_of_tiles(*input, pieces[first].first_tile, pieces[last].end_tile);
       bool const direct = input->where.data->plain_file() != nullptr || bytes == 0;
       try {
         readers_.push_back(direct ? nullptr : input->where.open(offset, bytes));
@@ -125,6 +102,8 @@ class worker {
     operands_.clear();
     for (std::size_t i = 0; i < item.inputs.size(); ++i) {
       tensor const& input = *item.inputs[i];
+      batch.input_used +=
+          read_gap(input.where.offset + bytes_of(input.type, tile * tile_elements), &batch.input[batch.input_used]);
       operands_.push_back(kernels::add_input(batch, input.type, count));
       byte_span const room = batch.input.subspan(operands_.back().offset, bytes_of(input.type, count));
       slot.inputs.emplace_back(room);
@@ -172,7 +151,7 @@ class worker {
           segment{.kind = kind, .count = count, .a = operands_[input], .b = next, .allowed = plan_.allowed});
     };
     for (std::uint32_t i = 0; i < operands_.size(); ++i) {
-      if (item.wanted.moments) add(kernel::moments, i);
+      if (item.wanted.moments || item.wanted.sizes) add(kernel::moments, i).sizes_only = !item.wanted.moments;
       if (item.wanted.sigmoid_sum) add(kernel::sigmoid_sum, i);
       if (item.wanted.pair_sums && i + 1 < operands_.size()) add(kernel::pair_sums, i);
     }
@@ -250,10 +229,8 @@ class worker {
         merge_bins(pending_.bins,
                    std::span{batch.bins}.subspan(result.bins.begin, result.bins.end - result.bins.begin));
       } else if (work.kind == kernel::sort) {
-        auto const* const patterns = reinterpret_cast<kernels::u8 const*>(&batch.output[work.out.offset]);
-        pending_.sorted.resize(work.count);
-        for (std::uint32_t k = 0; k < work.count; ++k)
-          pending_.sorted[k] = kernels::load_pattern(work.out.block_bytes, patterns, k);
+        pending_.sorted =
+            count_runs(batch.output.subspan(work.out.offset, work.out.bytes(work.count)), work.out.block_bytes);
       } else {
         pending_.partials.push_back({work.kind, slot.input_of_segment[i], result});
         if (work.kind == kernel::transform) output = batch.output.subspan(work.out.offset, work.out.bytes(work.count));

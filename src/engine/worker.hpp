@@ -2,6 +2,7 @@
 
 #include "engine/activity.hpp"
 #include "engine/fold.hpp"
+#include "engine/read_ahead.hpp"
 #include "engine/schedule.hpp"
 #include "kernels/backend.hpp"
 
@@ -11,6 +12,7 @@ namespace gpudiff {
 struct shared_scan {
   scan_plan const& plan;
   schedule& chunks;
+  read_ahead& fetcher;
   folder& results;
   activity& watcher;
   std::atomic<std::uint64_t>& bytes_read;

@@ -59,7 +59,8 @@ TEST_F(pipeline, the_end_of_a_tensor_of_over_2_to_the_32_elements_lands_in_its_p
   folder results{plan};
   activity watcher;
   std::atomic<std::uint64_t> bytes_read = 0;
-  work_on_scan({plan, chunks, results, watcher, bytes_read}, *kernels::open_cuda_backend(0)->open_lane());
+  read_ahead fetcher{plan, 1 << 30, 1};
+  work_on_scan({plan, chunks, fetcher, results, watcher, bytes_read}, *kernels::open_cuda_backend(0)->open_lane());
   sink.commit();
   EXPECT_EQ(shell("stat -c %s sparse; tail -c 6 sparse").out,
             formatted("{}\n{}", 2 * count, reference::encode(dtype::f16, {20, 20, 20})));

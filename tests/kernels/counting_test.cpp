@@ -76,13 +76,18 @@ TEST_P(counting_kernels, histogram_runs_cross_batches_and_stay_apart) {
 
 TEST_P(counting_kernels, sort_orders_bit_patterns) {
   constexpr std::array types{dtype::bf16, dtype::i8, dtype::f32, dtype::i64};
-  for (unsigned i = 0; i < 2 * edge_counts.size(); ++i) {
-    tile_data const tile = sample_tile(types.at(i % 4), edge_counts.at(i % edge_counts.size()), i);
+  // Long and short runs of equal patterns, and the lowest and highest patterns.
+  std::vector<tile_data> tiles{tile_of(dtype::bf16, std::vector<double>(sort_limit, -2)),
+                               tile_of(dtype::bf16, reference::bell(sort_limit, 1, 1, 0.3)),
+                               {dtype::u16, std::string(100, '\xFF') + std::string(18, '\0')}};
+  for (unsigned i = 0; i < 2 * edge_counts.size(); ++i)
+    tiles.push_back(sample_tile(types.at(i % 4), edge_counts.at(i % edge_counts.size()), i));
+  for (tile_data const& tile : tiles) {
     std::vector<u64> expected = reference::patterns_of(tile.type, tile.bytes);
     std::sort(expected.begin(), expected.end());
     EXPECT_TRUE(reference::patterns_of(tile.type, output_of(run({.kind = kernel::sort}, tile, {}, tile.type))) ==
                 expected)
-        << "case " << i;
+        << "case " << &tile - tiles.data();
   }
 }
 

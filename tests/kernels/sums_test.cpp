@@ -71,6 +71,44 @@ TEST_P(sum_kernels, moments_count_and_skip_special_values) {
   expect_moments(run({.kind = kernel::moments}, tile_of(dtype::f32, {nan, inf})).partials[0].moments, {nan, inf});
 }
 
+TEST_P(sum_kernels, sizes_give_counts_extremes_and_rms) {
+  std::vector<tile_data> tiles;
+  for (unsigned i = 0; i < 4 * edge_counts.size(); ++i)
+    tiles.push_back(sample_tile(real_types.at(i % 4), edge_counts.at(i % edge_counts.size()), i));
+  for (dtype const type : {dtype::bf16, dtype::f16, dtype::f32}) {
+    for (double const mean : {-3.0, 3.0}) tiles.push_back(tile_of(type, reference::bell(300, 1, mean, 0.1)));
+    for (double const special : {nan, -inf, -0.0, 6e-8}) {
+      std::vector<double> values(200);
+      values[37] = special;
+      tiles.push_back(tile_of(type, values));
+    }
+  }
+  tiles.push_back(tile_of(dtype::bf16, std::vector<double>(tile_elements)));
+  for (tile_data const& tile : tiles) {
+    SCOPED_TRACE(&tile - tiles.data());
+    reference::summary const expected{tile.values()};
+    moments const found = moments_of_tile(run({.kind = kernel::moments, .sizes_only = true}, tile).partials[0].moments);
+    EXPECT_EQ(std::tuple(found.nan, found.inf, found.zeros, found.min, found.max),
+              std::tuple(expected.nan, expected.inf, expected.zeros, expected.sorted.front(), expected.sorted.back()));
+    long double squares = 0;
+    for (long double const x : expected.sorted) squares += x * x;
+    EXPECT_CLOSE(found.rms(), std::sqrt(squares / expected.sorted.size()));
+  }
+}
+
+TEST_P(sum_kernels, pair_sums_see_one_change_anywhere_in_a_copy) {
+  for (dtype const type : {dtype::bf16, dtype::f16, dtype::f32}) {
+    std::vector<double> const values = reference::bell(515, 1);
+    for (std::size_t const position : {0, 255, 256, 511, 514}) {
+      std::vector<double> moved = values;
+      moved[position] += 1;
+      tile_data const a = tile_of(type, values);
+      tile_data const b = tile_of(type, moved);
+      expect_pair(run({.kind = kernel::pair_sums}, a, b).partials[0].pair, {a.values(), b.values()});
+    }
+  }
+}
+
 TEST_P(sum_kernels, pair_sums_of_every_two_types) {
   for (unsigned i = 0; i < real_types.size() * real_types.size(); ++i) {
     SCOPED_TRACE(i);
@@ -124,6 +162,9 @@ TEST_P(sum_kernels, pair_sums_compare_large_integers_and_complex_numbers_exactly
 TEST_P(sum_kernels, sigmoid_sum_rounds_each_step_to_f32) {
   reference::float_format const half = reference::format_of(dtype::f16);
   std::vector<tile_data> tiles{every_pattern(dtype::f16), every_pattern(dtype::bf16)};
+  // Without NaN, which would send the whole tile to the scalar kernel.
+  for (std::size_t const sign : {0, 0x8000})
+    tiles.push_back({dtype::f16, every_pattern(dtype::f16).bytes.substr(2 * sign, std::size_t{2} * 0x7C01)});
   for (unsigned i = 0; i < 2 * edge_counts.size(); ++i)
     tiles.push_back(sample_tile(real_types.at(i % 6), edge_counts.at(i % edge_counts.size()), i));
   for (tile_data const& tile : tiles) {

@@ -70,11 +70,8 @@ void take_usual_names(specimen& subject, std::vector<std::string> const& usual_n
 }
 
 tensor_figures figures_of(tensor const& entry, moments const& values) {
-  long double const mean_square =
-      values.finite == 0 ? 0 : values.m2 / static_cast<long double>(values.finite) + values.mean * values.mean;
-  return {entry.name, entry.type, entry.dims,
-          values.nan, values.inf, values.zeros,
-          values.min, values.max, static_cast<double>(std::sqrt(mean_square))};
+  return {entry.name,   entry.type, entry.dims, values.nan,  values.inf,
+          values.zeros, values.min, values.max, values.rms()};
 }
 
 tensor_step step_of(difference const& d) {
@@ -167,7 +164,7 @@ class window_scan {
       auto const before = previous.find(entry.name);
       bool const continues = before != previous.end() && plan_.items[before->second].inputs.back()->dims == entry.dims;
       std::size_t const item = items[entry.name] =
-          continues ? before->second : new_item({.moments = true, .digest = true, .pair_sums = true});
+          continues ? before->second : new_item({.sizes = true, .digest = true, .pair_sums = true});
       target place{.owner = &owner, .step = &subject.moves[i]};
       if (!owner.is_known) place.figures = &subject.figures.tensors[i];
       if (!owner.is_known && is_fractional(entry.type))
@@ -198,7 +195,7 @@ class window_scan {
     specimen& subject = *owner.subject;
     for (std::size_t i = 0; i < subject.optimizer.size(); ++i) {
       if (is_real(subject.optimizer[i]->type))
-        add_input(new_item({.moments = true}), *subject.optimizer[i],
+        add_input(new_item({.sizes = true}), *subject.optimizer[i],
                   {.owner = &owner, .figures = &subject.figures.optimizer[i]});
     }
     for (auto const& [place, stored] : std::exchange(owner.unclaimed, {})) {

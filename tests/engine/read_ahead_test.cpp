@@ -14,13 +14,19 @@ namespace gpudiff {
 namespace {
 
 constexpr std::uint64_t mib = 1 << 20;
+constexpr std::uint64_t chunk_bytes = 8 * mib;
 
 class reading_ahead : public workspace {
  protected:
-  /// Holes are read into the page cache like any other bytes.
-  tensor sparse_tensor(std::uint64_t bytes) {
-    write("f", "");
-    std::filesystem::resize_file(path("f"), bytes);
+  /// Holes go through the page cache too, but need no disk and so pass for cached. Each chunk has data at its ends.
+  tensor cold_tensor(std::uint64_t bytes) {
+    descriptor const file{::open(path("f").c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600)};
+    for (std::uint64_t begin = 0; begin < bytes; begin += chunk_bytes) {
+      for (std::uint64_t const offset : {begin, begin + chunk_bytes - 1})
+        EXPECT_EQ(::pwrite(file.get(), "x", 1, static_cast<off_t>(offset)), 1);
+    }
+    EXPECT_EQ(::fsync(file.get()), 0);
+    ::posix_fadvise(file.get(), 0, 0, POSIX_FADV_DONTNEED);
     return whole_tensor();
   }
 
@@ -39,9 +45,12 @@ class reading_ahead : public workspace {
     return (state & 1) != 0;
   }
 
-  [[nodiscard]] bool becomes_resident(std::uint64_t offset) const {
-    for (int tries = 0; tries < 20000 && !is_resident(offset); ++tries) ::usleep(1000);
-    return is_resident(offset);
+  /// Either of two chunks will do, since a fast disk can make one pass for cached.
+  [[nodiscard]] bool is_fetched_soon(std::uint64_t offset) const {
+    for (int tries = 0; tries < 20000; ++tries, ::usleep(1000)) {
+      if (is_resident(offset) || is_resident(offset - chunk_bytes)) return true;
+    }
+    return false;
   }
 
   /// Whether this file system reads into the page cache at all. Those in memory or in a sandbox may not.
@@ -53,21 +62,21 @@ class reading_ahead : public workspace {
 };
 
 TEST_F(reading_ahead, fetches_a_window_beyond_the_workers_and_no_further) {
-  tensor const entry = sparse_tensor(1024 * mib);
+  tensor const entry = cold_tensor(1024 * mib);
   if (!caches_reads(entry)) GTEST_SKIP() << "the temporary folder has no page cache of the usual kind";
   scan_plan const plan{.items = {{.inputs = {&entry}}}, .deliver = {}};
-  schedule chunks{plan, 8 * mib};
+  schedule chunks{plan, chunk_bytes};
   {
-    read_ahead fetcher{plan, 8 * mib, 1};
+    read_ahead fetcher{plan, chunk_bytes, 1};
     // The first chunks may be within the kernel's own reach.
     for (int taken = 0; taken < 8; ++taken) fetcher.keep_ahead_of(chunks.next().value());
-    EXPECT_TRUE(becomes_resident(190 * mib));
+    EXPECT_TRUE(is_fetched_soon(188 * mib));
   }
   EXPECT_FALSE(is_resident(512 * mib));
 }
 
 TEST_F(reading_ahead, leaves_errors_to_the_workers) {
-  tensor const entry = sparse_tensor(64 * mib);
+  tensor const entry = cold_tensor(64 * mib);
   std::filesystem::resize_file(path("f"), 20 * mib);
   device_set devices;
   activity watcher;

@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 
 // Hashes stay on the host whatever the backend: the bytes are in the reading thread's cache, and XXH3 is a serial
 // chain.
@@ -15,6 +16,7 @@ using hash128 = std::array<std::byte, 16>;
 
 hash128 hash_bytes(std::span<std::byte const> bytes);
 std::string to_hex(std::span<std::byte const> bytes);
+inline std::string hex_hash(std::string_view text) { return to_hex(hash_bytes(std::as_bytes(std::span{text}))); }
 
 /// XXH3-128 of everything added.
 class hash_stream {

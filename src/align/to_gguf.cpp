@@ -4,6 +4,7 @@
 
 #include "align/conventions.hpp"
 #include "align/views.hpp"
+#include "core/contains.hpp"
 #include "core/json_read.hpp"
 #include "core/text.hpp"
 
@@ -69,11 +70,11 @@ class converter {
     parts.pop_back();
     std::vector<std::string> numbers;
     for (std::string& part : parts) {
-      if (part.size() < 10 && replace_numbers(part, "0") == "0")
-        numbers.push_back(std::exchange(part, std::string(1, '#')));
+      if (part.size() < 10 && is_number(part)) numbers.push_back(std::exchange(part, std::string(1, '#')));
     }
+    std::string const key = join(parts, ".");
     for (value const& table : rules_["names"].items()) {
-      std::string const* const pattern = tables_["names"][table.text()][join(parts, ".")].if_text();
+      std::string const* const pattern = tables_["names"][table.text()][key].if_text();
       if (pattern == nullptr) continue;
       return gguf_place{replace_all(*pattern, "#", numbers.empty() ? "" : numbers[0]) + suffix,
                         numbers.size() > 1 ? std::optional<std::uint64_t>{std::stoull(numbers[1])} : std::nullopt};
@@ -83,9 +84,8 @@ class converter {
 
   [[nodiscard]] std::uint64_t heads_of(std::string const& gguf_name) const {
     std::uint64_t const heads = metadata_[name_ + ".attention.head_count"].if_count().value_or(0);
-    return gguf_name.find(".attn_k.") != std::string::npos
-               ? metadata_[name_ + ".attention.head_count_kv"].if_count().value_or(heads)
-               : heads;
+    return contains(gguf_name, ".attn_k.") ? metadata_[name_ + ".attention.head_count_kv"].if_count().value_or(heads)
+                                           : heads;
   }
 
   tensor const* rearranged(tensor const* before, tensor view, char const* rule) {

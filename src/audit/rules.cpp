@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "core/contains.hpp"
 #include "core/format.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
@@ -21,8 +22,6 @@ double quantile(std::vector<double> values, double share, double if_empty) {
   std::nth_element(values.begin(), place, values.end());
   return *place;
 }
-
-bool contains(std::string const& name, char const* part) { return name.find(part) != std::string::npos; }
 
 /// Running statistics, scales and counters follow the data, not the optimizer, and may jump.
 bool is_volatile(tensor_figures const& t) {

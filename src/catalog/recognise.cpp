@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "core/contains.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff {
@@ -84,7 +85,7 @@ architecture const* choose_intended(recognition const& found) {
     std::size_t keys = 0;
     for (auto const* list : {&found.components, &found.damaged}) {
       for (component_match const& m : *list) {
-        bool const is_wanted = std::count(candidate.classes.begin(), candidate.classes.end(), m.kind->class_name) != 0;
+        bool const is_wanted = contains(candidate.classes, m.kind->class_name);
         keys += is_wanted && m.prefix == m.kind->prefix ? m.tensors.size() : 0;
       }
     }

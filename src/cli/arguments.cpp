@@ -13,7 +13,7 @@ namespace {
 
 [[noreturn]] void fail_unknown(std::string const& argument, std::vector<option_spec> const& options) {
   std::vector<std::string> flags{"--help", "--version"};
-  for (option_spec const& option : options) flags.push_back(flag_of(option));
+  for (option_spec const& option : options) flags.push_back(flag_of(option.name));
   fail(errc::usage, "unknown option '{}'; did you mean '{}'?", argument, nearest(argument, flags));
 }
 
@@ -43,7 +43,7 @@ std::vector<std::string> respell(std::vector<std::string> const& arguments, std:
     if (!has_value && option->kind != option_kind::flag && next + 1 == arguments.end()) {
       fail(errc::usage, "{} needs a value: {}", argument, option->placeholder);
     }
-    named.push_back(flag_of(*option));
+    named.push_back(flag_of(option->name));
     named.push_back(has_value                           ? argument.substr(end + (is_long ? 1 : 0))
                     : option->kind == option_kind::flag ? "true"
                                                         : *++next);
@@ -54,15 +54,13 @@ std::vector<std::string> respell(std::vector<std::string> const& arguments, std:
 
 }  // namespace
 
-std::string flag_of(option_spec const& option) { return "--" + replace_all(option.name, "_", "-"); }
-
 parsed_arguments parse_arguments(std::vector<std::string> const& arguments, std::vector<option_spec> const& options) {
   std::vector<option_spec> known = options;
   known.push_back({.name = "help", .letter = 'h'});
   known.push_back({.name = "version"});
   cxxopts::Options parser{"gpudiff"};
   for (option_spec const& option : known)
-    parser.add_options()(flag_of(option).substr(2), option.help, cxxopts::value<std::string>());
+    parser.add_options()(flag_of(option.name).substr(2), option.help, cxxopts::value<std::string>());
 
   std::vector<std::string> const spelled = respell(arguments, known);
   std::vector<char const*> pointers;

@@ -15,9 +15,6 @@ struct parsed_arguments {
   bool version = false;
 };
 
-/// "--dry-run".
-std::string flag_of(option_spec const& option);
-
 /// An option may be spelled with `-` or `_`. An unknown one is an error that suggests the nearest.
 parsed_arguments parse_arguments(std::vector<std::string> const& arguments, std::vector<option_spec> const& options);
 

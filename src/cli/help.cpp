@@ -10,8 +10,8 @@ std::string synopsis(command const& chosen) { return std::string{trimmed(chosen.
 std::string options_help(std::vector<option_spec> const& options) {
   std::string text;
   for (option_spec const& option : options) {
-    std::string const flag = formatted("{}--{} {}", option.letter != '\0' ? formatted("-{}, ", option.letter) : "    ",
-                                       replace_all(option.name, "_", "-"), option.placeholder);
+    std::string const flag = formatted("{}{} {}", option.letter != '\0' ? formatted("-{}, ", option.letter) : "    ",
+                                       flag_of(option.name), option.placeholder);
     std::string help = option.help;
     if (option.repeatable) help += "; may be repeated";
     if (!option.fallback.is_null()) help += formatted(" (default: {})", lower_case(plain_text(option.fallback)));

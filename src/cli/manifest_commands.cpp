@@ -107,7 +107,7 @@ std::vector<std::string> forwarded(object const& given) {
   for (auto const& [key, content] : given) {
     if (any_glob_matches({"shards", "wait", "dry_run", "resume", "run_id", "json"}, key)) continue;
     for (value const& item : content.if_array() != nullptr ? content.items() : array{content}) {
-      arguments.push_back(formatted("--{}={}", replace_all(key, "_", "-"), plain_text(item)));
+      arguments.push_back(formatted("{}={}", flag_of(key), plain_text(item)));
     }
   }
   return arguments;

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <cstdio>
 
+#include "core/stopwatch.hpp"
+
 namespace gpudiff {
 namespace {
 
@@ -45,12 +47,11 @@ std::unique_lock<std::mutex> progress_bar::pause() {
 }
 
 void progress_bar::redraw_until_finished() {
-  auto const start = std::chrono::steady_clock::now();
+  stopwatch const clock;
   std::unique_lock lock{mutex_};
   while (!finishing_.wait_for(lock, std::chrono::milliseconds{200}, [this] { return finished_; })) {
     if (watcher_.bytes_planned == 0) continue;
-    std::chrono::duration<double> const elapsed = std::chrono::steady_clock::now() - start;
-    std::fputs((erase_line + progress_line(watcher_.bytes_done, watcher_.bytes_planned, elapsed.count())).c_str(),
+    std::fputs((erase_line + progress_line(watcher_.bytes_done, watcher_.bytes_planned, clock.seconds())).c_str(),
                stderr);
     visible_ = true;
   }

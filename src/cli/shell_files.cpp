@@ -11,7 +11,7 @@ std::string roff(std::string const& text) {
 }
 
 std::string man_option(option_spec const& option) {
-  return ".TP\n.B " + roff(flag_of(option) + " " + option.placeholder) + roff(option.help);
+  return ".TP\n.B " + roff(flag_of(option.name) + " " + option.placeholder) + roff(option.help);
 }
 
 }  // namespace
@@ -38,7 +38,7 @@ std::string bash_completion(std::vector<command> const& commands) {
   std::string cases;
   for (command const& entry : commands) {
     std::string flags = "--help";
-    for (option_spec const& option : entry.options) flags += " " + flag_of(option);
+    for (option_spec const& option : entry.options) flags += " " + flag_of(option.name);
     // The manifest run has no name, and comes last so that it takes whatever is left.
     cases.insert(0, formatted("    {}) words='{}' ;;\n", entry.name.empty() ? "*" : entry.name, flags));
     names += " " + entry.name;

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
@@ -39,7 +40,7 @@ std::optional<unsigned> cgroup_cpu_quota(std::string const& membership, std::str
     if (fields.size() < 3) continue;
     std::vector<std::string> const controllers = split(fields[1], ',');
     bool const unified = fields[1].empty();
-    if (!unified && std::find(controllers.begin(), controllers.end(), "cpu") == controllers.end()) continue;
+    if (!unified && !contains(controllers, "cpu")) continue;
     std::string folder = unified ? mount : mount + "/cpu";
     for (std::string const& part : split(fields[2], '/')) {
       folder = join_path(folder, part);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/contains.hpp"
 #include "core/error.hpp"
 
 namespace gpudiff {
@@ -19,7 +20,7 @@ std::uint64_t checked_multiply(std::uint64_t a, std::uint64_t b) {
 }
 
 std::uint64_t element_count(shape const& dims) {
-  if (std::find(dims.begin(), dims.end(), 0) != dims.end()) return 0;
+  if (contains(dims, 0U)) return 0;
   std::uint64_t count = 1;
   for (std::uint64_t const size : dims) count = checked_multiply(count, size);
   return count;

@@ -65,6 +65,8 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
   return result.append(text);
 }
 
+bool is_number(std::string_view text) { return !text.empty() && std::all_of(text.begin(), text.end(), is_digit); }
+
 std::string replace_numbers(std::string_view text, std::string_view to) {
   std::string result;
   for (std::size_t i = 0; i < text.size(); ++i) {

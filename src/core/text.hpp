@@ -10,6 +10,8 @@ namespace gpudiff {
 std::string lower_case(std::string_view text);
 std::string_view trimmed(std::string_view text);
 std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
+/// One or more digits, and nothing else.
+bool is_number(std::string_view text);
 /// Replaces each run of digits.
 std::string replace_numbers(std::string_view text, std::string_view to);
 std::vector<std::string> split(std::string_view text, char separator);

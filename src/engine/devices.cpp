@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cstdlib>
 
+#include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
@@ -75,7 +76,7 @@ std::optional<int> device_set::next_gpu() {
   std::lock_guard const lock{mutex_};
   for (int tried = 0; tried < cuda().devices; ++tried) {
     int const ordinal = turn_++ % cuda().devices;
-    if (std::find(failed_.begin(), failed_.end(), ordinal) == failed_.end()) return ordinal;
+    if (!contains(failed_, ordinal)) return ordinal;
   }
   return std::nullopt;
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 
+#include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
@@ -20,10 +21,6 @@ constexpr std::string_view index_suffix = ".index.json";
 constexpr std::array conventional_names{"model.safetensors",         "diffusion_pytorch_model.safetensors",
                                         "pytorch_model.bin",         "diffusion_pytorch_model.bin",
                                         "adapter_model.safetensors", "adapter_model.bin"};
-
-bool contains(names const& all, std::string const& name) {
-  return std::find(all.begin(), all.end(), name) != all.end();
-}
 
 bool is_numbered_part(std::string const& name) { return glob_matches("*-[0-9][0-9][0-9][0-9][0-9]-of-[0-9]*", name); }
 
@@ -76,7 +73,7 @@ bool could_be_weights(std::string const& name) {
   if (name.starts_with('.') || is_training_state(name)) return false;
   if (glob_matches("*.index*.json", name)) return true;
   if (!is_numbered_part(name)) return has_checkpoint_extension(name);
-  return extension_of(name) == ".gguf" && name.find("-00001-of-") != std::string::npos;
+  return extension_of(name) == ".gguf" && contains(name, "-00001-of-");
 }
 
 bool has_conventional_weights(names const& all) {
@@ -108,7 +105,7 @@ std::vector<checkpoint_part> parts_of_checkpoint(std::string const& path) {
 
 bool has_checkpoint_extension(std::string_view name) {
   constexpr std::array extensions{".safetensors", ".sft", ".st", ".ckpt", ".pt", ".pth", ".bin", ".gguf"};
-  return std::find(extensions.begin(), extensions.end(), extension_of(name)) != extensions.end();
+  return contains(extensions, extension_of(name));
 }
 
 std::string checkpoint_stem(std::string_view path) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/bytes.hpp"
+#include "core/contains.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff {
@@ -55,7 +56,7 @@ file_kind identify(std::string_view start) {
     fail(errc::corrupt_file, "it starts with only zero bytes, as an unfinished download or copy does");
   }
   std::string_view const text = trimmed(start.substr(start.starts_with("\xEF\xBB\xBF") ? 3 : 0));
-  bool const has_zero_byte = start.find('\0') != std::string_view::npos;
+  bool const has_zero_byte = contains(start, '\0');
   if ((text.starts_with('{') && !has_zero_byte) || start.starts_with("\xFF\xFE{\0"sv)) return file_kind::shard_index;
   if (text.starts_with('<') && !has_zero_byte) {
     fail(errc::corrupt_file, "this is an HTML or XML page, not a checkpoint; the download probably failed");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
@@ -42,7 +43,7 @@ run_listing list_run(std::string const& folder) {
     has_numbered_folder = has_numbered_folder || (is_subfolder && !series_of(name).empty());
   }
   // A Trainer leaves its final model beside the folders of its checkpoints.
-  bool const is_pipeline = std::count(names.begin(), names.end(), "model_index.json") != 0;
+  bool const is_pipeline = contains(names, "model_index.json");
   bool const has_series = has_numbered_folder || std::any_of(series.begin(), series.end(), [](auto const& s) {
                             return !s.first.empty() && s.second.size() > 1;
                           });
@@ -62,8 +63,7 @@ run_listing list_run(std::string const& folder) {
   for (std::string const& name : names) {
     bool const belongs = longest != series.end() && series_of(name) == longest->first && !is_unfinished_copy(name) &&
                          is_folder(join_path(folder, name));
-    if (belongs && std::count(longest->second.begin(), longest->second.end(), name) == 0)
-      listing.checkpoints.push_back(name);
+    if (belongs && !contains(longest->second, name)) listing.checkpoints.push_back(name);
   }
   sort_naturally(listing.checkpoints);
   return listing;

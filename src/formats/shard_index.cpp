@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "core/contains.hpp"
 #include "core/json_read.hpp"
 #include "core/text.hpp"
 #include "core/unicode.hpp"
@@ -34,7 +35,7 @@ names_by_shard read_weight_map(std::string_view text) {
 
 void require_inside_folder(std::string const& shard) {
   std::vector<std::string> const parts = split(shard, '/');
-  if (shard.empty() || shard.starts_with('/') || std::find(parts.begin(), parts.end(), "..") != parts.end()) {
+  if (shard.empty() || shard.starts_with('/') || contains(parts, "..")) {
     fail(errc::corrupt_file, "it names the shard '{}', which is outside its folder", shard);
   }
 }

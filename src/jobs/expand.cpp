@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
@@ -89,11 +90,10 @@ class expander {
   [[nodiscard]] std::vector<planned_job> job_per_match(manifest_entry const& entry, std::size_t glob) const {
     job const& pattern = entry.task;
     std::string id = entry.id.empty() ? pattern.op->name : entry.id;
-    if (entry.id.empty() && glob + 1 != pattern.inputs.size() &&
-        pattern.inputs.back().find(name_placeholder) == std::string::npos) {
+    if (entry.id.empty() && glob + 1 != pattern.inputs.size() && !contains(pattern.inputs.back(), name_placeholder)) {
       id += "-" + input_name(pattern, pattern.inputs.back());
     }
-    if (id.find(name_placeholder) == std::string::npos) id += "-{name}";
+    if (!contains(id, name_placeholder)) id += "-{name}";
 
     std::vector<planned_job> jobs;
     std::set<std::string> own_outputs;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/paths.hpp"
 #include "core/text.hpp"
@@ -35,7 +36,7 @@ std::vector<std::string> present_and_planned(std::string const& folder, std::vec
 bool exists_or_is_planned(std::string const& path, std::vector<std::string> const& planned) {
   if (status_of(path)) return true;
   std::vector<std::string> const siblings = present_and_planned(parent_of(path), planned);
-  return std::find(siblings.begin(), siblings.end(), file_name_of(path)) != siblings.end();
+  return contains(siblings, file_name_of(path));
 }
 
 }  // namespace

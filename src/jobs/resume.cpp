@@ -63,7 +63,7 @@ std::string stamp_inputs(job const& task) {
   std::string description;
   for (std::string const& file : files)
     description += file_name_of(file) + " " + stamp_of(status_of(file).value_or(file_status{})) + "\n";
-  return kernels::to_hex(kernels::hash_bytes(bytes_in(description)));
+  return kernels::hex_hash(description);
 }
 
 void remember_result(run_plan const& plan, planned_job const& planned, stored_result const& result) {

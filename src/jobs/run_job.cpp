@@ -1,7 +1,6 @@
 #include "jobs/run_job.hpp"
 
-#include <chrono>
-
+#include "core/stopwatch.hpp"
 #include "jobs/make_job.hpp"
 #include "ops/context.hpp"
 #include "report/save.hpp"
@@ -52,14 +51,13 @@ void add_common_keys(report& result, job const& task) {
 }  // namespace
 
 job_outcome execute(job const& task, run_environment& environment) {
-  auto const start = std::chrono::steady_clock::now();
+  stopwatch const clock;
   check_written_paths(task);
   job_outcome outcome = run_with_fallback(task, environment);
   add_common_keys(outcome.result, task);
   for (std::string const& path : task.option("report").texts()) save_report(outcome.result, task.resolve(path));
-  std::chrono::duration<double> const seconds = std::chrono::steady_clock::now() - start;
   environment.log(log_level::detail, formatted("{} read {} in {:.3f} s on {}", task.op->name,
-                                               human_bytes(outcome.bytes_read), seconds.count(), outcome.device));
+                                               human_bytes(outcome.bytes_read), clock.seconds(), outcome.device));
   return outcome;
 }
 

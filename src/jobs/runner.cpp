@@ -1,10 +1,10 @@
 #include "jobs/runner.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <condition_variable>
 
 #include "core/parallel.hpp"
+#include "core/stopwatch.hpp"
 #include "core/text.hpp"
 #include "engine/engine.hpp"
 #include "jobs/resume.hpp"
@@ -12,16 +12,6 @@
 
 namespace gpudiff {
 namespace {
-
-class stopwatch {
- public:
-  [[nodiscard]] double seconds() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
 
 class runner {
  public:

@@ -6,6 +6,7 @@
 #include <queue>
 
 #include "core/atomic_file.hpp"
+#include "core/contains.hpp"
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
@@ -20,7 +21,7 @@ constexpr std::size_t largest_plan = 1'000'000'000;
 std::string hash_of(manifest const& source) {
   std::string text;
   for (manifest_entry const& entry : source.entries) text += entry.id + signature_of(entry.task);
-  return kernels::to_hex(kernels::hash_bytes(bytes_in(text))).substr(0, 16);
+  return kernels::hex_hash(text).substr(0, 16);
 }
 
 value to_value(run_plan const& plan, manifest const& source, unsigned count) {
@@ -130,7 +131,7 @@ void assign_shards(run_plan& plan, unsigned count) {
 }
 
 std::string run_folder(std::string const& out, std::string const& run_id) {
-  if (run_id.empty() || run_id.starts_with('.') || run_id.find('/') != std::string::npos) {
+  if (run_id.empty() || run_id.starts_with('.') || contains(run_id, '/')) {
     fail(errc::usage, "--run-id '{}': expected a name without '/' that does not start with a dot", run_id);
   }
   return join_path(out, ".gpudiff/runs/" + run_id);

@@ -79,7 +79,7 @@ std::string run_sbatch(words const& command, run_environment& environment) {
   std::string id = lines.back().substr(0, lines.back().find(';'));
   if (environment.watcher.stop_requested)
     fail(errc::interrupted, "interrupted; what was submitted goes on, and scancel ends it");
-  if (replace_numbers(id, "0") != "0")
+  if (!is_number(id))
     fail(errc::io, "sbatch refused the job, with exit status {}: {}", result.exit_status, shell_line(command));
   return id;
 }

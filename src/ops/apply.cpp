@@ -2,7 +2,7 @@
 
 #include "core/json_read.hpp"
 #include "core/text.hpp"
-#include "engine/exact/delta_file.hpp"
+#include "engine/exact/read.hpp"
 #include "formats/delta_keys.hpp"
 #include "ops/declarations.hpp"
 #include "ops/writing.hpp"
@@ -73,7 +73,7 @@ std::vector<output_tensor> recorded_tensors(op_context& context, model const& ba
     }
   }
   for (std::string const& name : set_of("skipped")) {
-    if (tensor const* const own = in_base(name)) tensors.push_back({{name, own->type, own->dims}, {own}});
+    if (tensor const* const own = in_base(name)) tensors.push_back(copy_of(*own, name));
   }
   for (tensor const& entry : base.index->tensors) {
     if (!settled.contains(entry.name)) tensors.push_back(copy_of(entry));  // What a filter left out.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/contains.hpp"
 #include "core/parallel.hpp"
 #include "core/text.hpp"
 #include "formats/delta_keys.hpp"
@@ -126,8 +127,7 @@ std::shared_ptr<checkpoint const> op_context::open_for_checking(std::string cons
 }
 
 void op_context::warn(std::string message) {
-  if (std::find(warnings_.begin(), warnings_.end(), message) == warnings_.end())
-    warnings_.push_back(std::move(message));
+  if (!contains(warnings_, message)) warnings_.push_back(std::move(message));
 }
 
 void op_context::guard(std::string const& problem, std::string const& remedy) {

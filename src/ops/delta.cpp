@@ -3,7 +3,7 @@
 #include "align/alignment.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
-#include "engine/exact/delta_file.hpp"
+#include "engine/exact/write.hpp"
 #include "formats/delta_keys.hpp"
 #include "formats/folder.hpp"
 #include "ops/declarations.hpp"
@@ -171,12 +171,7 @@ op_spec delta_op() {
                        .fallback = "F32",
                        .aliases = {"save_dtype"}},
                       {.name = "exact", .help = "a compressed delta from which apply restores TUNED bit for bit"},
-                      {.name = "align",
-                       .kind = choice,
-                       .placeholder = "auto|none",
-                       .help = "pair names across wrappers",
-                       .fallback = "none",
-                       .choices = {"auto", "none"}}},
+                      align_option("pair names across wrappers", "none")},
           .run = run,
           .prepare = prepare,
           .default_output = default_output};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/contains.hpp"
 #include "core/json_read.hpp"
 #include "core/text.hpp"
 #include "core/unicode.hpp"
@@ -53,8 +54,7 @@ std::vector<std::string> chosen_classes(job const& task, catalog const& tables) 
     valid.push_back(kind.class_name);
     bool const is_meant = wanted == lower_case(kind.class_name) || wanted == lower_case(kind.name) ||
                           (!wanted.empty() && wanted == tables.part_of(kind.class_name));
-    if (is_meant && std::count(classes.begin(), classes.end(), kind.class_name) == 0)
-      classes.push_back(kind.class_name);
+    if (is_meant && !contains(classes, kind.class_name)) classes.push_back(kind.class_name);
   }
   if (classes.empty())
     fail(errc::usage, "unknown component '{}'; did you mean '{}'?", task.option("component").text(),

@@ -36,8 +36,7 @@ report run(op_context& context) {
   for (tensor const* entry : inputs[0].tensors) {
     if (!wanted.contains(entry)) continue;
     std::string const name = part.bare_name(*entry);
-    tensors.push_back(copy_of(*entry));
-    tensors.back().header.name = dotted.contains(name) ? dotted.at(name) : name;
+    tensors.push_back(copy_of(*entry, dotted.contains(name) ? dotted.at(name) : name));
   }
   report result = write_output(context, inputs, std::move(tensors));
   result.data.add("component", part.kind->name);

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "core/contains.hpp"
 #include "core/dtype.hpp"
 #include "core/error.hpp"
 #include "core/json_write.hpp"
@@ -37,7 +38,7 @@ bool flag_in(value const& given) {
 
 std::string choice_in(option_spec const& option, value const& given) {
   std::string word = lower_case(trimmed(given.text()));
-  if (std::find(option.choices.begin(), option.choices.end(), word) != option.choices.end()) return word;
+  if (contains(option.choices, word)) return word;
   std::vector<std::string> valid = option.choices;
   if (option.kind == option_kind::float_dtype) {
     if (auto const type = parse_float_dtype(word)) return std::string{name_of(*type)};
@@ -76,7 +77,7 @@ value normalise_one(option_spec const& option, value const& given) {
     case option_kind::input_path:
     case option_kind::output_path: break;
   }
-  if (given.text().empty() || given.text().find('\0') != std::string::npos) reject(given, "a path");
+  if (given.text().empty() || contains(given.text(), '\0')) reject(given, "a path");
   return given;
 }
 
@@ -133,6 +134,25 @@ std::vector<option_spec> const& common_options() {
   return options;
 }
 
+option_spec align_option(std::string help, std::string_view fallback) {
+  return {.name = "align",
+          .kind = option_kind::choice,
+          .placeholder = "auto|none",
+          .help = std::move(help),
+          .fallback = fallback,
+          .choices = {"auto", "none"}};
+}
+
+option_spec rename_option(std::string_view input) {
+  return {.name = "rename",
+          .kind = option_kind::text,
+          .placeholder = "OLD=NEW",
+          .help = formatted("rename whole dot-separated parts of {}'s names", input),
+          .repeatable = true};
+}
+
+std::string flag_of(std::string_view key) { return "--" + replace_all(key, "_", "-"); }
+
 std::string canonical_key(std::string_view key) {
   key = trimmed(key);
   while (key.starts_with('-')) key.remove_prefix(1);
@@ -142,9 +162,7 @@ std::string canonical_key(std::string_view key) {
 option_spec const* find_option(std::vector<option_spec> const& options, std::string_view key) {
   std::string const wanted = canonical_key(key);
   for (option_spec const& option : options) {
-    if (option.name == wanted ||
-        std::find(option.aliases.begin(), option.aliases.end(), wanted) != option.aliases.end())
-      return &option;
+    if (option.name == wanted || contains(option.aliases, wanted)) return &option;
   }
   return nullptr;
 }

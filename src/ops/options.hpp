@@ -37,6 +37,13 @@ struct option_spec {
 /// The options of every op.
 std::vector<option_spec> const& common_options();
 
+/// Options that several ops have.
+option_spec align_option(std::string help, std::string_view fallback);
+option_spec rename_option(std::string_view input);
+
+/// `--dry-run` for `dry_run`.
+std::string flag_of(std::string_view key);
+
 /// Lower case, with `_` for `-` and without leading dashes.
 std::string canonical_key(std::string_view key);
 

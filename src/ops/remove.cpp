@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/contains.hpp"
 #include "core/text.hpp"
 #include "ops/declarations.hpp"
 #include "ops/diffusion.hpp"
@@ -14,8 +15,7 @@ std::unordered_set<tensor const*> doomed_tensors(job const& task, model const& i
   std::unordered_set<tensor const*> doomed;
   for (auto const* list : {&found.components, &found.damaged}) {
     for (component_match const& part : *list) {
-      if (std::count(classes.begin(), classes.end(), part.kind->class_name) != 0)
-        doomed.insert(part.tensors.begin(), part.tensors.end());
+      if (contains(classes, part.kind->class_name)) doomed.insert(part.tensors.begin(), part.tensors.end());
     }
   }
   if (doomed.empty() && lower_case(task.option("component").text()) == "ema") {

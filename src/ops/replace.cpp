@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "core/contains.hpp"
 #include "core/text.hpp"
 #include "ops/declarations.hpp"
 #include "ops/diffusion.hpp"
@@ -7,10 +8,6 @@
 
 namespace gpudiff {
 namespace {
-
-bool contains(std::vector<std::string> const& names, std::string const& name) {
-  return std::count(names.begin(), names.end(), name) != 0;
-}
 
 /// Where a class goes in the target: where it is now, even damaged, or where the target's architecture would have it.
 std::optional<std::string> prefix_in(recognition const& target, std::string const& class_name) {
@@ -64,8 +61,7 @@ report run(op_context& context) {
   }
   std::vector<std::string> replaced;
   for (auto const& [name, entry] : incoming) {
-    tensors.push_back(copy_of(*entry));
-    tensors.back().header.name = name;
+    tensors.push_back(copy_of(*entry, name));
     replaced.push_back(name);
   }
   sort_naturally(replaced);

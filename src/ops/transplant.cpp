@@ -85,11 +85,7 @@ op_spec transplant_op() {
           .writes = true,
           .options = {{.name = "adapt_keyname",
                        .help = "shift the UNet blocks that follow a video model's temporal attention"},
-                      {.name = "rename",
-                       .kind = option_kind::text,
-                       .placeholder = "OLD=NEW",
-                       .help = "rename whole dot-separated parts of SOURCE's names",
-                       .repeatable = true},
+                      rename_option("SOURCE"),
                       {.name = "no_inflate", .help = "do not turn 4-D kernels into 5-D ones of depth 1"}},
           .run = run,
           .prepare = [](job& task) { rules_of(task); }};

@@ -12,6 +12,9 @@ namespace gpudiff {
 /// `source` under its own name and shape, as `type`.
 output_tensor cast_of(tensor const& source, dtype type);
 inline output_tensor copy_of(tensor const& source) { return cast_of(source, source.type); }
+inline output_tensor copy_of(tensor const& source, std::string name) {
+  return {{std::move(name), source.type, source.dims}, {&source}};
+}
 
 /// Without the keys that hash the file's own weights.
 object without_own_hashes(object metadata);

@@ -11,8 +11,7 @@ namespace gpudiff {
 layer_and_module split_name(std::string_view name) {
   std::vector<std::string> parts = split(name, '.');
   if (parts.size() > 1 && (parts.back() == "weight" || parts.back() == "bias")) parts.pop_back();
-  auto const number = std::find_if(parts.begin(), parts.end(),
-                                   [](std::string const& part) { return replace_numbers(part, "0") == "0"; });
+  auto const number = std::find_if(parts.begin(), parts.end(), is_number);
   if (number == parts.end()) return {"(outside layers)", join(parts, ".")};
   return {join({parts.begin(), number + 1}, "."), replace_numbers(join({number + 1, parts.end()}, "."), "N")};
 }

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/atomic_file.hpp"
+#include "core/contains.hpp"
 #include "core/paths.hpp"
 #include "report/csv.hpp"
 #include "report/html.hpp"
@@ -14,7 +15,7 @@ namespace gpudiff {
 
 void require_report_format(std::string const& path) {
   constexpr std::array known{".json", ".txt", ".csv", ".xlsx", ".html", ".htm"};
-  if (std::find(known.begin(), known.end(), extension_of(path)) == known.end()) {
+  if (!contains(known, extension_of(path))) {
     fail(errc::usage, "{}: cannot tell what kind of report to write; end its name in .json, .csv, .xlsx, .html or .txt",
          path);
   }

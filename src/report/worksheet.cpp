@@ -5,6 +5,7 @@
 #include <pugixml.hpp>
 #include <sstream>
 
+#include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
@@ -146,7 +147,7 @@ class worksheet {
     for (auto const& [number, row] : rows_) {
       for (auto const& [column, text] : texts_of(row)) {
         first_used = first_used == 0 ? number : first_used;
-        if (heading_row == 0 && std::count(wanted.begin(), wanted.end(), text) != 0) heading_row = number;
+        if (heading_row == 0 && contains(wanted, text)) heading_row = number;
         next_column = std::max(next_column, column + 1);
       }
     }

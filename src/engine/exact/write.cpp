@@ -1,38 +1,19 @@
-#include "engine/exact/delta_file.hpp"
+#include "engine/exact/write.hpp"
 
 #include <algorithm>
 #include <deque>
 
-#include "core/json_read.hpp"
 #include "core/json_write.hpp"
 #include "engine/digest.hpp"
 #include "engine/exact/codec.hpp"
-#include "formats/advancing_reader.hpp"
+#include "engine/exact/predictor.hpp"
 #include "formats/delta_keys.hpp"
-#include "formats/limits.hpp"
 #include "formats/safetensors/write.hpp"
-#include "formats/views/assembled.hpp"
-#include "formats/views/strided.hpp"
 
 namespace gpudiff::exact {
 namespace {
 
 using kernels::tile_elements;
-
-/// A base predicts a tensor of its dtype that differs at most in its number of rows.
-bool predicts(tensor const& base, tensor_header const& tuned) {
-  return base.type == tuned.type && base.count() != 0 && base.dims.size() == tuned.dims.size() &&
-         (base.dims.empty() || std::equal(base.dims.begin() + 1, base.dims.end(), tuned.dims.begin() + 1));
-}
-
-/// The base's bytes, cut short or followed by zeros.
-location fitted(tensor const& base, std::uint64_t bytes) {
-  if (bytes <= base.bytes()) return base.where;
-  std::uint64_t const more = bytes - base.bytes();
-  return assembled(
-      {bytes}, 1,
-      {{{0}, {base.bytes()}, base.where}, {{base.bytes()}, {more}, strided(in_memory({'\0'}), 1, {more}, {0})}});
-}
 
 /// The file's first bytes, padded to `size` so that they can be written last.
 std::string header_of(object const& metadata, std::uint64_t frame_bytes, std::uint64_t index_bytes, std::size_t size) {
@@ -139,79 +120,8 @@ class delta_writer {
   scan_plan scan_;
 };
 
-/// Read a tile at a time, as the engine reads.
-class decoding_source final : public source {
- public:
-  /// `starts` has the offset of each tile's frame, and of their end.
-  decoding_source(dtype type, location base, location frames, std::vector<std::uint64_t> starts)
-      : type_{type}, base_{std::move(base)}, frames_{std::move(frames)}, starts_{std::move(starts)} {}
-
-  [[nodiscard]] access pattern() const override {
-    return base_.data ? std::max(access::gather, base_.data->pattern()) : access::gather;
-  }
-  [[nodiscard]] std::string origin() const override { return frames_.data->origin(); }
-
-  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override {
-    std::shared_ptr<reader> const base = base_.data ? base_.open(offset, bytes) : nullptr;
-    return read_from(offset, [this, base](std::uint64_t at, byte_span tile) {
-      std::uint64_t const number = at / bytes_of(type_, tile_elements);
-      if (base) base->read(tile);
-      decode_tile(type_, frames_.read(starts_.at(number), starts_.at(number + 1) - starts_[number]), base != nullptr,
-                  tile);
-    });
-  }
-
- private:
-  dtype type_;
-  location base_;
-  location frames_;
-  std::vector<std::uint64_t> starts_;
-};
-
-tensor open_tensor(value const& entry, checkpoint const& base, tensor const& frames, std::uint64_t& position) {
-  std::optional<dtype> const type = dtype_named(entry["dtype"].text());
-  if (!type) fail(errc::corrupt_file, "the delta is damaged: unknown dtype");
-  tensor tuned{{entry["name"].text(), *type, {}}, {}};
-  for (value const& size : entry["shape"].items()) tuned.dims.push_back(size.if_count().value_or(0));
-  std::uint64_t const bytes = byte_size(*type, tuned.dims);
-  location predictor;
-  if (std::string const* name = entry["base"].if_text()) {
-    tensor const* const found = base.find(*name);
-    if (found == nullptr || !predicts(*found, tuned))
-      fail(errc::refused, "this is the wrong base for the delta: it has no {} tensor '{}' of that shape",
-           name_of(*type), *name);
-    predictor = fitted(*found, bytes);
-  }
-  std::vector<std::uint64_t> starts{position};
-  for (value const& size : entry["frames"].items())
-    starts.push_back(position = checked_add(position, size.if_count().value_or(0)));
-  bool const is_unchanged = starts.size() == 1 && predictor.data;
-  if (position > frames.bytes() || (!is_unchanged && starts.size() - 1 != divide_up(tuned.count(), tile_elements))) {
-    fail(errc::corrupt_file, "the delta is damaged: its index does not fit its frames");
-  }
-  tuned.where = is_unchanged
-                    ? predictor
-                    : location{std::make_shared<decoding_source>(*type, predictor, frames.where, std::move(starts))};
-  return tuned;
-}
-
 }  // namespace
 
 std::uint64_t write_delta(engine& runner, delta_plan const& plan) { return delta_writer{plan}.write(runner); }
-
-checkpoint open_tuned(checkpoint const& delta, checkpoint const& base) {
-  tensor const* const frames = delta.find("frames");
-  tensor const* const packed = delta.find("index");
-  if (frames == nullptr || packed == nullptr || packed->bytes() > limits::header_bytes)
-    fail(errc::corrupt_file, "the delta is damaged: it lacks its frames or its index");
-  value const index = parse_json(unpack_text(packed->where.read(0, packed->bytes())));
-  checkpoint tuned;
-  tuned.metadata = index["metadata"].members();
-  std::uint64_t position = 0;
-  for (value const& entry : index["tensors"].items())
-    tuned.tensors.push_back(open_tensor(entry, base, *frames, position));
-  sort_tensors(tuned);
-  return tuned;
-}
 
 }  // namespace gpudiff::exact

@@ -29,7 +29,4 @@ struct delta_plan {
 /// Returns the file's size.
 std::uint64_t write_delta(engine& runner, delta_plan const& plan);
 
-/// The tuned model, whose tensors decode as they are read. Its metadata is the tuned model's.
-checkpoint open_tuned(checkpoint const& delta, checkpoint const& base);
-
 }  // namespace gpudiff::exact

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "core/contains.hpp"
 #include "core/text.hpp"
 #include "formats/pickle/read.hpp"
 #include "formats/torch/dtypes.hpp"
@@ -178,7 +179,7 @@ class folder_reader {
   void add_scalar(std::string const& name) {
     constexpr std::uint64_t largest = 1 << 16;
     auto const range = all_.ranges.find({name, {}});
-    if (name.find('.') != std::string::npos || range == all_.ranges.end() || range->second.bytes > largest) return;
+    if (contains(name, '.') || range == all_.ranges.end() || range->second.bytes > largest) return;
     torch::container const saved = with_context("'" + name + "'", [&] { return open_range(name, {}); });
     if (value scalar = torch::scalar_value(saved.objects, saved.root); !scalar.is_null())
       index_.metadata.add(name, std::move(scalar));
@@ -214,7 +215,7 @@ class folder_reader {
 }  // namespace
 
 std::vector<std::string> metadata_files(std::vector<std::string> const& names) {
-  if (std::find(names.begin(), names.end(), ".metadata") != names.end()) return {".metadata"};
+  if (contains(names, ".metadata")) return {".metadata"};
   std::vector<std::string> of_ranks = names;
   std::erase_if(of_ranks, [](std::string const& name) { return !glob_matches("__[0-9]*.metadata", name); });
   return of_ranks;

@@ -5,69 +5,12 @@
 #include <deque>
 #include <map>
 
-#include "align/conventions.hpp"
-#include "align/pairing.hpp"
-#include "core/text.hpp"
 #include "engine/difference.hpp"
 #include "engine/digest.hpp"
-#include "engine/host_reads.hpp"
-#include "formats/run_folder.hpp"
+#include "ops/audit/second_looks.hpp"
 
 namespace gpudiff::audit {
 namespace {
-
-bool is_optimizer_state(std::string const& name) {
-  static std::vector<std::string> const patterns{"optim*",    "opt.*",        "*.optim.*",        "*.optimizer.*",
-                                                 "*.exp_avg", "*.exp_avg_sq", "*.momentum_buffer"};
-  return (name.find("opt") != std::string::npos || name.find("exp_avg") != std::string::npos ||
-          name.ends_with("momentum_buffer")) &&
-         any_glob_matches(patterns, name);
-}
-
-/// Random states and best scores change without rhyme, and sit among the weights of a file that has no usual root.
-bool is_bookkeeping(std::string const& name) { return name.starts_with("rng") || name.starts_with("callbacks."); }
-
-void note_problem(specimen& subject, error const& cause) {
-  if (cause.code() == errc::interrupted || cause.code() == errc::device || cause.code() == errc::refused) throw cause;
-  subject.figures = {.path = subject.figures.path, .problem = cause.what()};
-  subject.problem_may_pass = cause.code() == errc::io;
-  subject.weights.clear();
-  subject.optimizer.clear();
-  subject.moves.clear();
-}
-
-void open_parts(op_context& context, specimen& subject) {
-  job const& task = context.task();
-  std::string const path = task.resolve(subject.figures.path);
-  std::shared_ptr<checkpoint const> const main =
-      subject.indexes.emplace_back(context.open_for_checking(path, task.option("root").text()));
-  subject.format = main->format;
-  if (!main->inconsistencies.empty()) fail(errc::corrupt_file, "{}", main->inconsistencies[0]);
-  for (tensor const* entry : context.select(*main)) {
-    if (!is_bookkeeping(entry->name))
-      (is_optimizer_state(entry->name) ? subject.optimizer : subject.weights).push_back(entry);
-  }
-  std::string const separate = optimizer_beside(path);
-  if (separate.empty() && !main->has_other_parts) return;
-  checkpoint const& rest =
-      *subject.indexes.emplace_back(context.open_for_checking(separate.empty() ? path : separate, "."));
-  for (tensor const& entry : rest.tensors) {
-    if (!separate.empty() || is_optimizer_state(entry.name)) subject.optimizer.push_back(&entry);
-  }
-}
-
-void take_usual_names(specimen& subject, std::vector<std::string> const& usual_names) {
-  std::vector<std::string> const own = names_of(subject.weights);
-  if (own == usual_names) return;
-  for (name_match const& match : match_plain_names(own, usual_names)) {
-    if (own[match.a] == usual_names[match.b]) continue;
-    tensor& copy = subject.renamed->emplace_back(*subject.weights[match.a]);
-    copy.name = usual_names[match.b];
-    subject.weights[match.a] = &copy;
-  }
-  std::sort(subject.weights.begin(), subject.weights.end(),
-            [](tensor const* a, tensor const* b) { return natural_less(a->name, b->name); });
-}
 
 tensor_figures figures_of(tensor const& entry, moments const& values) {
   return {entry.name,   entry.type, entry.dims, values.nan,  values.inf,
@@ -76,17 +19,6 @@ tensor_figures figures_of(tensor const& entry, moments const& values) {
 
 tensor_step step_of(difference const& d) {
   return {d.sums.changed, std::isnan(d.rmse()) ? 0 : d.rmse(), d.sums.max_abs, std::isnan(d.cosine()) ? 1 : d.cosine()};
-}
-
-/// Calls `visit(position, value)` until it returns false.
-template <typename Visit>
-void for_each_value(tensor const& entry, Visit visit) {
-  value_reader input{entry};
-  for (std::uint64_t position = 0; position < entry.count();) {
-    for (double const x : input.next_tile()) {
-      if (!visit(position++, x)) return;
-    }
-  }
 }
 
 /// One scan of a window. Each tensor is in one item, with its namesakes in the neighbouring checkpoints.
@@ -221,15 +153,7 @@ class window_scan {
   static void finish(member& entry) {
     specimen& subject = *entry.subject;
     subject.figures.digest = digest_text(model_digest(std::move(entry.digests)));
-    for (std::size_t i = 0; i < subject.weights.size(); ++i) {
-      tensor_figures& t = subject.figures.tensors[i];
-      if (t.inf == 0 || t.nan != 0) continue;
-      std::uint64_t seen = 0;
-      for_each_value(*subject.weights[i], [&](std::uint64_t /*position*/, double x) {
-        t.has_positive_infinity = std::isinf(x) && x > 0;
-        return !t.has_positive_infinity && (seen += std::isinf(x) ? 1 : 0) < t.inf;
-      });
-    }
+    find_positive_infinities(subject);
     for (auto const& [stored, matches] : entry.verified) {
       if (matches) continue;
       auto const holds = [&, stored = stored](tensor const* t) {
@@ -246,24 +170,7 @@ class window_scan {
   std::vector<std::vector<target>> targets_;
 };
 
-/// Runs `action`, and turns a failure into the specimen's problem.
-template <typename Action>
-void blaming(specimen& subject, Action action) {
-  try {
-    action();
-  } catch (error const& cause) {
-    note_problem(subject, cause);
-  }
-}
-
 }  // namespace
-
-specimen open_specimen(op_context& context, std::string const& path, std::vector<std::string> const& usual_names) {
-  specimen subject{.figures = {.path = path}};
-  blaming(subject, [&] { open_parts(context, subject); });
-  if (context.task().option("align").text() == "auto") take_usual_names(subject, usual_names);
-  return subject;
-}
 
 void measure(op_context& context, std::span<specimen* const> window, std::size_t known) {
   try {
@@ -282,54 +189,6 @@ void measure(op_context& context, std::span<specimen* const> window, std::size_t
       }
     });
   }
-}
-
-void find_zero_runs(specimen const& baseline, specimen& current, thresholds const& limits) {
-  for (std::size_t i = 0; i < current.moves.size(); ++i) {
-    tensor_figures const& now = current.figures.tensors[i];
-    tensor_figures const* const before = find_figures(&baseline.figures, now.name);
-    std::optional<tensor_step>& step = current.moves[i];
-    std::uint64_t const stretch =
-        limits.zero_stretch_bytes * traits_of(now.type).block_values / traits_of(now.type).block_bytes;
-    if (!step || before == nullptr || now.zeros == now.count() || now.zeros < before->zeros + stretch / 2 ||
-        !is_fractional(now.type))
-      continue;
-    value_reader earlier{*baseline.weights[static_cast<std::size_t>(before - baseline.figures.tensors.data())]};
-    std::span<double const> old;
-    std::uint64_t length = 0;
-    std::uint64_t fresh = 0;
-    for_each_value(*current.weights[i], [&](std::uint64_t position, double x) {
-      old = old.size() <= 1 ? earlier.next_tile() : old.subspan(1);
-      length = x == 0 ? length + 1 : 0;
-      fresh = x == 0 ? fresh + (old[0] != 0 ? 1 : 0) : 0;
-      if (length > step->zero_run_length && 2 * fresh >= std::min(length, stretch)) {
-        step->zero_run_length = length;
-        step->zero_run_start = position + 1 - length;
-      }
-      return true;
-    });
-  }
-}
-
-void locate_culprits(specimen const& current, finding& found) {
-  constexpr std::size_t most = 3;
-  tensor const* entry = nullptr;
-  for (tensor const* candidate : found.rule == "optimizer" ? current.optimizer : current.weights)
-    entry = candidate->name == found.tensor ? candidate : entry;
-  if (entry == nullptr || !found.culprits_beyond) return;
-  tensor_figures const* const figures = find_figures(&current.figures, entry->name);
-  bool const skips_infinity = found.rule != "non_finite" ? found.rule != "optimizer" : figures->nan != 0;
-  std::vector<std::string> places;
-  for_each_value(*entry, [&](std::uint64_t position, double x) {
-    if (std::abs(x) <= *found.culprits_beyond || (skips_infinity && std::isinf(x))) return true;
-    shape index(entry->dims.size());
-    for (std::size_t axis = index.size(); axis-- > 0; position /= entry->dims[axis])
-      index[axis] = position % entry->dims[axis];
-    places.push_back(shape_text(index));
-    return places.size() <= most;
-  });
-  if (places.size() > most) places.back() = "...";
-  found.message += "; at " + join(places, ", ");
 }
 
 }  // namespace gpudiff::audit

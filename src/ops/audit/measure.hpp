@@ -1,43 +1,13 @@
 #pragma once
 
-#include <deque>
-#include <memory>
 #include <span>
-#include <vector>
 
-#include "audit/rules.hpp"
-#include "ops/context.hpp"
+#include "ops/audit/specimen.hpp"
 
 namespace gpudiff::audit {
-
-/// A checkpoint that is open for an audit.
-struct specimen {
-  checkpoint_figures figures;
-  std::string format{};
-  /// Its problem is the system's, such as a failed read, and may be gone tomorrow.
-  bool problem_may_pass = false;
-  std::vector<std::shared_ptr<checkpoint const>> indexes{};
-  std::vector<tensor const*> weights{};
-  std::vector<tensor const*> optimizer{};
-  std::shared_ptr<std::deque<tensor>> renamed = std::make_shared<std::deque<tensor>>();
-  /// From the specimen before it in its window.
-  steps moves{};
-
-  [[nodiscard]] bool is_readable() const { return figures.problem.empty(); }
-};
-
-/// A damaged checkpoint gives a specimen with a problem, not an error.
-/// Under --align auto, its weights take those of `usual_names` that they stand for, in natural order.
-specimen open_specimen(op_context& context, std::string const& path, std::vector<std::string> const& usual_names);
 
 /// Reads a window of a run once, for every figure and for each step from one readable specimen to the next.
 /// The first `known` already have their figures.
 void measure(op_context& context, std::span<specimen* const> window, std::size_t known);
-
-/// Reads again only the tensors that gained zeros, to see whether those lie in one stretch.
-void find_zero_runs(specimen const& baseline, specimen& current, thresholds const& limits);
-
-/// Adds to a finding where its first few values are.
-void locate_culprits(specimen const& current, finding& found);
 
 }  // namespace gpudiff::audit

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/contains.hpp"
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
@@ -13,9 +14,7 @@ namespace {
 
 constexpr std::size_t largest_record = 2'000'000'000;
 
-std::string short_hash(std::string const& text) {
-  return kernels::to_hex(kernels::hash_bytes(bytes_in(text))).substr(0, 16);
-}
+std::string short_hash(std::string const& text) { return kernels::hex_hash(text).substr(0, 16); }
 
 }  // namespace
 
@@ -40,7 +39,7 @@ std::vector<std::string> state_folder::with_deleted(std::vector<std::string> con
   std::vector<std::string> all = present;
   if (folder_.empty() || !is_folder(folder_)) return all;
   for (std::string const& file : list_folder(folder_)) {
-    if (file.starts_with('.') || !file.ends_with(".json") || file.find('#') != std::string::npos) continue;
+    if (file.starts_with('.') || !file.ends_with(".json") || contains(file, '#')) continue;
     std::string const path = join_path(run_folder_, file.substr(0, file.rfind('.')));
     auto const later =
         std::find_if(all.begin(), all.end(), [&](std::string const& other) { return natural_less(path, other); });

@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "formats/run_folder.hpp"
 #include "ops/audit/measure.hpp"
+#include "ops/audit/second_looks.hpp"
 #include "ops/audit/state.hpp"
 
 namespace gpudiff::audit {

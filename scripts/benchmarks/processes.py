@@ -53,15 +53,16 @@ class Contender:
             self.cpu_seconds.append(children_cpu_seconds() - cpu_before)
             self.peak_mib = max(self.peak_mib, int(usage.read()) / 1024)
 
-    def serial_share(self, threads: int) -> float:
-        """Return the share of the work that one thread did while the others idled, whatever they waited for.
+    def serial_seconds(self, threads: int) -> float:
+        """Return the time in which one thread worked while the others idled, whatever they waited for.
 
         With serial work s and parallel work p, the wall time is s + p / threads and the CPU time s + p.
         """
-        return statistics.median(
-            (threads * wall - cpu) / (threads - 1) / cpu
-            for wall, cpu in zip(self.seconds, self.cpu_seconds, strict=True)
-        )
+        runs = zip(self.seconds, self.cpu_seconds, strict=True)
+        return statistics.median((threads * wall - cpu) / (threads - 1) for wall, cpu in runs)
+
+    def serial_share(self, threads: int) -> float:
+        return self.serial_seconds(threads) / statistics.median(self.cpu_seconds)
 
 
 def alternate(contenders: Sequence[Contender], rounds: int, before_each: Callable[[], None]) -> None:

@@ -66,8 +66,10 @@ def by_threads(job: Job, settings: Settings) -> Iterator[Row]:
         "1 thread, s": str(one),
         f"{settings.threads} threads, s": str(all_threads),
         "Speed-up": ratio(one, all_threads),
-        "The floor's": ratio(floor_of_one, floor),
+        "The floor's speed-up": ratio(floor_of_one, floor),
+        "Serial, ms": f"{1000 * all_threads.serial_seconds(settings.threads):.0f}",
         "Serial share": f"{all_threads.serial_share(settings.threads):.1%}",
+        "The floor's share": f"{floor.serial_share(settings.threads):.1%}" if floor else "-",
     }
 
 

@@ -41,7 +41,7 @@ def initial(shapes: Shapes, dtype: torch.dtype) -> Weights:
 
 
 def trained(weights: Weights) -> Weights:
-    return {name: (x.float() + 0.001 * torch.randn(x.shape)).to(x.dtype) for name, x in weights.items()}
+    return {name: (x.float() + 3e-4 * torch.randn(x.shape)).to(x.dtype) for name, x in weights.items()}
 
 
 def write_series(shapes: Callable[[], Shapes], dtype: torch.dtype, paths: list[Path]) -> None:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "engine/quartiles.hpp"
 #include "engine/read_ahead.hpp"
@@ -112,14 +113,13 @@ class group_measurement {
   group_measurement(std::span<tensor const* const> tensors, std::span<statistics> results, bool with_bars)
       : tensors_{tensors}, results_{results}, searches_(tensors.size()), with_bars_{with_bars} {}
 
-  void run(engine& runner, std::span<tensor const* const> next_group) {
-    scan_plan first = first_pass_over(tensors_);
+  /// Takes this group's first pass, and the next one's to fetch ahead.
+  void run(engine& runner, scan_plan first, scan_plan const& next) {
     first.deliver = [this](std::size_t i, scan_result const& found) { take_first_pass(i, found); };
     runner.scan(first);
     // The later passes would leave the disk idle.
-    scan_plan const next = first_pass_over(next_group);
     read_ahead fetcher{next, 8 << 20, runner.threads()};
-    if (!next_group.empty()) fetcher.start();
+    if (!next.items.empty()) fetcher.start();
     while (refine(runner)) {
     }
   }
@@ -181,11 +181,16 @@ std::vector<statistics> measure_statistics(engine& runner, std::span<tensor cons
   runner.expect(total_bytes);
 
   std::vector<statistics> results(tensors.size());
+  auto const first_pass_from = [&](std::size_t first) {
+    return first_pass_over(first_group_of(tensors.subspan(first), runner.threads()));
+  };
+  scan_plan next = first_pass_from(0);
   for (std::size_t first = 0; first < tensors.size();) {
-    auto const group = first_group_of(tensors.subspan(first), runner.threads());
-    group_measurement measurement{group, std::span{results}.subspan(first, group.size()), with_bars};
-    first += group.size();
-    measurement.run(runner, first_group_of(tensors.subspan(first), runner.threads()));
+    std::size_t const size = next.items.size();
+    scan_plan current = std::exchange(next, first_pass_from(first + size));
+    group_measurement measurement{tensors.subspan(first, size), std::span{results}.subspan(first, size), with_bars};
+    measurement.run(runner, std::move(current), next);
+    first += size;
   }
   return results;
 }

@@ -29,14 +29,14 @@ constexpr auto other_signatures = std::to_array<std::pair<std::string_view, char
 /// The first pickle holds one integer. From protocol 4 on, a frame header comes before it.
 bool is_legacy_torch(std::string_view start) {
   constexpr std::string_view magic = "\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19";
-  return start.starts_with('\x80') && start.substr(0, 11 + magic.size()).find(magic) != std::string_view::npos;
+  return start.starts_with('\x80') && contains(start.substr(0, 11 + magic.size()), magic);
 }
 
 /// A header length can start like a pickle, a ZIP file or JSON, but its high bytes are zero and text follows it.
 bool is_safetensors(std::string_view start) {
   if (start.size() < 9) return false;
   auto const length = little_at<std::uint64_t>(start, 0);
-  bool const starts_like_json = "{[ \t\r\n"sv.find(start[8]) != std::string_view::npos;
+  bool const starts_like_json = contains("{[ \t\r\n"sv, start[8]);
   return (length != 0 && length < (1ULL << 32) && starts_like_json) ||
          (start[8] == '{' && start[0] != '{' && start.substr(0, 8).find_first_of("\0\xFF"sv) != std::string_view::npos);
 }

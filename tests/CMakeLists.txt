@@ -30,13 +30,17 @@ endfunction()
 
 add_test_objects(gpudiff_kernel_suite kernels)
 target_precompile_headers(gpudiff_kernel_suite PRIVATE ${gpudiff_standard_headers} <gmock/gmock.h> <random>)
-add_test_objects(gpudiff_product_suite support core formats engine align catalog audit report ops jobs cli)
+add_test_objects(gpudiff_product_suite support core formats engine align catalog audit report ops jobs cli compat)
 target_precompile_headers(gpudiff_product_suite REUSE_FROM gpudiff_kernel_suite)
+
+# A program written for release 0.1.0, which sees the public header alone.
+add_executable(gpudiff_released_example compat/0.1.0/library/describe_checkpoint.cpp)
+target_link_libraries(gpudiff_released_example PRIVATE gpudiff::gpudiff $<$<BOOL:${GPUDIFF_SANITIZE}>:gpudiff_options>)
 
 add_executable(gpudiff_tests ${PROJECT_SOURCE_DIR}/src/cli/progress.cpp)
 target_link_libraries(gpudiff_tests PRIVATE
   gpudiff_kernel_suite gpudiff_product_suite ${product_for_tests} GTest::gtest_main)
-add_dependencies(gpudiff_tests gpudiff)
+add_dependencies(gpudiff_tests gpudiff gpudiff_released_example)
 if(TARGET gpudiff_emulated)
   add_test_objects(gpudiff_emulated_suite emulated)
   target_precompile_headers(gpudiff_emulated_suite REUSE_FROM gpudiff_kernel_suite)

@@ -1,0 +1,81 @@
+#include "tests/compat/released.hpp"
+
+#include <set>
+#include <sstream>
+
+#include "core/json_read.hpp"
+#include "core/json_write.hpp"
+#include "tests/support/tolerance.hpp"
+
+namespace gpudiff {
+namespace {
+
+/// Prose, and what describes one run: these keep their type only.
+bool may_vary(value const& record, std::string const& key) {
+  bool const is_job = !record["status"].is_null();
+  bool const is_file_size = key == "bytes" && !record["output"].is_null();
+  return is_file_size || (is_job && key == "verdict") ||
+         std::set<std::string>{"message", "reason", "error", "example", "version", "seconds", "bytes_read"}.contains(
+             key);
+}
+
+bool have_one_type(value const& a, value const& b) {
+  return a.is_null() == b.is_null() && (a.if_text() == nullptr) == (b.if_text() == nullptr) &&
+         a.if_number().has_value() == b.if_number().has_value();
+}
+
+void compare(value const& found, value const& released, std::string const& place, std::vector<std::string>& broken);
+
+void compare_members(value const& found, value const& released, std::string const& place,
+                     std::vector<std::string>& broken) {
+  for (auto const& [key, was] : released.members()) {
+    value const& is = found[key];
+    bool const is_kept = key == "warnings"         ? is.if_array() != nullptr && is.items().size() >= was.items().size()
+                         : may_vary(released, key) ? have_one_type(is, was)
+                                                   : std::abs(number(is) - number(was)) <= tolerance_of(released, key);
+    if (found.members().find(key) == nullptr) {
+      broken.push_back(formatted("{}.{} is gone", place, key));
+    } else if (!is_kept) {
+      compare(is, was, formatted("{}.{}", place, key), broken);
+    }
+  }
+}
+
+void compare(value const& found, value const& released, std::string const& place, std::vector<std::string>& broken) {
+  if (released.if_object() != nullptr && found.if_object() != nullptr) {
+    compare_members(found, released, place, broken);
+  } else if (!released.items().empty() && found.items().size() == released.items().size()) {
+    for (std::size_t i = 0; i < found.items().size(); ++i)
+      compare(found.items()[i], released.items()[i], formatted("{}[{}]", place, i), broken);
+  } else if (to_json(found) != to_json(released)) {
+    broken.push_back(formatted("{} is {}, was {}", place, to_json(found), to_json(released)));
+  }
+}
+
+}  // namespace
+
+std::string released_path(std::string const& name) { return GPUDIFF_SOURCE_DIR "/tests/compat/0.1.0/" + name; }
+
+array released_lines(std::string const& name) {
+  array values;
+  std::istringstream lines{read_file(released_path(name))};
+  for (std::string line; std::getline(lines, line);) values.push_back(parse_json(line));
+  EXPECT_FALSE(values.empty()) << name;
+  return values;
+}
+
+std::vector<std::string> broken_promises(value const& found, value const& released) {
+  std::vector<std::string> broken;
+  compare(found, released, "", broken);
+  return broken;
+}
+
+released_inputs::released_inputs() { shell(formatted("cp -r '{}' .", released_path("inputs/."))); }
+
+value released_inputs::report_of(std::string const& arguments, int exit_status) const {
+  command_result const done = shell("set -f; gpudiff " + arguments + " --json");
+  EXPECT_EQ(done.exit_status, exit_status) << arguments << "\n" << done.err;
+  return done.out.empty() ? value{} : parse_json(done.out);
+}
+
+}  // namespace gpudiff

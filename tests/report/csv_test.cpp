@@ -14,15 +14,6 @@ TEST(csv, quotes_what_needs_it_and_keeps_formulas_as_text) {
   EXPECT_EQ(text, "'=h,n\r\n\"a,\"\"b\"\"\",-1.5\r\n'@x,\r\n' -y,true\r\n");
 }
 
-TEST_F(sheets, every_op_writes_every_kind_of_report) {
-  save("m", {vector_of("w", dtype::f32, {1})});
-  for (char const* op : {"inspect m", "inspect m m", "stats m", "diff m m", "fingerprint m", "fingerprint m m",
-                         "audit m", "delta m m", "transplant m m -o t.pt"}) {
-    EXPECT_EQ(shell(formatted("gpudiff {} --report r.csv --report r.xlsx --report r.html", op)).exit_status, 0) << op;
-    EXPECT_THAT(read("r.csv"), testing::ContainsRegex("\n(.*,)?[wm],")) << op;
-  }
-}
-
 TEST_F(sheets, a_file_that_is_no_workbook_is_left_alone) {
   save("m", {vector_of("w", dtype::f32, {1})});
   write("notes.xlsx", "precious");

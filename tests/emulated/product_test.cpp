@@ -1,5 +1,6 @@
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
+#include "tests/support/tolerance.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {
@@ -25,16 +26,15 @@ class emulated_product : public workspace {
     shell("truncate -s +33600000 large");
   }
 
-  /// Equal, but for sums, which may differ by 1e-9.
-  static void expect_same(value const& found, value const& expected, std::string const& key) {
+  /// Equal, but for the last digits of sums.
+  static void expect_same(value const& found, value const& expected, std::string const& key, double tolerance = 0) {
     if (found.if_object() != nullptr) {
-      for (member const& entry : expected.members()) expect_same(found[entry.key], entry.content, entry.key);
+      for (member const& entry : expected.members())
+        expect_same(found[entry.key], entry.content, entry.key, tolerance_of(expected, entry.key));
     } else if (found.if_array() != nullptr && found.items().size() == expected.items().size()) {
       for (std::size_t i = 0; i < found.items().size(); ++i) expect_same(found.items()[i], expected.items()[i], key);
-    } else if (found.if_number() && std::set<std::string>{"mean", "std_dev", "variance", "skewness", "kurtosis",
-                                                          "mean_abs", "rmse", "l2", "rel_l2", "cosine"}
-                                        .contains(key)) {
-      EXPECT_NEAR(number(found), number(expected), 1e-9 * std::max(1.0, std::abs(number(expected)))) << key;
+    } else if (expected.if_number() && tolerance > 0) {
+      EXPECT_NEAR(number(found), number(expected), tolerance) << key;
     } else {
       EXPECT_EQ(to_json(found), to_json(expected)) << key;
     }

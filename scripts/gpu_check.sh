@@ -31,7 +31,7 @@ fi
 step 'kernel suite' 120 "$suite" --gtest_brief=1 '--gtest_filter=*/cuda'
 for tool in memcheck racecheck initcheck synccheck; do
   step "$tool" 60 "${checker[@]}" --tool "$tool" --error-exitcode 1 "$suite" --gtest_brief=1 \
-    '--gtest_filter=*self_test/cuda:*gguf_py/cuda:*counting*/cuda:*slots_in_flight*/cuda'
+    '--gtest_filter=*self_test/cuda:*block_decoders*/cuda:*counting*/cuda:*slots_in_flight*/cuda'
 done
 step 'kernel rates' 90 "$binary" doctor --rates
 step 'op rates' 140 python3 scripts/gpu_rates.py "$binary" "$torch_device" "$megabytes"

@@ -76,7 +76,8 @@ def test_a_save_from_three_ranks_is_put_together(gpudiff):
     assert_same_tensors(load_file("out.safetensors"), weights)
 
 
-def test_statistics_of_every_block_type_match_gguf_py(gpudiff):
+def test_statistics_of_every_block_type_match_the_reference_values(gpudiff):
+    """The values are gguf-py's, or those of gguf_files.decode_other for the types that gguf-py cannot decode."""
     expected = gguf_files.write_blocks(Path("m.gguf"), 256 * 300)
     tensors = gpudiff("stats", "m.gguf")["models"][0]["tensors"]
     assert {found["dtype"] for found in tensors} == expected.keys()

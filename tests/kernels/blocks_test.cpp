@@ -6,7 +6,8 @@ namespace {
 
 ON_EVERY_BACKEND(block_decoders);
 
-TEST_P(block_decoders, give_the_values_of_gguf_py) {
+// The fixture's values are gguf-py's, or NumPy's for the five types that gguf-py cannot decode.
+TEST_P(block_decoders, give_the_reference_values) {
   // A binary that was carried to a GPU machine finds the tree elsewhere.
   char const* const moved = std::getenv("GPUDIFF_SOURCE_DIR");
   std::string const tree = moved != nullptr ? moved : GPUDIFF_SOURCE_DIR;

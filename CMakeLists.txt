@@ -31,7 +31,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 else()
   list(FILTER common_sources EXCLUDE REGEX "hash_avx2")
 endif()
-set_source_files_properties(src/engine/exact/codec.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
+set_source_files_properties(src/formats/exact_delta/codec.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
   SKIP_PRECOMPILE_HEADERS ON)  # Its loops are left to the compiler to vectorise.
 if(GPUDIFF_SANITIZE)
   # A sanitized build is otherwise left unoptimised, for its build time.

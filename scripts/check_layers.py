@@ -8,16 +8,17 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 BELOW = {
     "core": set(),
+    "io": {"core"},
     "kernels": {"core"},
-    "formats": {"core"},
-    "engine": {"core", "kernels", "formats"},
-    "report": {"core", "formats"},
+    "formats": {"core", "io"},
+    "engine": {"core", "io", "kernels", "formats"},
+    "report": {"core", "io", "formats"},
     "align": {"core", "kernels", "formats"},
     "catalog": {"core", "formats"},
-    "audit": {"core"},
-    "ops": {"core", "kernels", "formats", "engine", "report", "align", "catalog", "audit"},
-    "jobs": {"core", "kernels", "formats", "engine", "report", "ops"},
-    "cli": {"core", "engine", "report", "ops", "jobs"},
+    "rules": {"core", "io"},
+    "ops": {"core", "io", "kernels", "formats", "engine", "report", "align", "catalog", "rules"},
+    "jobs": {"core", "io", "kernels", "formats", "engine", "report", "ops"},
+    "cli": {"core", "io", "engine", "report", "ops", "jobs"},
 }
 
 

@@ -93,7 +93,7 @@ tensor first_rows(tensor const& entry, std::uint64_t rows) {
 
 tensor stacked(std::span<tensor const> parts) {
   std::uint64_t const bytes = parts[0].bytes();
-  std::vector<tensor_chunk> chunks;
+  std::vector<tensor_box> chunks;
   for (tensor const& part : parts) chunks.push_back({{chunks.size() * bytes}, {bytes}, part.where});
   tensor whole{parts[0], assembled({parts.size() * bytes}, 1, std::move(chunks))};
   whole.dims.insert(whole.dims.begin(), parts.size());

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/options.hpp"
+#include "ops/framework/options.hpp"
 
 namespace gpudiff {
 

@@ -58,7 +58,7 @@ void engine::scan_on(device& target, scan_plan const& plan, std::uint64_t bytes)
   auto const threads = static_cast<unsigned>(std::clamp<std::uint64_t>(divide_up(bytes, chunk_bytes), 1, lanes));
 
   schedule chunks{plan, chunk_bytes};
-  folder results{plan};
+  tile_fold results{plan};
   read_ahead fetcher{plan, chunk_bytes, threads};
   shared_scan const shared{plan, chunks, fetcher, results, watcher_, bytes_read_};
   run_on_threads(threads, [&](unsigned /*thread*/) {

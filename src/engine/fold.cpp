@@ -77,7 +77,7 @@ std::vector<pattern_count> count_runs(byte_view sorted, std::uint32_t width) {
   }
 }
 
-class folder::open_item {
+class tile_fold::open_item {
  public:
   explicit open_item(scan_item const& item) : tiles_{tiles_of(item)} {
     total_.inputs.resize(item.inputs.size());
@@ -87,7 +87,7 @@ class folder::open_item {
   }
 
   /// Returns the item's result to the one caller that completes it.
-  scan_result* add(piece_result result) {
+  scan_result* add(range_result result) {
     std::unique_lock lock{mutex_};
     // Counts need no order, so they are merged outside the lock: the threads on one large tensor must not queue here.
     while (!result.bins.empty() && !total_.bins.empty()) {
@@ -110,7 +110,7 @@ class folder::open_item {
   }
 
  private:
-  void fold(piece_result& result) {
+  void fold(range_result& result) {
     for (tile_partial const& tile : result.partials) fold(tile);
     for (std::size_t i = 0; i < result.leaves.size(); ++i) digests_[i % digests_.size()].add(result.leaves[i]);
     if (!result.sorted.empty()) total_.sorted = std::move(result.sorted);
@@ -140,15 +140,15 @@ class folder::open_item {
   std::mutex mutex_;
   std::uint64_t tiles_;
   std::uint64_t next_tile_ = 0;
-  std::map<std::uint64_t, piece_result> early_;
+  std::map<std::uint64_t, range_result> early_;
   std::vector<kernels::hash_stream> digests_;
   scan_result total_;
 };
 
-folder::folder(scan_plan const& plan) : plan_{plan} {}
-folder::~folder() = default;
+tile_fold::tile_fold(scan_plan const& plan) : plan_{plan} {}
+tile_fold::~tile_fold() = default;
 
-void folder::add(piece_result result) {
+void tile_fold::add(range_result result) {
   std::size_t const index = result.span.item;
   scan_item const& item = plan_.items[index];
   bool const is_whole = result.span.first_tile == 0 && result.span.end_tile == tiles_of(item);

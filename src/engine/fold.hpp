@@ -26,9 +26,9 @@ struct running_checksum {
   [[nodiscard]] std::uint32_t after(std::uint32_t before) const;
 };
 
-/// What the tiles of a piece gave, in tile order.
-struct piece_result {
-  piece span{};
+/// What the tiles of a range gave, in tile order.
+struct range_result {
+  tile_range span{};
   std::vector<tile_partial> partials;
   std::vector<kernels::hash128> leaves;  ///< for each tile, one for each input
   std::vector<pattern_count> sorted;
@@ -45,14 +45,14 @@ std::vector<pattern_count> count_runs(byte_view sorted, std::uint32_t width);
 
 /// Folds each item's tiles in order, whichever thread finishes first, and delivers the item when it is whole.
 /// Different items fold in parallel. Thread-safe.
-class folder {
+class tile_fold {
  public:
-  explicit folder(scan_plan const& plan);
-  folder(folder const&) = delete;
-  folder& operator=(folder const&) = delete;
-  ~folder();
+  explicit tile_fold(scan_plan const& plan);
+  tile_fold(tile_fold const&) = delete;
+  tile_fold& operator=(tile_fold const&) = delete;
+  ~tile_fold();
 
-  void add(piece_result result);
+  void add(range_result result);
 
  private:
   class open_item;

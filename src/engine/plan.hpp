@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "core/atomic_file.hpp"
 #include "engine/moments.hpp"
 #include "formats/checkpoint.hpp"
+#include "io/atomic_file.hpp"
 #include "kernels/common/segment.hpp"
 #include "kernels/cpu/hash.hpp"
 

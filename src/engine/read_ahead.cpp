@@ -22,7 +22,7 @@ struct file_range {
 std::vector<file_range> ranges_of(scan_plan const& plan, chunk const& part) {
   constexpr std::uint64_t largest_gap = 64 << 10;
   std::vector<file_range> ranges;
-  for (piece const& span : part.pieces) {
+  for (tile_range const& span : part.ranges) {
     for (tensor const* input : plan.items[span.item].inputs) {
       byte_range const own = range_of_tiles(*input, span.first_tile, span.end_tile);
       std::uint64_t const begin = input->where.offset + own.offset;
@@ -43,7 +43,7 @@ std::vector<file_range> ranges_of(scan_plan const& plan, chunk const& part) {
 }
 
 /// Judged by the last byte of each input, which the kernel's own read-ahead reaches last.
-bool is_cached(scan_plan const& plan, piece const& span) {
+bool is_cached(scan_plan const& plan, tile_range const& span) {
   return std::ranges::all_of(plan.items[span.item].inputs, [&](tensor const* input) {
     byte_range const own = range_of_tiles(*input, span.first_tile, span.end_tile);
     input_file const* const file = input->where.data->plain_file();
@@ -72,7 +72,7 @@ void read_ahead::keep_ahead_of(chunk const& taken) {
     chunks_taken_ = std::max(chunks_taken_, taken.number + 1);
     advanced_.notify_all();
   }
-  if (!started_ && !taken.is_last && !is_cached(plan_, taken.pieces.back())) start();
+  if (!started_ && !taken.is_last && !is_cached(plan_, taken.ranges.back())) start();
 }
 
 void read_ahead::start() {

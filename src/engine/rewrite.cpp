@@ -69,7 +69,7 @@ rewrite_result rewrite(engine& runner, rewrite_plan const& plan) {
 
   layout = lay_out_file(plan.path, {headers, metadata, checksums});
   if (layout.size != result.file_bytes) throw std::logic_error{"late metadata changed the size of the header"};
-  for (file_piece const& framing : layout.framing) file->write(framing.offset, bytes_in(framing.bytes));
+  for (placed_bytes const& framing : layout.framing) file->write(framing.offset, bytes_in(framing.bytes));
   runner.watcher().throw_if_stopped();
   file->commit();
   return result;

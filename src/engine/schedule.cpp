@@ -51,18 +51,18 @@ std::optional<chunk> schedule::next() {
   constexpr std::uint64_t least_tile_cost = 2048;  // A tiny tensor costs more than its bytes.
   std::lock_guard const lock{mutex_};
   if (abandoned_ || position_ == order_.size()) return std::nullopt;
-  chunk dealt{.number = chunks_dealt_++, .pieces = {}};
+  chunk dealt{.number = chunks_dealt_++, .ranges = {}};
   for (std::uint64_t room = chunk_bytes_; position_ < order_.size();) {
     scan_item const& item = plan_.items[order_[position_]];
     std::uint64_t const tiles = tiles_of(item);
     std::uint64_t const tile_cost = std::max(least_tile_cost, input_bytes_of(item) / std::max<std::uint64_t>(tiles, 1));
-    if (room < tile_cost && !dealt.pieces.empty()) break;
-    // One thread takes all of a sequential source, in pieces that keep the unfolded results small.
+    if (room < tile_cost && !dealt.ranges.empty()) break;
+    // One thread takes all of a sequential source, in ranges that keep the unfolded results small.
     bool const sequential = is_sequential(item);
     std::uint64_t const step = std::max<std::uint64_t>(1, (sequential ? chunk_bytes_ : room) / tile_cost);
     do {
       std::uint64_t const end = std::min(tiles, next_tile_ + step);
-      dealt.pieces.push_back({order_[position_], next_tile_, end});
+      dealt.ranges.push_back({order_[position_], next_tile_, end});
       room -= std::min(room, std::max<std::uint64_t>(1, end - next_tile_) * tile_cost);
       next_tile_ = end;
     } while (sequential && next_tile_ < tiles);

@@ -10,7 +10,7 @@
 namespace gpudiff {
 
 /// Consecutive tiles of one item.
-struct piece {
+struct tile_range {
   std::size_t item;
   std::uint64_t first_tile;
   std::uint64_t end_tile;
@@ -19,7 +19,7 @@ struct piece {
 /// What one thread takes at a time: some megabytes of a large tensor, or many small tensors.
 struct chunk {
   std::size_t number = 0;
-  std::vector<piece> pieces;
+  std::vector<tile_range> ranges;
   bool is_last = false;
 };
 

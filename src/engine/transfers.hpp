@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "core/atomic_file.hpp"
 #include "formats/checkpoint.hpp"
+#include "io/atomic_file.hpp"
 #include "kernels/common/segment.hpp"
 
 // Gathers a batch's reads and writes, so that neighbours in a file share one system call.

@@ -14,7 +14,7 @@ using kernels::tile_elements;
 
 /// A tile in a batch.
 struct placed_tile {
-  piece span;
+  tile_range span;
   std::uint64_t tile;
   std::uint32_t count;
   std::size_t first_input;
@@ -56,9 +56,9 @@ class worker {
     while (std::optional<chunk> const dealt = scan_.chunks.next()) {
       chunk_number_ = dealt->number;
       scan_.fetcher.keep_ahead_of(*dealt);
-      for (std::size_t i = 0; i < dealt->pieces.size(); ++i) {
-        if (i == 0 || dealt->pieces[i - 1].item != dealt->pieces[i].item) open_readers(dealt->pieces, i);
-        add_piece(dealt->pieces[i]);
+      for (std::size_t i = 0; i < dealt->ranges.size(); ++i) {
+        if (i == 0 || dealt->ranges[i - 1].item != dealt->ranges[i].item) open_readers(dealt->ranges, i);
+        add_range(dealt->ranges[i]);
         if (scan_.chunks.is_abandoned()) return;
       }
       submit();
@@ -68,12 +68,12 @@ class worker {
   }
 
  private:
-  void open_readers(std::vector<piece> const& pieces, std::size_t first) {
+  void open_readers(std::vector<tile_range> const& ranges, std::size_t first) {
     std::size_t last = first;
-    while (last + 1 < pieces.size() && pieces[last + 1].item == pieces[first].item) ++last;
+    while (last + 1 < ranges.size() && ranges[last + 1].item == ranges[first].item) ++last;
     readers_.clear();
-    for (tensor const* input : plan_.items[pieces[first].item].inputs) {
-      auto const [offset, bytes] = range_of_tiles(*input, pieces[first].first_tile, pieces[last].end_tile);
+    for (tensor const* input : plan_.items[ranges[first].item].inputs) {
+      auto const [offset, bytes] = range_of_tiles(*input, ranges[first].first_tile, ranges[last].end_tile);
       bool const direct = input->where.data->plain_file() != nullptr || bytes == 0;
       try {
         readers_.push_back(direct ? nullptr : input->where.open(offset, bytes));
@@ -83,16 +83,16 @@ class worker {
     }
   }
 
-  void add_piece(piece const& span) {
+  void add_range(tile_range const& span) {
     if (span.first_tile == span.end_tile) {
-      piece_result empty;
+      range_result empty;
       empty.span = span;
       scan_.results.add(std::move(empty));
     }
     for (std::uint64_t tile = span.first_tile; tile < span.end_tile; ++tile) add_tile(span, tile);
   }
 
-  void add_tile(piece const& span, std::uint64_t tile) {
+  void add_tile(tile_range const& span, std::uint64_t tile) {
     scan_item const& item = plan_.items[span.item];
     auto const count =
         static_cast<std::uint32_t>(std::min<std::uint64_t>(tile_elements, item.count() - tile * tile_elements));
@@ -114,14 +114,14 @@ class worker {
     slot.tiles.push_back(placed);
   }
 
-  slot_record& make_room(scan_item const& item, std::uint32_t count, bool starts_piece) {
+  slot_record& make_room(scan_item const& item, std::uint32_t count, bool starts_range) {
     tile_needs const needs = needs_of(item, count);
     std::size_t const tables = item.wanted.histogram ? item.digits.tables() : 0;
     if (slot_record const& slot = slots_[current_]; filling_) {
       kernels::batch const& batch = *slot.batch;
       if (batch.input_used + needs.input_bytes > limits_.input_bytes ||
           batch.output_used + needs.output_bytes > limits_.output_bytes || batch.segments.size() >= limits_.segments ||
-          (starts_piece && slot.histogram_tables + tables > limits_.histogram_tables)) {
+          (starts_range && slot.histogram_tables + tables > limits_.histogram_tables)) {
         submit();
       }
     }
@@ -129,7 +129,7 @@ class worker {
       receive(current_);
       slots_[current_].batch = &lane_.acquire(current_, needs.input_bytes, needs.output_bytes);
     }
-    if (starts_piece || !filling_) slots_[current_].histogram_tables += tables;
+    if (starts_range || !filling_) slots_[current_].histogram_tables += tables;
     filling_ = true;
     return slots_[current_];
   }
@@ -143,7 +143,7 @@ class worker {
     }
   }
 
-  void add_segments(slot_record& slot, scan_item const& item, std::uint32_t count, bool ends_piece) {
+  void add_segments(slot_record& slot, scan_item const& item, std::uint32_t count, bool ends_range) {
     auto const add = [&](kernel kind, std::uint32_t input) -> segment& {
       slot.input_of_segment.push_back(input);
       operand const& next = operands_[std::min<std::size_t>(input + 1, operands_.size() - 1)];
@@ -158,7 +158,7 @@ class worker {
     if (item.wanted.histogram) {
       segment& work = add(kernel::histogram, 0);
       work.digits = item.digits;
-      work.ends_run = ends_piece;
+      work.ends_run = ends_range;
     }
     if (item.wanted.sorted)
       add(kernel::sort, 0).out = kernels::add_output(*slot.batch, operands_[0].decoded_type(), count);
@@ -268,7 +268,7 @@ class worker {
   read_queue reads_;
   write_queue writes_;
   std::string frames_;
-  piece_result pending_;  ///< of the oldest piece that is not yet complete
+  range_result pending_;  ///< of the oldest range that is not yet complete
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ struct shared_scan {
   scan_plan const& plan;
   schedule& chunks;
   read_ahead& fetcher;
-  folder& results;
+  tile_fold& results;
   activity& watcher;
   std::atomic<std::uint64_t>& bytes_read;
 };

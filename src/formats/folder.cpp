@@ -6,9 +6,9 @@
 
 #include "core/contains.hpp"
 #include "core/error.hpp"
-#include "core/paths.hpp"
 #include "core/text.hpp"
 #include "formats/dcp/read.hpp"
+#include "io/paths.hpp"
 
 namespace gpudiff {
 namespace {

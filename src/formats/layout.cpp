@@ -1,8 +1,8 @@
 #include "formats/layout.hpp"
 
-#include "core/paths.hpp"
 #include "formats/safetensors/write.hpp"
 #include "formats/torch/write.hpp"
+#include "io/paths.hpp"
 
 namespace gpudiff {
 namespace {

@@ -9,7 +9,7 @@
 
 namespace gpudiff {
 
-struct file_piece {
+struct placed_bytes {
   std::uint64_t offset;
   std::string bytes;
 };
@@ -17,7 +17,7 @@ struct file_piece {
 /// Where everything goes in an output file. Tensor data is then written in any order, by any thread.
 struct file_layout {
   std::vector<std::uint64_t> offsets;  ///< of each tensor's data
-  std::vector<file_piece> framing;     ///< all other bytes
+  std::vector<placed_bytes> framing;   ///< all other bytes
   std::uint64_t size = 0;
   bool needs_checksums = false;
 };

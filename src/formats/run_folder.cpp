@@ -5,9 +5,9 @@
 
 #include "core/contains.hpp"
 #include "core/error.hpp"
-#include "core/paths.hpp"
 #include "core/text.hpp"
 #include "formats/folder.hpp"
+#include "io/paths.hpp"
 
 namespace gpudiff {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/bytes.hpp"
-#include "core/input_file.hpp"
+#include "io/input_file.hpp"
 
 namespace gpudiff {
 

@@ -1,8 +1,8 @@
 #include "jobs/doctor.hpp"
 
-#include "core/cpu_count.hpp"
 #include "core/error.hpp"
 #include "core/version.hpp"
+#include "io/cpu_count.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
 #include "kernels/rates.hpp"
 #include "kernels/self_test.hpp"

@@ -4,9 +4,9 @@
 
 #include "core/error.hpp"
 #include "core/json_write.hpp"
-#include "core/paths.hpp"
 #include "core/text.hpp"
 #include "formats/layout.hpp"
+#include "io/paths.hpp"
 #include "report/save.hpp"
 
 namespace gpudiff {

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "ops/op.hpp"
+#include "ops/framework/op.hpp"
 
 namespace gpudiff {
 

@@ -3,9 +3,9 @@
 #include "core/error.hpp"
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
-#include "core/paths.hpp"
 #include "core/text.hpp"
 #include "core/unicode.hpp"
+#include "io/paths.hpp"
 #include "jobs/make_job.hpp"
 #include "jobs/path_patterns.hpp"
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ops/op.hpp"
+#include "ops/framework/op.hpp"
 
 namespace gpudiff {
 

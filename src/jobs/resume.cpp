@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <map>
 
-#include "core/atomic_file.hpp"
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
 #include "core/version.hpp"
 #include "formats/folder.hpp"
 #include "formats/run_folder.hpp"
+#include "io/atomic_file.hpp"
 #include "jobs/summary.hpp"
 #include "kernels/cpu/hash.hpp"
 

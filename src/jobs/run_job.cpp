@@ -2,7 +2,7 @@
 
 #include "core/stopwatch.hpp"
 #include "jobs/make_job.hpp"
-#include "ops/context.hpp"
+#include "ops/framework/context.hpp"
 #include "report/save.hpp"
 
 namespace gpudiff {

@@ -4,12 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "core/cpu_count.hpp"
-#include "core/input_file.hpp"
 #include "engine/activity.hpp"
 #include "engine/devices.hpp"
 #include "formats/checkpoint_cache.hpp"
-#include "ops/op.hpp"
+#include "io/cpu_count.hpp"
+#include "io/input_file.hpp"
+#include "ops/framework/op.hpp"
 
 namespace gpudiff {
 

@@ -6,9 +6,9 @@
 
 #include "core/error.hpp"
 #include "core/json_write.hpp"
-#include "core/paths.hpp"
 #include "core/text.hpp"
 #include "formats/run_folder.hpp"
+#include "io/paths.hpp"
 #include "jobs/make_job.hpp"
 #include "report/save.hpp"
 

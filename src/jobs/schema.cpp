@@ -1,7 +1,7 @@
 #include "jobs/schema.hpp"
 
 #include "core/format.hpp"
-#include "ops/op.hpp"
+#include "ops/framework/op.hpp"
 
 namespace gpudiff {
 namespace {

@@ -5,11 +5,11 @@
 #include <numeric>
 #include <queue>
 
-#include "core/atomic_file.hpp"
 #include "core/contains.hpp"
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
+#include "io/atomic_file.hpp"
 #include "kernels/cpu/hash.hpp"
 
 namespace gpudiff {

@@ -4,9 +4,9 @@
 #include <ctime>
 #include <random>
 
-#include "core/atomic_file.hpp"
-#include "core/process.hpp"
 #include "core/text.hpp"
+#include "io/atomic_file.hpp"
+#include "io/process.hpp"
 #include "jobs/shards.hpp"
 
 namespace gpudiff {

@@ -5,9 +5,9 @@
 #include <set>
 
 #include "core/format.hpp"
-#include "core/paths.hpp"
 #include "core/text.hpp"
 #include "core/version.hpp"
+#include "io/paths.hpp"
 #include "report/sheet.hpp"
 
 namespace gpudiff {

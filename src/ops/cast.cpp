@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "core/text.hpp"
-#include "ops/declarations.hpp"
-#include "ops/writing.hpp"
+#include "ops/framework/declarations.hpp"
+#include "ops/framework/writing.hpp"
 
 namespace gpudiff {
 namespace {

@@ -4,8 +4,8 @@
 #include "engine/host_reads.hpp"
 #include "engine/statistics.hpp"
 #include "kernels/common/sigmoid_sum.hpp"
-#include "ops/declarations.hpp"
-#include "ops/diffusion.hpp"
+#include "ops/diffusion/components.hpp"
+#include "ops/framework/declarations.hpp"
 #include "report/sheet.hpp"
 
 namespace gpudiff {

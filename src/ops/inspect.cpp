@@ -5,8 +5,8 @@
 #include "catalog/pruning.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
-#include "ops/declarations.hpp"
-#include "ops/diffusion.hpp"
+#include "ops/diffusion/components.hpp"
+#include "ops/framework/declarations.hpp"
 #include "report/sheet.hpp"
 
 namespace gpudiff {

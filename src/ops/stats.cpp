@@ -4,8 +4,8 @@
 
 #include "core/text.hpp"
 #include "engine/statistics.hpp"
-#include "ops/context.hpp"
-#include "ops/declarations.hpp"
+#include "ops/framework/context.hpp"
+#include "ops/framework/declarations.hpp"
 
 namespace gpudiff {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "core/atomic_file.hpp"
 #include "core/contains.hpp"
-#include "core/paths.hpp"
+#include "io/atomic_file.hpp"
+#include "io/paths.hpp"
 #include "report/csv.hpp"
 #include "report/html.hpp"
 #include "report/text.hpp"

@@ -65,7 +65,7 @@ TEST(views, a_random_grid_of_chunks_equals_the_whole) {
     shape const strides{dims[1] * dims[2], dims[2], 1};
     shape const cut{random() % dims[0], random() % dims[1], random() % dims[2]};
     std::string const whole = random_bytes(2 * element_count(dims), random);
-    std::vector<tensor_chunk> chunks(8);
+    std::vector<tensor_box> chunks(8);
     for (std::size_t i = 0; i < chunks.size(); ++i) {
       std::uint64_t start = 0;
       for (std::size_t axis = 0; axis < 3; ++axis) {

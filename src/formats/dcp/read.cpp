@@ -155,7 +155,7 @@ class folder_reader {
   }
 
   location assemble(std::string const& name, described_tensor const& described) {
-    std::vector<tensor_chunk> chunks;
+    std::vector<tensor_box> chunks;
     for (auto const& [corner, dims] : described.chunks) {
       torch::container const saved = open_range(name, corner);
       if (!torch::is_tensor(saved.objects, saved.root))

@@ -8,14 +8,14 @@
 namespace gpudiff {
 namespace {
 
-bool overlap(tensor_chunk const& a, tensor_chunk const& b) {
+bool overlap(tensor_box const& a, tensor_box const& b) {
   for (std::size_t i = 0; i < a.dims.size(); ++i) {
     if (a.corner[i] >= b.corner[i] + b.dims[i] || b.corner[i] >= a.corner[i] + a.dims[i]) return false;
   }
   return true;
 }
 
-void require_within(shape const& dims, tensor_chunk const& chunk) {
+void require_within(shape const& dims, tensor_box const& chunk) {
   bool fits = chunk.dims.size() == dims.size() && chunk.corner.size() == dims.size();
   for (std::size_t i = 0; fits && i < dims.size(); ++i) fits = checked_add(chunk.corner[i], chunk.dims[i]) <= dims[i];
   if (!fits) {
@@ -25,7 +25,7 @@ void require_within(shape const& dims, tensor_chunk const& chunk) {
 }
 
 /// `chunks` are sorted by corner.
-void require_exact_cover(shape const& dims, std::vector<tensor_chunk> const& chunks) {
+void require_exact_cover(shape const& dims, std::vector<tensor_box> const& chunks) {
   std::uint64_t covered = 0;
   for (auto chunk = chunks.begin(); chunk != chunks.end(); ++chunk) {
     covered += element_count(chunk->dims);
@@ -45,12 +45,12 @@ void require_exact_cover(shape const& dims, std::vector<tensor_chunk> const& chu
 
 class assembled_source final : public source {
  public:
-  assembled_source(shape dims, std::uint32_t element_bytes, std::vector<tensor_chunk> chunks)
+  assembled_source(shape dims, std::uint32_t element_bytes, std::vector<tensor_box> chunks)
       : dims_{std::move(dims)}, element_bytes_{element_bytes}, chunks_{std::move(chunks)} {}
 
   [[nodiscard]] access pattern() const override {
     access worst = access::gather;
-    for (tensor_chunk const& chunk : chunks_) worst = std::max(worst, chunk.where.data->pattern());
+    for (tensor_box const& chunk : chunks_) worst = std::max(worst, chunk.where.data->pattern());
     return worst;
   }
 
@@ -74,7 +74,7 @@ class assembled_source final : public source {
     shape index;
   };
 
-  [[nodiscard]] bool holds(tensor_chunk const& chunk, shape const& index) const {
+  [[nodiscard]] bool holds(tensor_box const& chunk, shape const& index) const {
     for (std::size_t i = 0; i < dims_.size(); ++i) {
       if (index[i] < chunk.corner[i] || index[i] >= chunk.corner[i] + chunk.dims[i]) return false;
     }
@@ -87,7 +87,7 @@ class assembled_source final : public source {
     std::uint64_t rest = offset / element_bytes_;
     for (std::size_t i = dims_.size(); i-- > 0; rest /= dims_[i]) state.index[i] = rest % dims_[i];
     while (!holds(chunks_[state.chunk], state.index)) state.chunk = (state.chunk + 1) % chunks_.size();
-    tensor_chunk const& chunk = chunks_[state.chunk];
+    tensor_box const& chunk = chunks_[state.chunk];
 
     std::uint64_t position = 0;
     std::uint64_t step = element_bytes_;
@@ -107,16 +107,15 @@ class assembled_source final : public source {
 
   shape dims_;
   std::uint32_t element_bytes_;
-  std::vector<tensor_chunk> chunks_;
+  std::vector<tensor_box> chunks_;
 };
 
 }  // namespace
 
-location assembled(shape const& dims, std::uint32_t element_bytes, std::vector<tensor_chunk> chunks) {
-  std::erase_if(chunks, [](tensor_chunk const& chunk) { return element_count(chunk.dims) == 0; });
-  for (tensor_chunk const& chunk : chunks) require_within(dims, chunk);
-  std::sort(chunks.begin(), chunks.end(),
-            [](tensor_chunk const& a, tensor_chunk const& b) { return a.corner < b.corner; });
+location assembled(shape const& dims, std::uint32_t element_bytes, std::vector<tensor_box> chunks) {
+  std::erase_if(chunks, [](tensor_box const& chunk) { return element_count(chunk.dims) == 0; });
+  for (tensor_box const& chunk : chunks) require_within(dims, chunk);
+  std::sort(chunks.begin(), chunks.end(), [](tensor_box const& a, tensor_box const& b) { return a.corner < b.corner; });
   require_exact_cover(dims, chunks);
   if (chunks.size() <= 1) return chunks.empty() ? in_memory({}) : chunks[0].where;
   return {std::make_shared<assembled_source>(dims, element_bytes, std::move(chunks))};

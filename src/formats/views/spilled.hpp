@@ -3,8 +3,8 @@
 #include <memory>
 #include <mutex>
 
-#include "core/descriptor.hpp"
 #include "formats/source.hpp"
+#include "io/descriptor.hpp"
 
 namespace gpudiff {
 

@@ -38,7 +38,7 @@ uint32_t crc_of(std::string_view bytes) {
 }
 
 void layout_builder::append(std::string_view bytes) {
-  std::vector<file_piece>& pieces = layout_.framing;
+  std::vector<placed_bytes>& pieces = layout_.framing;
   if (pieces.empty() || pieces.back().offset + pieces.back().bytes.size() != layout_.size)
     pieces.push_back({layout_.size, {}});
   pieces.back().bytes += bytes;

@@ -7,7 +7,7 @@
 
 #include "engine/difference.hpp"
 #include "engine/digest.hpp"
-#include "ops/audit/second_looks.hpp"
+#include "ops/audit/locate_values.hpp"
 
 namespace gpudiff::audit {
 namespace {
@@ -24,7 +24,7 @@ tensor_step step_of(difference const& d) {
 /// One scan of a window. Each tensor is in one item, with its namesakes in the neighbouring checkpoints.
 class window_scan {
  public:
-  window_scan(std::span<specimen* const> window, std::size_t known) {
+  window_scan(std::span<audit_input* const> window, std::size_t known) {
     std::map<std::string_view, std::size_t> open_items;
     for (std::size_t i = 0; i < window.size(); ++i) {
       if (!window[i]->is_readable()) continue;
@@ -44,7 +44,7 @@ class window_scan {
 
  private:
   struct member {
-    specimen* subject;
+    audit_input* subject;
     bool is_known;
     std::vector<named_digest> digests{};
     /// The stored checksums by file and offset, until an input that covers just those bytes takes one.
@@ -86,7 +86,7 @@ class window_scan {
 
   std::map<std::string_view, std::size_t> add_weights(member& owner,
                                                       std::map<std::string_view, std::size_t> const& previous) {
-    specimen& subject = *owner.subject;
+    audit_input& subject = *owner.subject;
     subject.moves.assign(subject.weights.size(), std::nullopt);
     if (!owner.is_known) prepare(owner);
     std::map<std::string_view, std::size_t> items;
@@ -107,7 +107,7 @@ class window_scan {
   }
 
   static void prepare(member& owner) {
-    specimen& subject = *owner.subject;
+    audit_input& subject = *owner.subject;
     subject.figures = {.path = subject.figures.path};
     for (tensor const* entry : subject.weights) subject.figures.tensors.push_back(figures_of(*entry, {}));
     subject.figures.optimizer.assign(subject.optimizer.size(), {});
@@ -124,7 +124,7 @@ class window_scan {
 
   /// The optimizer's tensors, and the records whose checksums no tensor's own read will give.
   void add_state(member& owner) {
-    specimen& subject = *owner.subject;
+    audit_input& subject = *owner.subject;
     for (std::size_t i = 0; i < subject.optimizer.size(); ++i) {
       if (is_real(subject.optimizer[i]->type))
         add_input(new_item({.sizes = true}), *subject.optimizer[i],
@@ -151,7 +151,7 @@ class window_scan {
   }
 
   static void finish(member& entry) {
-    specimen& subject = *entry.subject;
+    audit_input& subject = *entry.subject;
     subject.figures.digest = digest_text(model_digest(std::move(entry.digests)));
     find_positive_infinities(subject);
     for (auto const& [stored, matches] : entry.verified) {
@@ -172,18 +172,18 @@ class window_scan {
 
 }  // namespace
 
-void measure(op_context& context, std::span<specimen* const> window, std::size_t known) {
+void measure(op_context& context, std::span<audit_input* const> window, std::size_t known) {
   try {
     window_scan{window, known}.run(context.runner());
   } catch (error const& cause) {
     if (cause.code() == errc::interrupted || cause.code() == errc::device) throw;
     // Damage that only shows in the data, such as a broken deflate stream: find whose it is, and scan the rest.
-    for (specimen* subject : window.subspan(known))
-      blaming(*subject, [&] { window_scan{{&subject, 1}, 0}.run(context.runner()); });
+    for (audit_input* subject : window.subspan(known))
+      recording_failure(*subject, [&] { window_scan{{&subject, 1}, 0}.run(context.runner()); });
     window_scan{window, window.size()}.run(context.runner());
   }
-  for (specimen* subject : window.subspan(known)) {
-    blaming(*subject, [&] {
+  for (audit_input* subject : window.subspan(known)) {
+    recording_failure(*subject, [&] {
       for (auto const& index : subject->indexes) {
         for (auto const& file : index->files) with_context(file->path(), [&] { file->require_unchanged(); });
       }

@@ -2,12 +2,12 @@
 
 #include <span>
 
-#include "ops/audit/specimen.hpp"
+#include "ops/audit/audit_input.hpp"
 
 namespace gpudiff::audit {
 
-/// Reads a window of a run once, for every figure and for each step from one readable specimen to the next.
+/// Reads a window of a run once, for every figure and for each step from one readable input to the next.
 /// The first `known` already have their figures.
-void measure(op_context& context, std::span<specimen* const> window, std::size_t known);
+void measure(op_context& context, std::span<audit_input* const> window, std::size_t known);
 
 }  // namespace gpudiff::audit

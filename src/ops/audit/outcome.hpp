@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "audit/record.hpp"
 #include "report/change_map.hpp"
+#include "rules/record.hpp"
 
 namespace gpudiff::audit {
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "audit/record.hpp"
-#include "ops/context.hpp"
+#include "ops/framework/context.hpp"
+#include "rules/record.hpp"
 
 namespace gpudiff::audit {
 

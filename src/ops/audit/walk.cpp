@@ -8,14 +8,14 @@
 #include "align/pairing.hpp"
 #include "core/text.hpp"
 #include "formats/run_folder.hpp"
+#include "ops/audit/locate_values.hpp"
 #include "ops/audit/measure.hpp"
-#include "ops/audit/second_looks.hpp"
 #include "ops/audit/state.hpp"
 
 namespace gpudiff::audit {
 namespace {
 
-using shared_specimen = std::shared_ptr<specimen>;
+using shared_input = std::shared_ptr<audit_input>;
 
 /// Windows overlap by one, so a run is read 1 + 1/15 times.
 constexpr std::size_t window_size = 16;
@@ -72,20 +72,21 @@ class walker {
     return true;
   }
 
-  void accept(record const& entry, outcome::standing standing, shared_specimen const& opened) {
+  void accept(record const& entry, outcome::standing standing, shared_input const& opened) {
     outcome_.add(entry, standing);
     previous_key_ = state_.key_of(entry.figures.path);
     if (entry.is_good()) past_.add(entry.figures, entry.moves);
     new_start_ = nullptr;
     if (standing != outcome::standing::present || !is_new_start(entry.findings) || !entry.figures.problem.empty())
       return;
-    (entry.is_good() ? last_good_ : new_start_) = opened ? opened : std::make_shared<specimen>(specimen{entry.figures});
+    (entry.is_good() ? last_good_ : new_start_) =
+        opened ? opened : std::make_shared<audit_input>(audit_input{entry.figures});
   }
 
   /// A baseline that came from stored records is opened when it is first needed.
-  void reopen(shared_specimen& baseline) {
+  void reopen(shared_input& baseline) {
     if (!baseline || !baseline->indexes.empty()) return;
-    specimen opened = open_specimen(context_, baseline->figures.path, names_in(&baseline->figures));
+    audit_input opened = open_audit_input(context_, baseline->figures.path, names_in(&baseline->figures));
     if (!opened.is_readable() || opened.weights.size() != baseline->figures.tensors.size()) {
       baseline = nullptr;
       return;
@@ -96,10 +97,10 @@ class walker {
 
   void fill_window(std::size_t first) {
     reopen(last_good_);
-    std::vector<specimen*> members;
+    std::vector<audit_input*> members;
     if (last_good_) members.push_back(last_good_.get());
     std::size_t const known = members.size();
-    shared_specimen before = last_good_;
+    shared_input before = last_good_;
     std::vector<std::string> usual_names = names_in(past_.last());
     std::uint64_t bytes = 0;
     for (std::size_t i = first; i < paths_.size(); ++i) {
@@ -109,7 +110,7 @@ class walker {
       if (members.size() == window_size) continue;
       context_.runner().watcher().throw_if_stopped();
       std::string stamp = state_.stamp_of(paths_[i]);  // Before the read, so that a change during it shows later.
-      window_[i] = {std::make_shared<specimen>(open_specimen(context_, paths_[i], usual_names)), nullptr,
+      window_[i] = {std::make_shared<audit_input>(open_audit_input(context_, paths_[i], usual_names)), nullptr,
                     std::move(stamp)};
       members.push_back(window_[i].subject.get());
       if (usual_names.empty()) usual_names = names_of(members.back()->weights);
@@ -123,15 +124,15 @@ class walker {
   }
 
   struct window_slot {
-    shared_specimen subject;
+    shared_input subject;
     /// What its `moves` are from.
-    shared_specimen compared_with;
+    shared_input compared_with;
     std::string stamp;
   };
 
-  std::vector<finding> judge_against(window_slot& slot, shared_specimen const& baseline,
+  std::vector<finding> judge_against(window_slot& slot, shared_input const& baseline,
                                      checkpoint_figures const* structure) {
-    specimen& current = *slot.subject;
+    audit_input& current = *slot.subject;
     if (current.is_readable() && !baseline) current.moves.assign(current.weights.size(), std::nullopt);
     if (current.is_readable() && baseline) {
       if (std::exchange(slot.compared_with, baseline) != baseline)
@@ -153,7 +154,7 @@ class walker {
   }
 
   /// A checkpoint where everything is NaN needs neither 60,000 findings nor a second read.
-  static void finish_findings(specimen const& current, std::vector<finding>& findings) {
+  static void finish_findings(audit_input const& current, std::vector<finding>& findings) {
     constexpr std::size_t most_located = 20;
     constexpr std::size_t most_listed = 500;
     std::map<std::string, std::size_t> per_rule;
@@ -171,7 +172,7 @@ class walker {
     diverged_ = true;
     if (!window_.contains(i)) fill_window(i);
     window_slot slot = std::move(window_.extract(i).mapped());
-    specimen const& current = *slot.subject;
+    audit_input const& current = *slot.subject;
     record entry{.figures = {},
                  .findings = judge_against(slot, last_good_, past_.last()),
                  .stamp = slot.stamp,
@@ -206,8 +207,8 @@ class walker {
   outcome outcome_;
   std::map<std::size_t, window_slot> window_;
   /// The newest good checkpoint that still exists, and the one just before the current if training may go on from it.
-  shared_specimen last_good_;
-  shared_specimen new_start_;
+  shared_input last_good_;
+  shared_input new_start_;
   std::string previous_key_;
   /// Once one checkpoint is audited anew, the stored verdicts after it no longer hold.
   bool diverged_ = false;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "ops/audit/outcome.hpp"
-#include "ops/context.hpp"
+#include "ops/framework/context.hpp"
 
 namespace gpudiff::audit {
 

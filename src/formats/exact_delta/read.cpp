@@ -1,0 +1,90 @@
+#include "formats/exact_delta/read.hpp"
+
+#include <algorithm>
+
+#include "core/json_read.hpp"
+#include "formats/advancing_reader.hpp"
+#include "formats/exact_delta/codec.hpp"
+#include "formats/exact_delta/predictor.hpp"
+#include "formats/limits.hpp"
+#include "kernels/common/segment.hpp"
+
+namespace gpudiff::exact {
+namespace {
+
+using kernels::tile_elements;
+
+/// Read a tile at a time, as the engine reads.
+class decoding_source final : public source {
+ public:
+  /// `starts` has the offset of each tile's frame, and of their end.
+  decoding_source(dtype type, location base, location frames, std::vector<std::uint64_t> starts)
+      : type_{type}, base_{std::move(base)}, frames_{std::move(frames)}, starts_{std::move(starts)} {}
+
+  [[nodiscard]] access pattern() const override {
+    return base_.data ? std::max(access::gather, base_.data->pattern()) : access::gather;
+  }
+  [[nodiscard]] std::string origin() const override { return frames_.data->origin(); }
+
+  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override {
+    std::shared_ptr<reader> const base = base_.data ? base_.open(offset, bytes) : nullptr;
+    return read_from(offset, [this, base](std::uint64_t at, byte_span tile) {
+      std::uint64_t const number = at / bytes_of(type_, tile_elements);
+      if (base) base->read(tile);
+      decode_tile(type_, frames_.read(starts_.at(number), starts_.at(number + 1) - starts_[number]), base != nullptr,
+                  tile);
+    });
+  }
+
+ private:
+  dtype type_;
+  location base_;
+  location frames_;
+  std::vector<std::uint64_t> starts_;
+};
+
+tensor open_tensor(value const& entry, checkpoint const& base, tensor const& frames, std::uint64_t& position) {
+  std::optional<dtype> const type = dtype_named(entry["dtype"].text());
+  if (!type) fail(errc::corrupt_file, "the delta is damaged: unknown dtype");
+  tensor tuned{{entry["name"].text(), *type, {}}, {}};
+  for (value const& size : entry["shape"].items()) tuned.dims.push_back(size.if_count().value_or(0));
+  std::uint64_t const bytes = byte_size(*type, tuned.dims);
+  location predictor;
+  if (std::string const* name = entry["base"].if_text()) {
+    tensor const* const found = base.find(*name);
+    if (found == nullptr || !predicts(*found, tuned))
+      fail(errc::refused, "this is the wrong base for the delta: it has no {} tensor '{}' of that shape",
+           name_of(*type), *name);
+    predictor = fitted(*found, bytes);
+  }
+  std::vector<std::uint64_t> starts{position};
+  for (value const& size : entry["frames"].items())
+    starts.push_back(position = checked_add(position, size.if_count().value_or(0)));
+  bool const is_unchanged = starts.size() == 1 && predictor.data;
+  if (position > frames.bytes() || (!is_unchanged && starts.size() - 1 != divide_up(tuned.count(), tile_elements))) {
+    fail(errc::corrupt_file, "the delta is damaged: its index does not fit its frames");
+  }
+  tuned.where = is_unchanged
+                    ? predictor
+                    : location{std::make_shared<decoding_source>(*type, predictor, frames.where, std::move(starts))};
+  return tuned;
+}
+
+}  // namespace
+
+checkpoint open_tuned(checkpoint const& delta, checkpoint const& base) {
+  tensor const* const frames = delta.find("frames");
+  tensor const* const packed = delta.find("index");
+  if (frames == nullptr || packed == nullptr || packed->bytes() > limits::header_bytes)
+    fail(errc::corrupt_file, "the delta is damaged: it lacks its frames or its index");
+  value const index = parse_json(unpack_text(packed->where.read(0, packed->bytes())));
+  checkpoint tuned;
+  tuned.metadata = index["metadata"].members();
+  std::uint64_t position = 0;
+  for (value const& entry : index["tensors"].items())
+    tuned.tensors.push_back(open_tensor(entry, base, *frames, position));
+  sort_tensors(tuned);
+  return tuned;
+}
+
+}  // namespace gpudiff::exact

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "ops/framework/context.hpp"
+#include "rules/rules.hpp"
+
+namespace gpudiff::audit {
+
+/// A checkpoint that is open for an audit.
+struct audit_input {
+  checkpoint_figures figures;
+  std::string format{};
+  /// Its problem is the system's, such as a failed read, and may be gone tomorrow.
+  bool problem_may_pass = false;
+  std::vector<std::shared_ptr<checkpoint const>> indexes{};
+  std::vector<tensor const*> weights{};
+  std::vector<tensor const*> optimizer{};
+  std::shared_ptr<std::deque<tensor>> renamed = std::make_shared<std::deque<tensor>>();
+  /// From the input before it in its window.
+  steps moves{};
+
+  [[nodiscard]] bool is_readable() const { return figures.problem.empty(); }
+};
+
+/// A damaged checkpoint gives an input with a problem, not an error.
+/// Under --align auto, its weights take those of `usual_names` that they stand for, in natural order.
+audit_input open_audit_input(op_context& context, std::string const& path, std::vector<std::string> const& usual_names);
+
+/// Runs `action`, and turns a failure into the input's problem.
+void recording_failure(audit_input& subject, std::function<void()> const& action);
+
+}  // namespace gpudiff::audit

@@ -1,0 +1,162 @@
+#include <set>
+
+#include "core/json_read.hpp"
+#include "core/text.hpp"
+#include "formats/delta_keys.hpp"
+#include "formats/exact_delta/read.hpp"
+#include "ops/framework/declarations.hpp"
+#include "ops/framework/writing.hpp"
+
+namespace gpudiff {
+namespace {
+
+constexpr char const* wrong_base_remedy = "give the base that it was made from, or --force";
+
+output_tensor sum_of(tensor const& base, tensor const& step, dtype type, double scale) {
+  return {{step.name, type, step.dims}, {&base, &step}, kernels::transform_op::add, scale};
+}
+
+bool adds_to(tensor const* base, tensor const& step) {
+  return base != nullptr && base->dims == step.dims && is_fractional(base->type) && is_fractional(step.type);
+}
+
+/// The original script's deltas say nothing of themselves.
+std::vector<output_tensor> unrecorded_tensors(op_context& context, model const& base, model const& delta) {
+  context.warn(formatted(
+      "{}: it does not record its base, so the base is not checked, and removed or skipped tensors stay as they are",
+      delta.path));
+  std::vector<output_tensor> tensors;
+  std::size_t shared = 0;
+  for (tensor const& step : delta.index->tensors) {
+    tensor const* const own = base.index->find(step.name);
+    if (own != nullptr && !adds_to(own, step))
+      fail(errc::refused, "{}: this is the wrong base: tensor '{}' of {} cannot be added to it", base.path, step.name,
+           delta.path);
+    tensors.push_back(own != nullptr ? sum_of(*own, step, own->type, context.task().amount("scale")) : copy_of(step));
+    shared += own != nullptr ? 1 : 0;
+  }
+  if (shared == 0)
+    context.guard(formatted("{} and {} have no tensor name in common", base.path, delta.path), wrong_base_remedy);
+  for (tensor const& entry : base.index->tensors) {
+    if (delta.index->find(entry.name) == nullptr) tensors.push_back(copy_of(entry));
+  }
+  return tensors;
+}
+
+std::vector<output_tensor> recorded_tensors(op_context& context, model const& base, model const& delta,
+                                            value const& recipe) {
+  std::map<std::string, std::string> base_names;
+  for (member const& entry : recipe["base_names"].members()) base_names[entry.key] = entry.content.text();
+  auto const set_of = [&](char const* key) {
+    std::vector<std::string> const names = recipe[key].texts();
+    return std::set<std::string>{names.begin(), names.end()};
+  };
+  std::set<std::string> const whole = set_of("whole");
+  std::set<std::string> settled = set_of("removed");
+  auto const in_base = [&](std::string const& name) {
+    return base.index->find(*settled.insert(base_names.contains(name) ? base_names[name] : name).first);
+  };
+
+  std::vector<output_tensor> tensors;
+  for (auto const& [type_name, names] : recipe["dtypes"].members()) {
+    for (std::string const& name : names.texts()) {
+      std::optional<dtype> const type = dtype_named(type_name);
+      tensor const* const step = delta.index->find(name);
+      if (step == nullptr || !type)
+        fail(errc::corrupt_file, "{}: the delta is damaged: it lacks tensor '{}'", delta.path, name);
+      tensor const* const own = in_base(name);
+      if (!whole.contains(name) && !adds_to(own, *step))
+        fail(errc::refused, "{}: this is the wrong base for {}: it has no tensor '{}' of that shape", base.path,
+             delta.path, name);
+      tensors.push_back(whole.contains(name) ? cast_of(*step, *type)
+                                             : sum_of(*own, *step, *type, context.task().amount("scale")));
+    }
+  }
+  for (std::string const& name : set_of("skipped")) {
+    if (tensor const* const own = in_base(name)) tensors.push_back(copy_of(*own, name));
+  }
+  for (tensor const& entry : base.index->tensors) {
+    if (!settled.contains(entry.name)) tensors.push_back(copy_of(entry));  // What a filter left out.
+  }
+  return tensors;
+}
+
+/// --include and --exclude choose among the result's tensors.
+void keep_selected(op_context& context, std::vector<output_tensor>& tensors) {
+  checkpoint result;
+  for (output_tensor const& output : tensors) result.tensors.push_back({output.header, {}});
+  std::set<std::string> selected;
+  for (tensor const* entry : context.select(result)) selected.insert(entry->name);
+  context.require_includes_matched();
+  std::erase_if(tensors, [&](output_tensor const& output) { return !selected.contains(output.header.name); });
+  std::sort(tensors.begin(), tensors.end(),
+            [](output_tensor const& a, output_tensor const& b) { return natural_less(a.header.name, b.header.name); });
+}
+
+report run(op_context& context) {
+  std::vector<model> const inputs = context.open_inputs(selection::none);
+  model const& base = inputs[0];
+  model const& delta = inputs[1];
+  object const& recorded = delta.index->metadata;
+  std::string const& format = recorded[delta_keys::format].text();
+  if (recorded[delta_keys::incomplete].text() == "1") {
+    context.guard(formatted("{}: the delta is incomplete: it was filtered, or skipped a changed tensor", delta.path),
+                  "make it again with --exact, or give --force");
+  }
+
+  output_request request;
+  checkpoint tuned;
+  if (format == delta_keys::exact_format) {
+    if (context.task().amount("scale") != 1)
+      fail(errc::usage, "{}: an exact delta cannot be scaled; a plain one can", delta.path);
+    tuned =
+        with_context(base.path + " with " + delta.path, [&] { return exact::open_tuned(*delta.index, *base.index); });
+    for (tensor const& entry : tuned.tensors) request.tensors.push_back(copy_of(entry));
+    request.metadata = tuned.metadata;
+    request.digested = all_tensors(tuned);
+  } else if (format == delta_keys::plain_format) {
+    value const recipe = with_context(delta.path + ": the delta is damaged",
+                                      [&] { return parse_json(recorded[delta_keys::recipe].text()); });
+    request.tensors = recorded_tensors(context, base, delta, recipe);
+    request.metadata = recipe["metadata"].members();
+  } else if (format.empty()) {
+    request.tensors = unrecorded_tensors(context, base, delta);
+  } else {
+    fail(errc::unsupported, "{}: its format '{}' is newer than this gpudiff", delta.path, format);
+  }
+  keep_selected(context, request.tensors);
+  std::vector<tensor const*> const base_tensors = all_tensors(*base.index);
+  if (!format.empty()) request.digested.insert(request.digested.end(), base_tensors.begin(), base_tensors.end());
+  request.before_commit = [&](digest_collector const& digests, object& /*metadata*/) {
+    if (format.empty()) return;
+    if (std::string const found = digests.model_digest_text(base_tensors);
+        found != recorded[delta_keys::base_digest].text()) {
+      return context.guard(formatted("{}: this is the wrong base for {}: its digest is {}, not {}", base.path,
+                                     delta.path, found, recorded[delta_keys::base_digest].text()),
+                           wrong_base_remedy);
+    }
+    if (format == delta_keys::exact_format &&
+        digests.model_digest_text(all_tensors(tuned)) != recorded[delta_keys::tuned_digest].text()) {
+      fail(errc::corrupt_file, "{}: the delta is damaged: the result does not have the tuned model's digest",
+           delta.path);
+    }
+  };
+  return write_output(context, inputs, std::move(request));
+}
+
+}  // namespace
+
+op_spec apply_op() {
+  return {.name = "apply",
+          .summary = "write BASE plus DELTA",
+          .inputs = {"BASE", "DELTA"},
+          .writes = true,
+          .options = {{.name = "scale",
+                       .kind = option_kind::number,
+                       .placeholder = "X",
+                       .help = "multiply a plain delta by this",
+                       .fallback = 1}},
+          .run = run};
+}
+
+}  // namespace gpudiff

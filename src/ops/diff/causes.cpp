@@ -1,0 +1,180 @@
+#include "ops/diff/causes.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "align/views.hpp"
+#include "engine/statistics.hpp"
+
+namespace gpudiff {
+namespace {
+
+double rounding_error(dtype type) {
+  static std::map<dtype, double> const errors{{dtype::f64, 0},        {dtype::f32, 0},         {dtype::f16, 0.0002},
+                                              {dtype::bf16, 0.0017},  {dtype::f8_e4m3, 0.027}, {dtype::f8_e5m2, 0.053},
+                                              {dtype::q8_0, 0.0053},  {dtype::q6_k, 0.018},    {dtype::q5_k, 0.036},
+                                              {dtype::q5_1, 0.038},   {dtype::q5_0, 0.042},    {dtype::q4_k, 0.071},
+                                              {dtype::q4_1, 0.078},   {dtype::q4_0, 0.086},    {dtype::iq4_nl, 0.076},
+                                              {dtype::iq4_xs, 0.077}, {dtype::q3_k, 0.15},     {dtype::q2_k, 0.3}};
+  auto const found = errors.find(type);
+  return found != errors.end() ? found->second : undefined;
+}
+
+/// The best explanation so far of one pair.
+struct suspect {
+  tensor_pair pair;
+  explanation* found;
+  /// An explanation must leave less of the L2 distance than this, and than any before it.
+  double to_beat;
+  std::optional<difference> measured;
+
+  void offer(double residual, explanation candidate) {
+    if (!(residual < to_beat)) return;
+    to_beat = residual;
+    *found = std::move(candidate);
+  }
+};
+
+double tolerated_residual(tensor_pair const& pair, double distance, double norm) {
+  double const noise = expected_error(pair);
+  return std::min(distance / 2, std::max(distance / 10, std::isnan(noise) ? 0 : 2 * noise * norm));
+}
+
+void try_offsets_and_factors(engine& runner, std::vector<suspect>& suspects) {
+  scan_plan plan;
+  for (suspect const& s : suspects) plan.items.push_back({.inputs = {s.pair.a, s.pair.b}, .wanted = {.moments = true}});
+  plan.deliver = [&](std::size_t i, scan_result const& found) {
+    suspect& s = suspects[i];
+    kernels::pair_partial const& sums = s.measured->sums;
+    auto const offset = static_cast<double>(found.inputs[1].values.mean - found.inputs[0].values.mean);
+    s.offer(std::sqrt(std::max(0.0, sums.sum_dd - static_cast<double>(s.pair.a->count()) * offset * offset)),
+            {"offset", formatted("b = a {:+.4g}", offset)});
+    // What cancellation leaves must not let a factor beat an offset that fits as well.
+    double const residual =
+        std::sqrt(std::max(0.0, sums.sum_bb - sums.sum_ab * sums.sum_ab / sums.sum_aa)) + 1e-6 * s.measured->l2();
+    if (std::abs(s.measured->cosine()) > 0.98)
+      s.offer(residual, {"scaled", formatted("b = a x {:.4g}", sums.sum_ab / sums.sum_aa)});
+  };
+  runner.scan(plan);
+}
+
+struct rearrangement {
+  suspect* owner;
+  tensor view;
+  tensor other;
+  explanation meaning;
+};
+
+/// From the tensors as stored: an alignment's own permutation may be the wrong one.
+void add_rearrangements(suspect& s, alignment const& aligned, std::vector<rearrangement>& out) {
+  auto const stored = [&](tensor const* t) { return aligned.unarranged.contains(t) ? aligned.unarranged.at(t) : t; };
+  tensor const* movable = stored(s.pair.a);
+  tensor const* other = stored(s.pair.b);
+  if (movable != s.pair.a || other != s.pair.b) {
+    bool const is_transposition = aligned.rules.contains("transposition");
+    out.push_back(
+        {&s,
+         *movable,
+         *other,
+         {is_transposition ? "transposed" : "rope_permuted", "the conversion left it in its original order"}});
+  }
+  if (!is_rearrangeable(*movable)) std::swap(movable, other);
+  if (!is_rearrangeable(*movable) || movable->dims.empty()) return;
+  if (movable->dims.size() == 2) {
+    out.push_back({&s, transposed(*movable), *other, {"transposed", "one is the other's transpose"}});
+    if (is_rearrangeable(*other) && other->dims[0] != other->dims[1])
+      out.push_back({&s, transposed(*other), *movable, out.back().meaning});
+    // A transposition on top of the alignment's permutation.
+    if (tensor const* view = movable == stored(s.pair.a) ? s.pair.a : s.pair.b; view != movable)
+      out.push_back({&s, transposed(*view), *other, out.back().meaning});
+  }
+  constexpr std::uint64_t most_heads = 256;
+  for (std::uint64_t heads = 1; heads <= most_heads && 4 * heads <= movable->dims[0] && s.pair.same_shape(); ++heads) {
+    if (!splits_into_heads(*movable, heads)) continue;
+    for (bool const back : {false, true}) {
+      out.push_back({&s,
+                     rope_permuted(*movable, heads, back),
+                     *other,
+                     {"rope_permuted", formatted("rows are permuted as for {}", counted(heads, "head")), heads}});
+    }
+  }
+}
+
+/// Compares at most `limit` elements of each.
+std::vector<difference> measure_starts(engine& runner, std::vector<rearrangement> const& candidates,
+                                       std::uint64_t limit) {
+  std::deque<tensor> starts;
+  std::vector<difference> results(candidates.size());
+  scan_plan plan;
+  for (rearrangement const& c : candidates) {
+    auto const start_of = [&](tensor const& t) {
+      return &starts.emplace_back(tensor{{t.name, t.type, {std::min(limit, t.count())}}, t.where});
+    };
+    plan.items.push_back({.inputs = {start_of(c.view), start_of(c.other)}, .wanted = {.pair_sums = true}});
+  }
+  plan.deliver = [&](std::size_t i, scan_result const& found) { results[i] = {plan.items[i].count(), found.pairs[0]}; };
+  runner.scan(plan);
+  return results;
+}
+
+/// There are dozens of candidates for each suspect, so one tile of each is tried first.
+void try_rearrangements(engine& runner, std::vector<suspect>& suspects, alignment const& aligned) {
+  constexpr std::size_t most_suspects = 1000;
+  std::vector<rearrangement> candidates;
+  std::size_t tried = 0;
+  for (suspect& s : suspects) {
+    bool const keeps_its_norm =
+        !s.measured || std::abs(std::sqrt(s.measured->sums.sum_bb / s.measured->sums.sum_aa) - 1) < 0.1;
+    if (s.found->cause.empty() && keeps_its_norm && tried++ < most_suspects) add_rearrangements(s, aligned, candidates);
+  }
+  std::vector<difference> const probes = measure_starts(runner, candidates, kernels::tile_elements);
+  std::vector<rearrangement> promising;
+  for (std::size_t i = 0; i < candidates.size(); ++i) {
+    if (!(probes[i].rel_l2() > 0.5)) promising.push_back(std::move(candidates[i]));
+  }
+  std::vector<difference> const wholes = measure_starts(runner, promising, UINT64_MAX);
+  for (std::size_t i = 0; i < promising.size(); ++i) {
+    suspect& s = *promising[i].owner;
+    double const norm = std::sqrt(wholes[i].sums.sum_aa);
+    if (!s.measured && s.found->cause.empty()) s.to_beat = tolerated_residual(s.pair, norm, norm);
+    s.offer(wholes[i].l2(), promising[i].meaning);
+  }
+}
+
+}  // namespace
+
+double expected_error(tensor_pair const& pair) {
+  return pair.a->type == pair.b->type ? undefined
+                                      : std::hypot(rounding_error(pair.a->type), rounding_error(pair.b->type));
+}
+
+bool is_worse_than_expected(compared_pair const& entry) {
+  tensor_pair const& pair = entry.pair;
+  bool const went_non_finite = entry.found.sums.non_finite != 0 && !std::isnan(expected_error(pair));
+  return (is_quantized(pair.a->type) || is_quantized(pair.b->type)) &&
+         (went_non_finite || entry.found.rel_l2() > 2 * expected_error(pair));
+}
+
+void find_causes(engine& runner, comparison& result) {
+  constexpr double far_apart = 0.05;
+  std::vector<suspect> suspects;
+  for (compared_pair& entry : result.compared) {
+    difference const& d = entry.found;
+    bool const is_near = d.rel_l2() < far_apart || d.rel_l2() < 2 * expected_error(entry.pair);
+    if (is_near || d.sums.changed == 0 || d.sums.non_finite != 0 || d.count < 2 || !is_fractional(entry.pair.a->type) ||
+        !is_real(entry.pair.b->type))
+      continue;
+    suspects.push_back({entry.pair, &entry.why,
+                        tolerated_residual(entry.pair, d.l2(), std::sqrt(std::max(d.sums.sum_aa, d.sums.sum_bb))), d});
+  }
+  try_offsets_and_factors(runner, suspects);
+  for (mismatched_pair& entry : result.mismatched) {
+    tensor_pair const& pair = entry.pair;
+    bool const is_reversed =
+        !pair.same_shape() && pair.a->dims.size() == 2 && pair.b->dims == shape{pair.a->dims[1], pair.a->dims[0]};
+    if (is_reversed && is_real(pair.a->type) && is_real(pair.b->type)) suspects.push_back({pair, &entry.why, 0, {}});
+  }
+  try_rearrangements(runner, suspects, result.aligned);
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,250 @@
+#include "ops/diff/comparison.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/text.hpp"
+#include "ops/diff/causes.hpp"
+#include "report/change_map.hpp"
+#include "report/sheet.hpp"
+
+namespace gpudiff {
+namespace {
+
+using shared_comparison = std::shared_ptr<comparison const>;
+
+void add_figures(object& figures, difference const& d) {
+  figures.reserve(figures.size() + 10);
+  figures.add("count", d.count);
+  figures.add("changed", d.sums.changed);
+  figures.add("non_finite", d.sums.non_finite);
+  figures.add("max_abs", d.max_abs());
+  figures.add("mean_abs", d.mean_abs());
+  figures.add("rmse", d.rmse());
+  figures.add("l2", d.l2());
+  figures.add("rel_l2", d.rel_l2());
+  figures.add("cosine", d.cosine());
+}
+
+void add_cause(object& described, explanation const& why) {
+  described.add("cause", why.cause.empty() ? value{} : value{why.cause});
+  if (why.cause.empty()) return;
+  described.add("cause_detail", why.detail);
+  described.add("heads", why.heads);
+}
+
+object describe_pair(compared_pair const& entry) {
+  object described;
+  described.add("name", entry.pair.a->name);
+  if (entry.pair.b->name != entry.pair.a->name) described.add("name_in_b", entry.pair.b->name);
+  add_figures(described, entry.found);
+  if (double const expected = expected_error(entry.pair); !std::isnan(expected))
+    described.add("expected_rel_l2", expected);
+  add_cause(described, entry.why);
+  return described;
+}
+
+object describe_mismatch(mismatched_pair const& mismatch) {
+  tensor_pair const& pair = mismatch.pair;
+  auto const side = [](tensor const& entry) { return object{{"dtype", name_of(entry.type)}, {"shape", entry.dims}}; };
+  object described{{"name", pair.a->name}, {"a", side(*pair.a)}, {"b", side(*pair.b)}};
+  if (mismatch.shared_rows) {
+    object rows{{"rows", std::min(pair.a->dims[0], pair.b->dims[0])}};
+    add_figures(rows, *mismatch.shared_rows);
+    described.add("shared_rows", std::move(rows));
+  }
+  if (!mismatch.why.cause.empty()) add_cause(described, mismatch.why);
+  return described;
+}
+
+/// The worst first.
+std::vector<compared_pair const*> worse_than_expected(comparison const& c) {
+  std::vector<compared_pair const*> worse;
+  for (compared_pair const& entry : c.compared) {
+    if (is_worse_than_expected(entry)) worse.push_back(&entry);
+  }
+  auto const excess = [](compared_pair const* e) {
+    return e->found.sums.sum_dd / std::max(e->found.sums.sum_aa, 1e-300) / std::pow(expected_error(e->pair), 2);
+  };
+  std::stable_sort(worse.begin(), worse.end(), [&](auto const* a, auto const* b) { return excess(a) > excess(b); });
+  return worse;
+}
+
+std::vector<table> diagnosis_tables(comparison const& c) {
+  std::vector<array> worse;
+  for (compared_pair const* entry : worse_than_expected(c))
+    worse.push_back({entry->pair.a->name, entry->found.rel_l2(), expected_error(entry->pair), entry->why.cause});
+  std::vector<array> causes;
+  auto const explain = [&](auto const& entries) {
+    for (auto const& entry : entries) {
+      if (!entry.why.cause.empty()) causes.push_back({entry.pair.a->name, entry.why.cause, entry.why.detail});
+    }
+  };
+  explain(c.compared);
+  explain(c.mismatched);
+  return {table_of_rows("Worse than their quantization explains",
+                        {{"tensor"}, {"rel_l2", cell_style::real}, {"expected", cell_style::real}, {"cause"}},
+                        std::move(worse)),
+          table_of_rows("Causes", {{"tensor"}, {"cause"}, {"detail"}}, std::move(causes))};
+}
+
+table alignment_table(comparison const& c) {
+  std::vector<array> rows;
+  for (auto const& [rule, use] : c.aligned.rules) rows.push_back({rule, use.tensors, use.example});
+  return table_of_rows("Aligned", {{"rule"}, {"tensors", cell_style::count}, {"example"}}, std::move(rows));
+}
+
+object data_of(shared_comparison const& c) {
+  auto const list = [&c](std::vector<tensor const*> const& tensors) {
+    return lazy_array{tensors.size(), [c, &tensors](std::size_t i) { return describe_tensor(*tensors[i]); }};
+  };
+  object total;
+  add_figures(total, c->total);
+  array rules;
+  for (auto const& [rule, use] : c->aligned.rules)
+    rules.emplace_back(object{{"rule", rule}, {"tensors", use.tensors}, {"example", use.example}});
+  array worse;
+  for (compared_pair const* entry : worse_than_expected(*c)) worse.emplace_back(entry->pair.a->name);
+  return {{"models", describe_models(c->inputs)},
+          {"identical", c->identical()},
+          {"total", c->structure_only ? value{} : value{total}},
+          {"alignment", std::move(rules)},
+          {"worse_than_expected", std::move(worse)},
+          {"only_in_a", list(c->aligned.names.only_in_a)},
+          {"only_in_b", list(c->aligned.names.only_in_b)},
+          {"mismatched",
+           lazy_array{c->mismatched.size(), [c](std::size_t i) { return describe_mismatch(c->mismatched[i]); }}},
+          {"not_compared", names_of(c->not_compared)},
+          {"tensors", lazy_array{c->compared.size(), [c](std::size_t i) { return describe_pair(c->compared[i]); }}}};
+}
+
+/// A new NaN, or a change to a tensor of zeros, outranks any finite ratio.
+double movement(difference const& d) {
+  bool const unmeasured = std::isnan(d.rel_l2()) || (d.sums.non_finite != 0 && d.sums.changed != 0);
+  return unmeasured ? std::numeric_limits<double>::infinity() : d.rel_l2();
+}
+
+table moved_table(shared_comparison const& c) {
+  auto const moved = std::make_shared<std::vector<std::pair<double, compared_pair const*>>>();
+  for (compared_pair const& entry : c->compared) {
+    if (entry.found.sums.changed != 0) moved->emplace_back(movement(entry.found), &entry);
+  }
+  std::stable_sort(moved->begin(), moved->end(), [](auto const& a, auto const& b) { return a.first > b.first; });
+  using enum cell_style;
+  return {"Moved most",
+          {{"tensor"},
+           {"changed", percent},
+           {"rel_l2", real},
+           {"max_abs", real},
+           {"rmse", real},
+           {"cosine", real},
+           {"nan+inf", count}},
+          moved->size(),
+          [c, moved](std::size_t i) -> array {
+            auto const& [pair, d, why] = *(*moved)[i].second;
+            return {pair.a->name,     static_cast<double>(d.sums.changed) / static_cast<double>(d.count),
+                    d.rel_l2(),       d.max_abs(),
+                    d.rmse(),         d.cosine(),
+                    d.sums.non_finite};
+          }};
+}
+
+table one_sided_table(shared_comparison const& c, std::string const& title, std::vector<tensor const*> const& tensors) {
+  return {formatted("{} ({})", title, with_commas(tensors.size())),
+          {{"tensor"}, {"dtype"}, {"shape"}},
+          tensors.size(),
+          [c, &tensors](std::size_t i) -> array {
+            return {tensors[i]->name, name_of(tensors[i]->type), shape_text(tensors[i]->dims)};
+          },
+          10};
+}
+
+table mismatch_table(shared_comparison const& c) {
+  return {formatted("Different shape or dtype ({})", with_commas(c->mismatched.size())),
+          {{"tensor"}, {"in A"}, {"in B"}, {"rel_l2 of shared rows", cell_style::real}},
+          c->mismatched.size(),
+          [c](std::size_t i) -> array {
+            auto const side = [](tensor const* entry) {
+              return formatted("{} {}", name_of(entry->type), shape_text(entry->dims));
+            };
+            return {c->mismatched[i].pair.a->name, side(c->mismatched[i].pair.a), side(c->mismatched[i].pair.b),
+                    c->mismatched[i].shared_rows.value_or(difference{}).rel_l2()};
+          },
+          10};
+}
+
+table sheet_of(object const& data) {
+  return sheet_of_records({"status", "name", "count", "changed", "non_finite", "max_abs", "mean_abs", "rmse", "l2",
+                           "rel_l2", "cosine", "cause", "dtype", "shape"},
+                          {{data["tensors"], {{"status", "compared"}}},
+                           {data["mismatched"], {{"status", "mismatched"}}},
+                           {data["only_in_a"], {{"status", "only_in_a"}}},
+                           {data["only_in_b"], {{"status", "only_in_b"}}},
+                           {data["not_compared"], {{"status", "not_compared"}}}});
+}
+
+std::vector<chart> charts_of(comparison const& c) {
+  constexpr std::size_t most_modules = 48;
+  change_map map;
+  std::vector<std::string> modules;
+  for (auto const& [pair, d, why] : c.compared) {
+    layer_and_module const place = split_name(pair.a->name);
+    auto const column =
+        static_cast<std::size_t>(std::find(modules.begin(), modules.end(), place.module) - modules.begin());
+    if (column == modules.size() && column < most_modules) modules.push_back(place.module);
+    map.add(place.layer, column, d.sums.sum_dd, d.sums.sum_aa);
+  }
+  return {map.to_chart("Relative change by layer and module", modules, 128)};
+}
+
+std::string verdict_of(comparison const& c, std::size_t moved) {
+  std::size_t const pairs = c.aligned.names.pairs.size();
+  if (!c.identical()) return formatted("Same structure: {}; values were not compared", counted(pairs, "tensor"));
+  if (c.identical() == true) {
+    return formatted("{}: {}, {}", c.has_tolerance ? "Equal within tolerance" : "Identical", counted(pairs, "tensor"),
+                     counted(c.total.count, "value"));
+  }
+  if (pairs == 0) return "Different: no tensor name in common, so nothing was compared";
+  std::vector<std::string> parts;
+  auto const mention = [&](std::size_t number, char const* what) {
+    if (number != 0) parts.push_back(formatted("{} {}", with_commas(number), what));
+  };
+  if (!c.structure_only)
+    parts.push_back(formatted("{} of {} changed", with_commas(moved), counted(c.compared.size(), "compared tensor")));
+  mention(c.aligned.names.only_in_a.size(), "only in A");
+  mention(c.aligned.names.only_in_b.size(), "only in B");
+  mention(c.mismatched.size(), "of another shape or dtype");
+  mention(c.not_compared.size(), "not compared");
+  mention(c.second.changed.size(), "renamed");
+  if (!c.aligned.rules.empty()) parts.emplace_back("after alignment");
+  return "Different: " + join(parts, ", ");
+}
+
+}  // namespace
+
+report report_comparison(shared_comparison const& result) {
+  report shown;
+  shown.data = data_of(result);
+  shown.sheet = [result] { return sheet_of(data_of(result)); };
+  shown.charts = [result] { return charts_of(*result); };
+  shown.tables = {moved_table(result), mismatch_table(result),
+                  one_sided_table(result, "Only in A", result->aligned.names.only_in_a),
+                  one_sided_table(result, "Only in B", result->aligned.names.only_in_b),
+                  one_sided_table(result, "Not compared", result->not_compared)};
+  shown.verdict = verdict_of(*result, shown.tables[0].rows);
+  std::vector<table> const diagnosis = diagnosis_tables(*result);
+  shown.tables.insert(shown.tables.begin(), diagnosis.begin(), diagnosis.end());
+  shown.tables.push_back(alignment_table(*result));
+  shown.mood = result->identical().value_or(true) ? tone::good : tone::neutral;
+  shown.notes = {"A: " + result->inputs[0].path, "B: " + result->inputs[1].path};
+  if (difference const& total = result->total; total.sums.changed != 0) {
+    auto const real = [](double number) { return cell_text(number, cell_style::real); };
+    shown.notes.push_back(formatted("In all: {} of {} changed; rel_l2 {}, max_abs {}, cosine {}",
+                                    with_commas(total.sums.changed), counted(total.count, "value"),
+                                    real(total.rel_l2()), real(total.max_abs()), real(total.cosine())));
+  }
+  return shown;
+}
+
+}  // namespace gpudiff

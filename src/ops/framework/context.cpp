@@ -1,0 +1,159 @@
+#include "ops/framework/context.hpp"
+
+#include <algorithm>
+
+#include "core/contains.hpp"
+#include "core/parallel.hpp"
+#include "core/text.hpp"
+#include "formats/delta_keys.hpp"
+
+namespace gpudiff {
+
+namespace {
+
+std::string exact_delta_message(std::string const& path) {
+  return path + ": this is an exact delta, not a model; `gpudiff apply BASE DELTA` gives the model";
+}
+
+}  // namespace
+
+std::uint64_t model::parameters() const {
+  std::uint64_t total = 0;
+  for (tensor const* entry : tensors) total += entry->count();
+  return total;
+}
+
+std::uint64_t model::bytes() const {
+  std::uint64_t total = 0;
+  for (tensor const* entry : tensors) total += entry->bytes();
+  return total;
+}
+
+op_context::op_context(job const& task, engine& runner, open_options options, checkpoint_cache& bases)
+    : task_{task},
+      runner_{runner},
+      options_{std::move(options)},
+      bases_{bases},
+      unmatched_includes_{task.option("include").texts()} {
+  for (std::string const& path : task.written_paths()) {
+    if (auto const status = status_of(canonical_path(path))) existing_outputs_.emplace_back(path, *status);
+  }
+}
+
+std::vector<model> op_context::open_inputs(selection filtered) {
+  std::vector<model> models(task_.inputs.size());
+  parallel_for(models.size(), runner_.threads(), [&](std::size_t i) {
+    runner_.watcher().throw_if_stopped();
+    models[i].path = task_.inputs[i];
+    std::string const path = task_.resolve(task_.inputs[i]);
+    models[i].index =
+        i == 0 ? bases_.open(path, options_) : std::make_shared<checkpoint const>(open_checkpoint(path, options_));
+  });
+  for (model const& input : models) adopt(*input.index);
+  auto const has_parts = [](model const& input) {
+    return input.index->format == "torch" || input.index->format == "dcp";
+  };
+  if (!options_.root.empty() && options_.root != "." && std::none_of(models.begin(), models.end(), has_parts)) {
+    warn(formatted("--root '{}' was ignored: only torch files and DCP folders have parts; --include selects by name",
+                   options_.root));
+  }
+  std::size_t const unfiltered = filtered == selection::last_input ? models.size() - 1
+                                 : filtered == selection::none     ? models.size()
+                                                                   : 0;
+  for (model& input : std::span{models}.first(unfiltered)) {
+    for (tensor const& entry : input.index->tensors) input.tensors.push_back(&entry);
+  }
+  for (model& input : std::span{models}.subspan(unfiltered)) input.tensors = select(*input.index);
+  require_includes_matched();
+  for (model& input : models) {
+    if (!delta_keys::is_exact_delta(*input.index) || (task_.op->name == "apply" && &input == &models.back())) continue;
+    std::string const message = exact_delta_message(input.path);
+    if (task_.op->name != "inspect") fail(errc::refused, "{}", message);
+    warn(message);
+    input.tensors.clear();
+  }
+  return models;
+}
+
+std::string op_context::read_side_file(std::string const& path) {
+  constexpr std::size_t largest = 100'000'000;
+  adopt(std::make_shared<input_file const>(path, options_.files));
+  return read_whole_file(path, largest);
+}
+
+void op_context::refuse_as_output(input_file const& file) const {
+  for (auto const& [path, status] : existing_outputs_) {
+    if (status.is_same_file(file.status()))
+      fail(errc::refused, "{}: this output is the input {}; write to another file", path, file.path());
+  }
+}
+
+void op_context::adopt(std::shared_ptr<input_file const> const& file) {
+  refuse_as_output(*file);
+  files_.push_back(file);
+}
+
+void op_context::adopt(checkpoint const& index) {
+  for (auto const& file : index.files) adopt(file);
+  for (std::string const& warning : index.warnings) warn(warning);
+}
+
+std::vector<tensor const*> op_context::select(checkpoint const& index) {
+  std::vector<std::string> const included = task_.option("include").texts();
+  std::vector<std::string> const excluded = task_.option("exclude").texts();
+  std::vector<tensor const*> selected;
+  for (tensor const& entry : index.tensors) {
+    if (!example_name_) example_name_ = entry.name;
+    if (!included.empty() && !any_glob_matches(included, entry.name)) continue;
+    std::erase_if(unmatched_includes_, [&](std::string const& pattern) { return glob_matches(pattern, entry.name); });
+    if (!any_glob_matches(excluded, entry.name)) selected.push_back(&entry);
+  }
+  has_selected_ = true;
+  return selected;
+}
+
+void op_context::require_includes_matched() const {
+  if (unmatched_includes_.empty() || !has_selected_) return;
+  fail(errc::usage, "{}: --include '{}' matches no tensor; a pattern must match a whole name{}", task_.inputs.back(),
+       unmatched_includes_[0], example_name_ ? formatted(", such as '{}'", *example_name_) : "");
+}
+
+std::shared_ptr<checkpoint const> op_context::open_for_checking(std::string const& path, std::string const& root) {
+  auto index = std::make_shared<checkpoint const>(open_checkpoint(path, {options_.files, root, true}));
+  if (delta_keys::is_exact_delta(*index)) fail(errc::refused, "{}", exact_delta_message(path));
+  for (auto const& file : index->files) refuse_as_output(*file);
+  for (std::string const& warning : index->warnings) warn(warning);
+  return index;
+}
+
+void op_context::warn(std::string message) {
+  if (!contains(warnings_, message)) warnings_.push_back(std::move(message));
+}
+
+void op_context::guard(std::string const& problem, std::string const& remedy) {
+  if (task_.flag("force")) return warn(problem);
+  if (task_.flag("dry_run")) return warn(formatted("{}; a real run would be refused without --force", problem));
+  fail(errc::refused, "{}; {}", problem, remedy);
+}
+
+void op_context::require_inputs_unchanged() const {
+  for (auto const& file : files_) with_context(file->path(), [&] { file->require_unchanged(); });
+}
+
+object describe_model(model const& input) { return {{"path", input.path}, {"format", input.index->format}}; }
+
+array describe_models(std::vector<model> const& inputs) {
+  array described;
+  for (model const& input : inputs) described.emplace_back(describe_model(input));
+  return described;
+}
+
+object describe_tensor(tensor_header const& entry) {
+  object described;
+  described.add("name", entry.name);
+  described.add("dtype", name_of(entry.type));
+  described.add("shape", entry.dims);
+  return described;
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/engine.hpp"
+#include "formats/checkpoint_cache.hpp"
+#include "ops/framework/op.hpp"
+
+namespace gpudiff {
+
+/// An input of a job.
+struct model {
+  std::string path;  ///< as given
+  std::shared_ptr<checkpoint const> index;
+  /// Those that --include and --exclude leave, in natural order.
+  std::vector<tensor const*> tensors;
+
+  [[nodiscard]] std::uint64_t parameters() const;
+  [[nodiscard]] std::uint64_t bytes() const;
+};
+
+/// Which inputs --include and --exclude apply to.
+enum class selection { all_inputs, last_input, none };
+
+/// What an op works with: its job, an engine, its inputs and a place for warnings.
+class op_context {
+ public:
+  op_context(job const& task, engine& runner, open_options options, checkpoint_cache& bases);
+
+  [[nodiscard]] job const& task() const { return task_; }
+  [[nodiscard]] engine& runner() const { return runner_; }
+
+  /// Opens all inputs and selects their tensors. An --include that matches none in any of them is an error.
+  std::vector<model> open_inputs(selection filtered = selection::all_inputs);
+
+  /// For an op that opens checkpoints as it goes, and judges their damage and their changes itself.
+  std::shared_ptr<checkpoint const> open_for_checking(std::string const& path, std::string const& root);
+  /// The tensors that --include and --exclude leave.
+  std::vector<tensor const*> select(checkpoint const& index);
+  void require_includes_matched() const;
+
+  /// Reads a small file that the result depends on, such as a table.
+  std::string read_side_file(std::string const& path);
+
+  void warn(std::string message);
+
+  /// Throws unless --force or --dry-run is given, which turn the refusal into a warning.
+  void guard(std::string const& problem, std::string const& remedy);
+
+  /// Throws if an input changed since it was opened.
+  void require_inputs_unchanged() const;
+
+  /// Every file of every input opened so far.
+  [[nodiscard]] std::vector<std::shared_ptr<input_file const>> const& files() const { return files_; }
+  [[nodiscard]] std::vector<std::string> const& warnings() const { return warnings_; }
+
+ private:
+  void adopt(checkpoint const& index);
+  void adopt(std::shared_ptr<input_file const> const& file);
+  void refuse_as_output(input_file const& file) const;
+
+  job const& task_;
+  engine& runner_;
+  open_options options_;
+  checkpoint_cache& bases_;
+  std::vector<std::string> unmatched_includes_;
+  std::optional<std::string> example_name_;
+  bool has_selected_ = false;
+  std::vector<std::pair<std::string, file_status>> existing_outputs_;
+  std::vector<std::shared_ptr<input_file const>> files_;
+  std::vector<std::string> warnings_;
+};
+
+/// The `path` and `format` that every report has for each input.
+object describe_model(model const& input);
+array describe_models(std::vector<model> const& inputs);
+
+/// `name`, `dtype` and `shape`.
+object describe_tensor(tensor_header const& entry);
+
+}  // namespace gpudiff

@@ -1,0 +1,55 @@
+#include "ops/framework/op.hpp"
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "io/paths.hpp"
+#include "ops/framework/declarations.hpp"
+
+namespace gpudiff {
+
+option_spec const* op_spec::find(std::string_view key) const {
+  option_spec const* const own = find_option(options, key);
+  return own != nullptr ? own : find_option(common_options(), key);
+}
+
+value const& job::option(std::string_view name) const {
+  if (value const* given = options.find(name)) return *given;
+  option_spec const* const declared = op->find(name);
+  if (declared == nullptr) throw std::logic_error{formatted("{} has no option {}", op->name, name)};
+  return declared->fallback;
+}
+
+std::string job::resolve(std::string_view path) const { return join_path(folder, path); }
+
+std::string job::output() const {
+  if (!op->writes) return {};
+  return option("output").is_null() && op->default_output != nullptr ? op->default_output(*this)
+                                                                     : option("output").text();
+}
+
+std::vector<std::string> job::written_paths() const {
+  std::vector<std::string> paths;
+  if (op->writes) paths.push_back(resolve(output()));
+  for (std::string const& path : option("report").texts()) paths.push_back(resolve(path));
+  return paths;
+}
+
+std::vector<op_spec> const& all_ops() {
+  static std::vector<op_spec> const ops{inspect_op(), stats_op(),  diff_op(),      fingerprint_op(), audit_op(),
+                                        delta_op(),   apply_op(),  cast_op(),      prune_op(),       extract_op(),
+                                        replace_op(), remove_op(), transplant_op()};
+  return ops;
+}
+
+op_spec const& op_named(std::string_view name) {
+  std::string const wanted = lower_case(trimmed(name));
+  std::vector<std::string> names;
+  for (op_spec const& op : all_ops()) {
+    if (op.name == wanted) return op;
+    names.push_back(op.name);
+  }
+  fail(errc::usage, "unknown op '{}'; did you mean '{}'? The ops are {}", name, nearest(name, names),
+       join(names, ", "));
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/dtype.hpp"
+#include "ops/framework/options.hpp"
+#include "report/report.hpp"
+
+namespace gpudiff {
+
+class op_context;
+struct job;
+
+struct op_spec {
+  std::string name;
+  std::string summary;
+  /// The inputs' names in --help.
+  std::vector<std::string> inputs;
+  /// The last input may be given any number of times.
+  bool takes_many = false;
+  bool writes = false;
+  /// Besides `common_options`.
+  std::vector<option_spec> options{};
+  report (*run)(op_context&) = nullptr;
+  /// Rewrites other spellings of a job, and checks options against each other.
+  void (*prepare)(job&) = nullptr;
+  /// For a writing op that needs no --output.
+  std::string (*default_output)(job const&) = nullptr;
+
+  [[nodiscard]] option_spec const* find(std::string_view key) const;
+};
+
+/// A checked command line.
+struct job {
+  op_spec const* op = nullptr;
+  /// Paths are kept as given, for reports, and are relative to `folder`.
+  std::vector<std::string> inputs;
+  std::string folder;
+  /// Only those that were given, normalised.
+  object options;
+
+  /// The value given, else the option's default, else null.
+  [[nodiscard]] value const& option(std::string_view name) const;
+  [[nodiscard]] bool flag(std::string_view name) const { return option(name).is_true(); }
+  [[nodiscard]] double amount(std::string_view name) const { return option(name).if_number().value_or(0); }
+  [[nodiscard]] std::optional<dtype> type_option(std::string_view name) const {
+    return dtype_named(option(name).text());
+  }
+
+  [[nodiscard]] std::string resolve(std::string_view path) const;
+  /// The checkpoint that it writes, as given; empty for a reading op.
+  [[nodiscard]] std::string output() const;
+  /// Its output and reports, resolved.
+  [[nodiscard]] std::vector<std::string> written_paths() const;
+};
+
+std::vector<op_spec> const& all_ops();
+
+/// In any letter case. An unknown name is an error that suggests the nearest.
+op_spec const& op_named(std::string_view name);
+
+}  // namespace gpudiff

@@ -1,0 +1,154 @@
+#include "ops/framework/writing.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/text.hpp"
+
+namespace gpudiff {
+namespace {
+
+/// Keys that hash the file's own weights. Others, such as `ss_sd_model_hash`, are about another model and stay true.
+constexpr std::array own_hash_keys{"sshs_model_hash", "sshs_legacy_hash", "modelspec.hash_sha256"};
+
+bool copies_everything(model const& first, std::vector<output_tensor> const& tensors) {
+  return tensors.size() == first.index->tensors.size() &&
+         std::all_of(tensors.begin(), tensors.end(), [&](output_tensor const& output) {
+           return output.inputs.size() == 1 && output.inputs[0] == first.index->find(output.header.name) &&
+                  output.header.type == output.inputs[0]->type;
+         });
+}
+
+/// Hashes of the data also go stale when only the order of tensors in the file changes.
+bool keeps_file_order(model const& first) {
+  std::vector<tensor const*> stored = first.tensors;
+  std::sort(stored.begin(), stored.end(),
+            [](tensor const* a, tensor const* b) { return a->where.offset < b->where.offset; });
+  return first.index->files.size() == 1 &&
+         std::is_sorted(stored.begin(), stored.end(), [](tensor const* a, tensor const* b) {
+           return a->type != b->type ? a->type > b->type : a->name < b->name;
+         });
+}
+
+object metadata_for(model const& first, output_request const& request) {
+  bool const is_same_data = copies_everything(first, request.tensors) && keeps_file_order(first);
+  object metadata =
+      request.metadata.value_or(is_same_data ? first.index->metadata : without_own_hashes(first.index->metadata));
+  for (member const& entry : request.extra_metadata) metadata.set(entry.key, entry.content);
+  return metadata;
+}
+
+kernels::loss_partial total_loss(rewrite_result const& result) {
+  kernels::loss_partial total{};
+  for (kernels::loss_partial const& loss : result.losses) {
+    total.overflowed += loss.overflowed;
+    total.underflowed += loss.underflowed;
+  }
+  return total;
+}
+
+void guard_overflow(op_context& context, rewrite_plan const& plan, rewrite_result const& result) {
+  std::vector<std::string> names;
+  output_tensor const* first = nullptr;
+  for (std::size_t i = 0; i < plan.tensors.size(); ++i) {
+    if (result.losses[i].overflowed == 0) continue;
+    names.push_back("'" + plan.tensors[i].header.name + "'");
+    if (first == nullptr) first = &plan.tensors[i];
+  }
+  if (first == nullptr) return;
+  context.guard(
+      formatted("{}: overflow: {} too large for {} in {}", first->inputs.back()->where.data->origin(),
+                counted(total_loss(result).overflowed, "value"), name_of(first->header.type), join_some(names)),
+      "choose a dtype with more range, or give --force to write them anyway");
+}
+
+}  // namespace
+
+output_tensor cast_of(tensor const& source, dtype type) { return {{source.name, type, source.dims}, {&source}}; }
+
+object without_own_hashes(object metadata) {
+  for (char const* key : own_hash_keys) metadata.erase(key);
+  return metadata;
+}
+
+std::vector<tensor const*> all_tensors(checkpoint const& index) {
+  std::vector<tensor const*> all;
+  all.reserve(index.tensors.size());
+  for (tensor const& entry : index.tensors) all.push_back(&entry);
+  return all;
+}
+
+report write_output(op_context& context, std::vector<model> const& inputs, std::vector<output_tensor> tensors) {
+  return write_output(context, inputs, output_request{.tensors = std::move(tensors)});
+}
+
+report write_output(op_context& context, std::vector<model> const& inputs, output_request request) {
+  job const& task = context.task();
+  digest_collector digests{request.digested};
+  rewrite_plan plan{.path = task.resolve(task.output()),
+                    .tensors = {},
+                    .metadata = metadata_for(inputs[0], request),
+                    .dry_run = task.flag("dry_run"),
+                    .digests = &digests};
+  plan.tensors = std::move(request.tensors);
+  plan.before_commit = [&](rewrite_result const& found, object& metadata) {
+    context.require_inputs_unchanged();
+    if (request.before_commit) request.before_commit(digests, metadata);
+    guard_overflow(context, plan, found);
+  };
+  rewrite_result const written = rewrite(context.runner(), plan);
+  std::vector<tensor_header> headers;
+  headers.reserve(plan.tensors.size());
+  for (output_tensor& output : plan.tensors) headers.push_back(std::move(output.header));
+  return describe_output(task, inputs, std::move(headers), written);
+}
+
+report describe_output(job const& task, std::vector<model> const& inputs, std::vector<tensor_header> tensors,
+                       rewrite_result const& written) {
+  auto const headers = std::make_shared<std::vector<tensor_header> const>(std::move(tensors));
+  bool const dry_run = task.flag("dry_run");
+  kernels::loss_partial const loss = total_loss(written);
+  report result;
+  result.data = {{"models", describe_models(inputs)},
+                 {"output", task.output()},
+                 {"written", headers->size()},
+                 {"bytes", written.file_bytes},
+                 {"overflowed", loss.overflowed},
+                 {"underflowed", loss.underflowed},
+                 {"dry_run", dry_run}};
+  result.verdict = formatted("{} {}: {}, {}", dry_run ? "Would write" : "Wrote", task.output(),
+                             counted(headers->size(), "tensor"), human_bytes(written.file_bytes));
+  result.mood = dry_run ? tone::neutral : tone::good;
+  result.sheet = [headers, losses = written.losses] {
+    return table{{},
+                 {{"status"}, {"name"}, {"dtype"}, {"shape"}, {"overflowed"}, {"underflowed"}},
+                 headers->size(),
+                 [headers, losses](std::size_t i) -> array {
+                   tensor_header const& entry = (*headers)[i];
+                   return {"written",  entry.name,           name_of(entry.type),
+                           entry.dims, losses[i].overflowed, losses[i].underflowed};
+                 }};
+  };
+  if (loss.underflowed != 0) {
+    result.notes.push_back(
+        formatted("Too small for the output dtype, and now zero: {}.", counted(loss.underflowed, "value")));
+  }
+  return result;
+}
+
+void add_names(report& result, std::string const& key, std::vector<std::string> const& names,
+               std::string const& title) {
+  result.data.add(key, names);
+  result.sheet = [earlier = result.sheet, key, names] {
+    table sheet = earlier();
+    sheet.row = [row = sheet.row, first = sheet.rows, key, names](std::size_t i) {
+      return i < first ? row(i) : array{key, names[i - first], {}, {}, {}, {}};
+    };
+    sheet.rows += names.size();
+    return sheet;
+  };
+  if (!title.empty())
+    result.tables.push_back(table_of_names(formatted("{} ({})", title, with_commas(names.size())), names));
+}
+
+}  // namespace gpudiff

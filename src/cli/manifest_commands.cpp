@@ -1,6 +1,7 @@
 #include "cli/manifest_commands.hpp"
 
 #include "core/text.hpp"
+#include "io/paths.hpp"
 #include "jobs/runner.hpp"
 #include "jobs/shards.hpp"
 #include "jobs/slurm.hpp"

@@ -26,7 +26,7 @@ struct delta_plan {
   std::function<void()> before_commit;
 };
 
-/// Returns the file's size.
+/// Encodes the tensors in one read of both models, and returns the file's size.
 std::uint64_t write_delta(engine& runner, delta_plan const& plan);
 
 }  // namespace gpudiff::exact

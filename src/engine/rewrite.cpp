@@ -1,9 +1,8 @@
 #include "engine/rewrite.hpp"
 
-#include <optional>
 #include <stdexcept>
 
-#include "formats/layout.hpp"
+#include "engine/commit.hpp"
 #include "kernels/common/transform.hpp"
 
 namespace gpudiff {
@@ -58,20 +57,13 @@ rewrite_result rewrite(engine& runner, rewrite_plan const& plan) {
     checksums[tensor_of_item[item]] = found.checksum;
   };
 
-  std::optional<atomic_file> file;
-  if (!plan.dry_run) {
-    scan.sink = &file.emplace(plan.path);
-    file->reserve(layout.size);
-  }
-  runner.scan(scan);
-  if (plan.before_commit) plan.before_commit(result, metadata);
-  if (!file) return result;
-
-  layout = lay_out_file(plan.path, {headers, metadata, checksums});
-  if (layout.size != result.file_bytes) throw std::logic_error{"late metadata changed the size of the header"};
-  for (placed_bytes const& framing : layout.framing) file->write(framing.offset, bytes_in(framing.bytes));
-  runner.watcher().throw_if_stopped();
-  file->commit();
+  auto const finish = [&](std::uint64_t /*end*/) {
+    if (plan.before_commit) plan.before_commit(result, metadata);
+    layout = lay_out_file(plan.path, {headers, metadata, checksums});
+    if (layout.size != result.file_bytes) throw std::logic_error{"late metadata changed the size of the header"};
+    return std::move(layout.framing);
+  };
+  write_checkpoint(runner, scan, {plan.path, plan.dry_run, layout.size, finish});
   return result;
 }
 

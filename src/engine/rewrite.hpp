@@ -36,7 +36,7 @@ struct rewrite_plan {
   std::function<void(rewrite_result const&, object& metadata)> before_commit{};
 };
 
-/// The one path by which checkpoints are written: whole or not at all, and the same bytes on every run.
+/// Writes the tensors in the format that the path's extension names, with the same bytes on every run.
 rewrite_result rewrite(engine& runner, rewrite_plan const& plan);
 
 }  // namespace gpudiff

@@ -26,7 +26,7 @@ void read_queue::flush() {
       end += next->out.size();
     }
     try {
-      first.file->read(first.offset, parts_);
+      first.file->read_parts(first.offset, parts_);
     } catch (error const& cause) {
       fail_reading(*first.input, cause);
     }

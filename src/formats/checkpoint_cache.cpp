@@ -9,7 +9,7 @@ namespace gpudiff {
 std::shared_ptr<checkpoint const> checkpoint_cache::open(std::string const& path, open_options const& options) {
   constexpr std::size_t capacity = 2;  // Jobs with one base run next to each other, and an index can be large.
   std::string key = options.root;
-  for (checkpoint_part const& part : parts_of_checkpoint(path))
+  for (checkpoint_part const& part : parts_of_checkpoint(*options.files, path))
     key.append(1, '\0').append(part.prefix).append(part.path);
   auto const parse = [path, options] { return std::make_shared<checkpoint const>(open_checkpoint(path, options)); };
 

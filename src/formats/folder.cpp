@@ -34,8 +34,8 @@ void drop_torch_copies(names& candidates) {
   });
 }
 
-std::optional<std::string> find_weights(std::string const& folder) {
-  names const all = list_folder(folder);
+std::optional<std::string> find_weights(store const& files, std::string const& folder) {
+  names const all = files.list(folder);
   for (std::string const name : conventional_names) {
     if (contains(all, name + std::string{index_suffix})) return join_path(folder, name + std::string{index_suffix});
     if (contains(all, name)) return join_path(folder, name);
@@ -46,10 +46,10 @@ std::optional<std::string> find_weights(std::string const& folder) {
          "{}: this distributed checkpoint is incomplete: its .metadata, which is written last, is missing", folder);
   }
   // A Trainer that saves with FSDP puts the weights in a folder of their own.
-  if (contains(all, "pytorch_model_fsdp_0")) return find_weights(join_path(folder, "pytorch_model_fsdp_0"));
+  if (contains(all, "pytorch_model_fsdp_0")) return find_weights(files, join_path(folder, "pytorch_model_fsdp_0"));
   names candidates;
   for (std::string const& name : all) {
-    if (could_be_weights(name) && !is_folder(join_path(folder, name))) candidates.push_back(name);
+    if (could_be_weights(name) && !files.is_folder(join_path(folder, name))) candidates.push_back(name);
   }
   drop_torch_copies(candidates);
   if (candidates.size() > 1) {
@@ -83,20 +83,20 @@ bool has_conventional_weights(names const& all) {
          });
 }
 
-std::vector<checkpoint_part> parts_of_checkpoint(std::string const& path) {
-  if (!is_folder(path)) return {{"", path}};
+std::vector<checkpoint_part> parts_of_checkpoint(store const& files, std::string const& path) {
+  if (!files.is_folder(path)) return {{"", path}};
   std::vector<checkpoint_part> parts;
-  if (status_of(join_path(path, "model_index.json"))) {
-    for (std::string const& name : list_folder(path)) {
+  if (files.status(join_path(path, "model_index.json"))) {
+    for (std::string const& name : files.list(path)) {
       std::string const folder = join_path(path, name);
-      if (name.starts_with('.') || !is_folder(folder)) continue;
-      if (auto const weights = find_weights(folder)) parts.push_back({name + ".", *weights});
+      if (name.starts_with('.') || !files.is_folder(folder)) continue;
+      if (auto const weights = find_weights(files, folder)) parts.push_back({name + ".", *weights});
     }
-  } else if (auto const weights = find_weights(path)) {
+  } else if (auto const weights = find_weights(files, path)) {
     parts.push_back({"", *weights});
   }
   if (parts.empty()) {
-    names const all = list_folder(path);
+    names const all = files.list(path);
     fail(errc::corrupt_file, "{}: no weight files in this folder; it holds {}", path,
          all.empty() ? "nothing" : join_some(all, 8));
   }

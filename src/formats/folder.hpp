@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "io/store.hpp"
+
 namespace gpudiff {
 
 /// A file or index to open, and what to put before its tensors' names.
@@ -14,7 +16,7 @@ struct checkpoint_part {
 
 /// What stands for the checkpoint at `path`: the file itself, a folder's weights, or those of each part of a diffusers
 /// pipeline. Throws for a folder without weights, and lists the candidates for one with several.
-std::vector<checkpoint_part> parts_of_checkpoint(std::string const& path);
+std::vector<checkpoint_part> parts_of_checkpoint(store const& files, std::string const& path);
 
 bool has_checkpoint_extension(std::string_view name);
 /// optimizer.pt, rng_state.pth and the like.

@@ -10,6 +10,7 @@
 #include "formats/safetensors/read.hpp"
 #include "formats/shard_index.hpp"
 #include "formats/torch/read.hpp"
+#include "io/paths.hpp"
 
 namespace gpudiff {
 namespace {
@@ -20,10 +21,10 @@ enum class role { checkpoint, shard };
 checkpoint open_file(std::string const& path, open_options const& options, role wanted);
 
 /// Shards lie beside the path as given. In the hub cache that is a link, and its target has no neighbours.
-std::string path_of_shard(std::string const& sibling, std::string const& name) {
+std::string path_of_shard(store const& files, std::string const& sibling, std::string const& name) {
   require_inside_folder(name);
   std::string path = join_path(parent_of(sibling), name);
-  if (!status_of(path)) fail(errc::corrupt_file, "the shard {} is missing; copy or download it", path);
+  if (!files.status(path)) fail(errc::corrupt_file, "the shard {} is missing; copy or download it", path);
   return path;
 }
 
@@ -31,7 +32,7 @@ checkpoint read_file(std::shared_ptr<input_file const> const& file, open_options
   location const bytes = whole_file(file);
   std::string const& path = file->path();
   auto const open_shard = [&](std::string const& name) {
-    return open_file(path_of_shard(path, name), options, role::shard);
+    return open_file(path_of_shard(*options.files, path, name), options, role::shard);
   };
   switch (identify(bytes.read(0, std::min<std::uint64_t>(file->size(), identifying_bytes)))) {
     case file_kind::safetensors: return read_safetensors(bytes, file->size());
@@ -58,7 +59,7 @@ checkpoint read_file(std::shared_ptr<input_file const> const& file, open_options
 
 checkpoint open_file(std::string const& path, open_options const& options, role wanted) {
   return with_context(path, [&] {
-    auto const file = std::make_shared<input_file const>(path, options.files);
+    auto const file = options.files->open(path);
     checkpoint index = read_file(file, options, wanted);
     index.files.insert(index.files.begin(), file);
     return index;
@@ -69,12 +70,12 @@ checkpoint open_file(std::string const& path, open_options const& options, role 
 checkpoint open_part(std::string const& path, open_options const& options) {
   if (dcp::metadata_files({file_name_of(path)}).empty()) return open_file(path, options, role::checkpoint);
   auto const open_in_folder = [&](std::string const& name) {
-    std::string const full = path_of_shard(path, name);
-    return with_context(name, [&] { return std::make_shared<input_file const>(full, options.files); });
+    std::string const full = path_of_shard(*options.files, path, name);
+    return with_context(name, [&] { return options.files->open(full); });
   };
   std::string const folder = parent_of(path).empty() ? "." : parent_of(path);
   return with_context(folder, [&] {
-    std::vector<std::string> const names = dcp::metadata_files(list_folder(folder));
+    std::vector<std::string> const names = dcp::metadata_files(options.files->list(folder));
     return dcp::read(names.empty() ? std::vector{file_name_of(path)} : names, open_in_folder, options.root,
                      options.list_checksums);
   });
@@ -83,7 +84,7 @@ checkpoint open_part(std::string const& path, open_options const& options) {
 }  // namespace
 
 checkpoint open_checkpoint(std::string const& path, open_options const& options) {
-  std::vector<checkpoint_part> const parts = parts_of_checkpoint(path);
+  std::vector<checkpoint_part> const parts = parts_of_checkpoint(*options.files, path);
   if (parts[0].prefix.empty()) return open_part(parts[0].path, options);
   checkpoint whole;
   for (checkpoint_part const& part : parts) {

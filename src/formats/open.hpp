@@ -4,11 +4,12 @@
 #include <string>
 
 #include "formats/checkpoint.hpp"
+#include "io/local_store.hpp"
 
 namespace gpudiff {
 
 struct open_options {
-  std::shared_ptr<descriptor_cache> files = std::make_shared<descriptor_cache>();
+  std::shared_ptr<store const> files = local_store();
   /// The part of a torch file or DCP folder to read. Other formats have no parts and ignore it.
   std::string root{};
   bool list_checksums = false;

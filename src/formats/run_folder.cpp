@@ -22,23 +22,23 @@ std::string series_of(std::string const& name) {
 
 bool is_unfinished_copy(std::string const& name) { return any_glob_matches({".*", "tmp-*", "*.tmp", "*.part"}, name); }
 
-void add_files(std::string const& path, int depth, std::vector<std::string>& out) {
-  if (!is_folder(path)) return out.push_back(path);
+void add_files(store const& files, std::string const& path, int depth, std::vector<std::string>& out) {
+  if (!files.is_folder(path)) return out.push_back(path);
   if (depth == 0) return;
-  for (std::string const& name : list_folder(path)) add_files(join_path(path, name), depth - 1, out);
+  for (std::string const& name : files.list(path)) add_files(files, join_path(path, name), depth - 1, out);
 }
 
 }  // namespace
 
-run_listing list_run(std::string const& folder) {
-  std::vector<std::string> const names = list_folder(folder);
+run_listing list_run(store const& files, std::string const& folder) {
+  std::vector<std::string> const names = files.list(folder);
   std::map<std::string, std::vector<std::string>> series;
   bool has_numbered_folder = false;
   for (std::string const& name : names) {
     std::string const path = join_path(folder, name);
-    bool const is_subfolder = is_folder(path);
+    bool const is_subfolder = files.is_folder(path);
     if (is_unfinished_copy(name) || is_training_state(name) || name == "pytorch_model_fsdp_0") continue;
-    if (!(is_subfolder ? !checkpoint_files_under(path).empty() : could_be_weights(name))) continue;
+    if (!(is_subfolder ? !checkpoint_files_under(files, path).empty() : could_be_weights(name))) continue;
     series[series_of(name)].push_back(name);
     has_numbered_folder = has_numbered_folder || (is_subfolder && !series_of(name).empty());
   }
@@ -62,36 +62,36 @@ run_listing list_run(std::string const& folder) {
   // A folder of the series that has no weights, yet or any more, is a checkpoint too.
   for (std::string const& name : names) {
     bool const belongs = longest != series.end() && series_of(name) == longest->first && !is_unfinished_copy(name) &&
-                         is_folder(join_path(folder, name));
+                         files.is_folder(join_path(folder, name));
     if (belongs && !contains(longest->second, name)) listing.checkpoints.push_back(name);
   }
   sort_naturally(listing.checkpoints);
   return listing;
 }
 
-std::vector<std::string> files_under(std::string const& path) {
-  std::vector<std::string> files;
-  add_files(path, 2, files);
-  return files;
+std::vector<std::string> files_under(store const& files, std::string const& path) {
+  std::vector<std::string> found;
+  add_files(files, path, 2, found);
+  return found;
 }
 
-std::vector<std::string> checkpoint_files_under(std::string const& path) {
-  if (!is_folder(path)) return {path};
-  std::vector<std::string> files;
+std::vector<std::string> checkpoint_files_under(store const& files, std::string const& path) {
+  if (!files.is_folder(path)) return {path};
+  std::vector<std::string> found;
   try {
-    add_files(path, 3, files);
+    add_files(files, path, 3, found);
   } catch (error const&) {
     return {};
   }
-  std::erase_if(files, [](std::string const& file) {
+  std::erase_if(found, [](std::string const& file) {
     return !has_checkpoint_extension(file) && !any_glob_matches({"*.distcp", "*.metadata", "*.index.json"}, file);
   });
-  return files;
+  return found;
 }
 
-std::string optimizer_beside(std::string const& checkpoint_path) {
+std::string optimizer_beside(store const& files, std::string const& checkpoint_path) {
   for (char const* name : {"optimizer.pt", "optimizer.bin", "optimizer_0"}) {
-    if (is_folder(checkpoint_path) && status_of(join_path(checkpoint_path, name)))
+    if (files.is_folder(checkpoint_path) && files.status(join_path(checkpoint_path, name)))
       return join_path(checkpoint_path, name);
   }
   return {};

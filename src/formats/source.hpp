@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/bytes.hpp"
-#include "io/input_file.hpp"
+#include "io/store.hpp"
 
 namespace gpudiff {
 

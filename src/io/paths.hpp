@@ -6,24 +6,12 @@
 #include <string_view>
 #include <vector>
 
+#include "io/store.hpp"
+
 struct stat;
 
+// Path names, and the local file system where outputs, manifests and state are. Inputs are read through a `store`.
 namespace gpudiff {
-
-/// What tells one state of a file from another without reading it.
-struct file_status {
-  std::uint64_t device = 0;
-  std::uint64_t inode = 0;
-  std::uint64_t size = 0;
-  std::int64_t modified_ns = 0;
-  bool is_folder = false;
-  bool is_regular = false;
-
-  bool operator==(file_status const&) const = default;
-  [[nodiscard]] bool is_same_file(file_status const& other) const {
-    return device == other.device && inode == other.inode;
-  }
-};
 
 file_status status_from(struct ::stat const& info);
 

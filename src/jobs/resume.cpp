@@ -9,6 +9,7 @@
 #include "formats/folder.hpp"
 #include "formats/run_folder.hpp"
 #include "io/atomic_file.hpp"
+#include "io/paths.hpp"
 #include "jobs/summary.hpp"
 #include "kernels/cpu/hash.hpp"
 
@@ -31,8 +32,8 @@ std::string stamp_of(file_status const& status) {
 std::vector<std::string> entry_files(job const& task, std::string const& path) {
   std::vector<std::string> files;
   try {
-    if (keeps_own_history(task)) return checkpoint_files_under(path);
-    for (checkpoint_part const& part : parts_of_checkpoint(path)) files.push_back(part.path);
+    if (keeps_own_history(task)) return checkpoint_files_under(*local_store(), path);
+    for (checkpoint_part const& part : parts_of_checkpoint(*local_store(), path)) files.push_back(part.path);
   } catch (error const&) {
     files = {path};
   }

@@ -8,7 +8,7 @@
 #include "engine/devices.hpp"
 #include "formats/checkpoint_cache.hpp"
 #include "io/cpu_count.hpp"
-#include "io/input_file.hpp"
+#include "io/local_store.hpp"
 #include "ops/framework/op.hpp"
 
 namespace gpudiff {
@@ -22,7 +22,7 @@ struct run_environment {
   std::function<void(log_level, std::string const&)> log = [](log_level, std::string const&) {};
   unsigned cpus = usable_cpus();
   device_set devices{};
-  std::shared_ptr<descriptor_cache> files = std::make_shared<descriptor_cache>();
+  std::shared_ptr<store const> files = local_store();
   checkpoint_cache bases{};
   std::atomic<bool> has_mentioned_cuda = false;
 };

@@ -8,6 +8,7 @@
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "formats/run_folder.hpp"
+#include "io/local_store.hpp"
 #include "io/paths.hpp"
 #include "jobs/make_job.hpp"
 #include "report/save.hpp"
@@ -166,8 +167,8 @@ std::uint64_t bytes_on_disk(job const& task) {
   std::uint64_t bytes = 0;
   for (std::string const& input : task.inputs) {
     std::string const path = task.resolve(input);
-    for (std::string const& file :
-         checkpoint_files_under(path.ends_with(".index.json") ? parent_of(absolute_path(path)) : path)) {
+    for (std::string const& file : checkpoint_files_under(
+             *local_store(), path.ends_with(".index.json") ? parent_of(absolute_path(path)) : path)) {
       bytes += status_of(file).value_or(file_status{}).size;
     }
   }

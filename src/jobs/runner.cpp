@@ -7,6 +7,7 @@
 #include "core/stopwatch.hpp"
 #include "core/text.hpp"
 #include "engine/engine.hpp"
+#include "io/paths.hpp"
 #include "jobs/resume.hpp"
 #include "report/save.hpp"
 

@@ -10,6 +10,7 @@
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "io/atomic_file.hpp"
+#include "io/paths.hpp"
 #include "kernels/cpu/hash.hpp"
 
 namespace gpudiff {

@@ -6,6 +6,7 @@
 
 #include "core/text.hpp"
 #include "io/atomic_file.hpp"
+#include "io/paths.hpp"
 #include "io/process.hpp"
 #include "jobs/shards.hpp"
 

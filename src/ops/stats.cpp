@@ -4,6 +4,7 @@
 
 #include "core/text.hpp"
 #include "engine/statistics.hpp"
+#include "io/paths.hpp"
 #include "ops/framework/context.hpp"
 #include "ops/framework/declarations.hpp"
 

@@ -5,6 +5,7 @@
 
 #include "core/contains.hpp"
 #include "io/atomic_file.hpp"
+#include "io/local_store.hpp"
 #include "io/paths.hpp"
 #include "report/csv.hpp"
 #include "report/html.hpp"
@@ -38,7 +39,7 @@ void save_report(report const& result, std::string const& path) {
   } else if (extension == ".csv") {
     write_csv(result.sheet(), sink);
   } else if (extension == ".xlsx") {
-    file.append(workbook_with(path, result.sheet()));
+    file.append(workbook_with(*local_store(), path, result.sheet()));
   } else {
     write_html(result, sink);
   }

@@ -4,6 +4,7 @@
 
 #include "formats/zip/read.hpp"
 #include "formats/zip/write.hpp"
+#include "io/paths.hpp"
 #include "report/worksheet.hpp"
 
 namespace gpudiff {
@@ -42,8 +43,7 @@ package empty_workbook() {
                main)}};
 }
 
-package read_package(std::string const& path) {
-  auto const file = std::make_shared<input_file const>(path, std::make_shared<descriptor_cache>());
+package read_package(std::shared_ptr<input_file const> const& file) {
   if (file->size() < 4 || whole_file(file).read(0, 4) != "PK\x03\x04")
     fail(errc::corrupt_file, "it is not an .xlsx file, or it has a password");
   zip::archive const records{whole_file(file), file->size()};
@@ -73,9 +73,10 @@ void append(package& parts, table const& sheet) {
 
 }  // namespace
 
-std::string workbook_with(std::string const& path, table const& sheet) {
+std::string workbook_with(store const& files, std::string const& path, table const& sheet) {
   return with_context(path + ": cannot add to this workbook, which is left as it was", [&] {
-    package parts = status_of(path).value_or(file_status{}).size == 0 ? empty_workbook() : read_package(path);
+    package parts =
+        files.status(path).value_or(file_status{}).size == 0 ? empty_workbook() : read_package(files.open(path));
     append(parts, sheet);
     zip::layout_builder records;
     for (auto const& [name, content] : parts) records.add_deflated(name, content);

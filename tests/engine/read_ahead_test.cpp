@@ -8,6 +8,7 @@
 
 #include "engine/engine.hpp"
 #include "engine/transfers.hpp"
+#include "io/local_store.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {
@@ -31,7 +32,7 @@ class reading_ahead : public workspace {
   }
 
   tensor whole_tensor() {
-    auto const file = std::make_shared<input_file const>(path("f"), std::make_shared<descriptor_cache>());
+    auto const file = local_store()->open(path("f"));
     return {{"t", dtype::u8, {file->size()}}, whole_file(file)};
   }
 

@@ -1,8 +1,10 @@
 #include <sys/stat.h>
 
+#include "formats/open.hpp"
 #include "io/atomic_file.hpp"
 #include "io/cpu_count.hpp"
-#include "io/input_file.hpp"
+#include "io/local_store.hpp"
+#include "tests/support/memory_store.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {
@@ -37,18 +39,27 @@ TEST_F(file_access, writing_to_a_link_leaves_its_target_alone) {
 TEST_F(file_access, pipes_are_neither_replaced_nor_waited_for) {
   shell("mkfifo pipe");
   EXPECT_THAT(error_of([&] { write_file_atomically(path("pipe"), ""); }), HasSubstr("pipe"));
-  EXPECT_THAT(error_of([&] { input_file(path("pipe"), std::make_shared<descriptor_cache>()); }),
-              HasSubstr("not a regular file"));
+  EXPECT_THAT(error_of([&] { return local_store()->open(path("pipe")); }), HasSubstr("not a regular file"));
 }
 
 TEST_F(file_access, a_file_that_shrinks_or_is_replaced_is_an_error) {
   write("in", "12345678");
-  input_file const file{path("in"), std::make_shared<descriptor_cache>()};
+  auto const file = local_store()->open(path("in"));
   std::string buffer(8, ' ');
   write("in", "1234");
-  EXPECT_THAT(error_of([&] { file.read(0, writable_bytes_in(buffer)); }), HasSubstr("shrank"));
+  EXPECT_THAT(error_of([&] { file->read(0, writable_bytes_in(buffer)); }), HasSubstr("shrank"));
   write_file_atomically(path("in"), "87654321");
-  EXPECT_THAT(error_of([&] { file.require_unchanged(); }), HasSubstr("replaced"));
+  EXPECT_THAT(error_of([&] { file->require_unchanged(); }), HasSubstr("replaced"));
+}
+
+TEST(stores, a_model_folder_is_read_through_any_store) {
+  test_tensor const weight = vector_of("w", dtype::f32, {1, 2});
+  auto const files = std::make_shared<memory_store>(std::map<std::string, std::string>{
+      {"bucket/m/model.safetensors.index.json", R"({"weight_map": {"w": "part.safetensors"}})"},
+      {"bucket/m/part.safetensors", safetensors_bytes({weight})}});
+  checkpoint const index = open_checkpoint("bucket/m", {.files = files});
+  ASSERT_EQ(index.tensors.size(), 1);
+  EXPECT_EQ(index.tensors[0].where.read(0, 8), weight.bytes);
 }
 
 TEST_F(file_access, cpu_quota_is_the_tightest_on_the_way_down) {

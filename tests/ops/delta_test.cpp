@@ -1,4 +1,6 @@
 #include "core/json_write.hpp"
+#include "formats/exact_delta/read.hpp"
+#include "formats/open.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {
@@ -54,6 +56,26 @@ TEST_F(deltas, the_original_scripts_delta_applies_with_a_warning) {
   EXPECT_THAT(run(apply())["warnings"].texts(), ElementsAre(HasSubstr("does not record its base")));
   EXPECT_THAT(load("out.safetensors"),
               UnorderedElementsAre(vector_of("w", dtype::f16, {1.5}), vector_of("kept", dtype::f16, {3})));
+}
+
+TEST_F(deltas, any_range_of_an_exact_delta_can_be_read) {
+  test_tensor const tuned = sample_tensor("w", dtype::bf16, {150001}, 2);
+  save("base", {sample_tensor("w", dtype::bf16, {140000}, 1)});
+  save("tuned", {tuned});
+  make(R"("exact": true)");
+  checkpoint const restored = exact::open_tuned(open_checkpoint(path("d.safetensors")), open_checkpoint(path("base")));
+  std::mt19937 random{4};
+  for (int trial = 0; trial < 20; ++trial) {
+    std::size_t const offset = random() % tuned.bytes.size();
+    std::string found(random() % (tuned.bytes.size() - offset + 1), '\0');
+    auto const input = restored.tensors[0].where.open(offset, found.size());
+    for (byte_span rest = writable_bytes_in(found); !rest.empty();) {
+      std::size_t const step = std::min<std::size_t>(rest.size(), 1 + random() % (trial % 2 == 0 ? 999 : 299999));
+      input->read(rest.first(step));
+      rest = rest.subspan(step);
+    }
+    EXPECT_TRUE(found == tuned.bytes.substr(offset, found.size())) << offset << " + " << found.size();
+  }
 }
 
 TEST_F(deltas, an_exact_delta_restores_random_pairs_bit_for_bit) {

@@ -13,6 +13,7 @@
 #include "formats/torch/read.hpp"
 #include "formats/torch/rebuild.hpp"
 #include "formats/views/assembled.hpp"
+#include "io/paths.hpp"
 
 namespace gpudiff::dcp {
 namespace {

@@ -8,6 +8,9 @@
 // One tile of an exact delta. docs/deltas.md gives the format; it is stored by users and cannot change.
 namespace gpudiff::exact {
 
+/// The elements of a tile. A tensor's last may have fewer.
+constexpr std::uint64_t tile_elements = 1 << 16;
+
 /// Appends the frame from which `decode_tile` restores `tuned`. `base` is as long, or empty if there is none.
 /// A tile that equals its base appends nothing.
 void encode_tile(dtype type, byte_view base, byte_view tuned, std::string& frames);

@@ -3,23 +3,24 @@
 #include <algorithm>
 
 #include "core/json_read.hpp"
-#include "formats/advancing_reader.hpp"
 #include "formats/exact_delta/codec.hpp"
 #include "formats/exact_delta/predictor.hpp"
 #include "formats/limits.hpp"
-#include "kernels/common/segment.hpp"
+#include "formats/unit_reader.hpp"
 
 namespace gpudiff::exact {
 namespace {
 
-using kernels::tile_elements;
-
-/// Read a tile at a time, as the engine reads.
 class decoding_source final : public source {
  public:
   /// `starts` has the offset of each tile's frame, and of their end.
-  decoding_source(dtype type, location base, location frames, std::vector<std::uint64_t> starts)
-      : type_{type}, base_{std::move(base)}, frames_{std::move(frames)}, starts_{std::move(starts)} {}
+  decoding_source(tensor_header const& tuned, location base, location frames, std::vector<std::uint64_t> starts)
+      : type_{tuned.type},
+        bytes_{tuned.bytes()},
+        tile_bytes_{bytes_of(type_, tile_elements)},
+        base_{std::move(base)},
+        frames_{std::move(frames)},
+        starts_{std::move(starts)} {}
 
   [[nodiscard]] access pattern() const override {
     return base_.data ? std::max(access::gather, base_.data->pattern()) : access::gather;
@@ -27,9 +28,10 @@ class decoding_source final : public source {
   [[nodiscard]] std::string origin() const override { return frames_.data->origin(); }
 
   [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override {
-    std::shared_ptr<reader> const base = base_.data ? base_.open(offset, bytes) : nullptr;
-    return read_from(offset, [this, base](std::uint64_t at, byte_span tile) {
-      std::uint64_t const number = at / bytes_of(type_, tile_elements);
+    std::uint64_t const begin = offset - offset % tile_bytes_;
+    std::uint64_t const end = std::min(bytes_, round_up(offset + bytes, tile_bytes_));
+    std::shared_ptr<reader> const base = base_.data ? base_.open(begin, end - begin) : nullptr;
+    return read_in_units(offset, tile_bytes_, bytes_, [this, base](std::uint64_t number, byte_span tile) {
       if (base) base->read(tile);
       decode_tile(type_, frames_.read(starts_.at(number), starts_.at(number + 1) - starts_[number]), base != nullptr,
                   tile);
@@ -38,6 +40,8 @@ class decoding_source final : public source {
 
  private:
   dtype type_;
+  std::uint64_t bytes_;
+  std::uint64_t tile_bytes_;
   location base_;
   location frames_;
   std::vector<std::uint64_t> starts_;
@@ -66,7 +70,7 @@ tensor open_tensor(value const& entry, checkpoint const& base, tensor const& fra
   }
   tuned.where = is_unchanged
                     ? predictor
-                    : location{std::make_shared<decoding_source>(*type, predictor, frames.where, std::move(starts))};
+                    : location{std::make_shared<decoding_source>(tuned, predictor, frames.where, std::move(starts))};
   return tuned;
 }
 

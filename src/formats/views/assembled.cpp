@@ -4,6 +4,7 @@
 #include <map>
 
 #include "formats/advancing_reader.hpp"
+#include "io/paths.hpp"
 
 namespace gpudiff {
 namespace {

@@ -2,6 +2,7 @@
 
 #include "core/text.hpp"
 #include "formats/run_folder.hpp"
+#include "io/paths.hpp"
 #include "ops/audit/walk.hpp"
 #include "ops/framework/declarations.hpp"
 
@@ -16,14 +17,14 @@ std::vector<std::string> checkpoints_of(op_context& context) {
   std::vector<std::string> checkpoints;
   for (std::string const& input : given) {
     std::string const path = task.resolve(input);
-    if (!status_of(path)) fail(errc::io, "{}: there is no such file or folder", path);
-    run_listing const listing = is_folder(path) ? list_run(path) : run_listing{};
+    if (!context.inputs().status(path)) fail(errc::io, "{}: there is no such file or folder", path);
+    run_listing const listing = context.inputs().is_folder(path) ? list_run(context.inputs(), path) : run_listing{};
     for (std::string const& name : listing.checkpoints) checkpoints.push_back(join_path(input, name));
     if (!listing.left_out.empty())
       context.warn(
           formatted("{}: left out, as no part of the numbered series: {}", input, join_some(listing.left_out)));
     if (!listing.checkpoints.empty()) continue;
-    if (given.size() == 1 && files_under(path).empty())
+    if (given.size() == 1 && files_under(context.inputs(), path).empty())
       fail(errc::usage, "{}: there are no checkpoints in this folder", path);
     checkpoints.push_back(input);
   }

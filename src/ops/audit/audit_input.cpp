@@ -41,7 +41,7 @@ void open_parts(op_context& context, audit_input& subject) {
     if (!is_bookkeeping(entry->name))
       (is_optimizer_state(entry->name) ? subject.optimizer : subject.weights).push_back(entry);
   }
-  std::string const separate = optimizer_beside(path);
+  std::string const separate = optimizer_beside(context.inputs(), path);
   if (separate.empty() && !main->has_other_parts) return;
   checkpoint const& rest =
       *subject.indexes.emplace_back(context.open_for_checking(separate.empty() ? path : separate, "."));

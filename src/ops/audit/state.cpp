@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "core/version.hpp"
 #include "formats/run_folder.hpp"
+#include "io/paths.hpp"
 
 namespace gpudiff::audit {
 namespace {
@@ -44,7 +45,7 @@ std::vector<std::string> state_folder::with_deleted(std::vector<std::string> con
     auto const later =
         std::find_if(all.begin(), all.end(), [&](std::string const& other) { return natural_less(path, other); });
     // One that is later than all that are left was rolled back, and is no part of this run's history.
-    if (later != all.end() && !status_of(context_.task().resolve(path))) all.insert(later, path);
+    if (later != all.end() && !context_.inputs().status(context_.task().resolve(path))) all.insert(later, path);
   }
   return all;
 }
@@ -79,8 +80,8 @@ std::string state_folder::stamp_of(std::string const& path) const {
   if (folder_.empty()) return {};
   std::string const resolved = context_.task().resolve(path);
   std::string description = version();
-  for (std::string const& file : files_under(resolved)) {
-    file_status const status = status_of(file).value_or(file_status{});
+  for (std::string const& file : files_under(context_.inputs(), resolved)) {
+    file_status const status = context_.inputs().status(file).value_or(file_status{});
     description +=
         formatted("\n{} {} {} {}", file.substr(resolved.size()), status.size, status.modified_ns, status.inode);
   }

@@ -20,12 +20,12 @@ using shared_input = std::shared_ptr<audit_input>;
 /// Windows overlap by one, so a run is read 1 + 1/15 times.
 constexpr std::size_t window_size = 16;
 
-bool was_modified_lately(std::string const& path) {
+bool was_modified_lately(store const& inputs, std::string const& path) {
   auto const since = std::chrono::system_clock::now().time_since_epoch() - std::chrono::minutes{10};
-  std::vector<std::string> files = files_under(path);
+  std::vector<std::string> files = files_under(inputs, path);
   files.push_back(path);
   return std::any_of(files.begin(), files.end(), [&](std::string const& file) {
-    return std::chrono::nanoseconds{status_of(file).value_or(file_status{}).modified_ns} > since;
+    return std::chrono::nanoseconds{inputs.status(file).value_or(file_status{}).modified_ns} > since;
   });
 }
 
@@ -105,8 +105,8 @@ class walker {
     std::uint64_t bytes = 0;
     for (std::size_t i = first; i < paths_.size(); ++i) {
       if (!present_.contains(paths_[i])) continue;
-      for (std::string const& file : files_under(task_.resolve(paths_[i])))
-        bytes += status_of(file).value_or(file_status{}).size;
+      for (std::string const& file : files_under(context_.inputs(), task_.resolve(paths_[i])))
+        bytes += context_.inputs().status(file).value_or(file_status{}).size;
       if (members.size() == window_size) continue;
       context_.runner().watcher().throw_if_stopped();
       std::string stamp = state_.stamp_of(paths_[i]);  // Before the read, so that a change during it shows later.
@@ -190,8 +190,8 @@ class walker {
     finish_findings(current, entry.findings);
     entry.figures = current.figures;
     entry.format = current.format;
-    bool const is_pending =
-        i + 1 == paths_.size() && !current.is_readable() && was_modified_lately(task_.resolve(paths_[i]));
+    bool const is_pending = i + 1 == paths_.size() && !current.is_readable() &&
+                            was_modified_lately(context_.inputs(), task_.resolve(paths_[i]));
     if (!is_pending && !current.problem_may_pass) state_.store(entry);
     accept(entry, is_pending ? outcome::standing::pending : outcome::standing::present, slot.subject);
   }

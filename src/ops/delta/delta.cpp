@@ -6,6 +6,7 @@
 #include "engine/exact_delta.hpp"
 #include "formats/delta_keys.hpp"
 #include "formats/folder.hpp"
+#include "io/paths.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"
 

@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "core/unicode.hpp"
 #include "engine/host_reads.hpp"
+#include "io/paths.hpp"
 
 namespace gpudiff {
 

@@ -6,6 +6,7 @@
 #include "core/parallel.hpp"
 #include "core/text.hpp"
 #include "formats/delta_keys.hpp"
+#include "io/paths.hpp"
 
 namespace gpudiff {
 
@@ -77,7 +78,7 @@ std::vector<model> op_context::open_inputs(selection filtered) {
 
 std::string op_context::read_side_file(std::string const& path) {
   constexpr std::size_t largest = 100'000'000;
-  adopt(std::make_shared<input_file const>(path, options_.files));
+  adopt(options_.files->open(path));
   return read_whole_file(path, largest);
 }
 

@@ -32,6 +32,7 @@ class op_context {
 
   [[nodiscard]] job const& task() const { return task_; }
   [[nodiscard]] engine& runner() const { return runner_; }
+  [[nodiscard]] store const& inputs() const { return *options_.files; }
 
   /// Opens all inputs and selects their tensors. An --include that matches none in any of them is an error.
   std::vector<model> open_inputs(selection filtered = selection::all_inputs);

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <sys/uio.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/bytes.hpp"
+
+// The one interface through which inputs are found and read. The formats know no other.
+namespace gpudiff {
+
+/// What tells one state of a file from another without reading it.
+struct file_status {
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  std::uint64_t size = 0;
+  std::int64_t modified_ns = 0;
+  bool is_folder = false;
+  bool is_regular = false;
+
+  bool operator==(file_status const&) const = default;
+  [[nodiscard]] bool is_same_file(file_status const& other) const {
+    return device == other.device && inode == other.inode;
+  }
+};
+
+/// A file as it was when it was opened. Its errors leave the path to the caller. Thread-safe.
+class input_file {
+ public:
+  virtual ~input_file() = default;
+
+  [[nodiscard]] virtual std::string const& path() const = 0;
+  [[nodiscard]] virtual file_status const& status() const = 0;
+  [[nodiscard]] std::uint64_t size() const { return status().size; }
+
+  /// Fills all of `parts` from consecutive bytes, or throws.
+  virtual void read_parts(std::uint64_t offset, std::span<iovec> parts) const = 0;
+  void read(std::uint64_t offset, byte_span out) const {
+    iovec part{out.data(), out.size()};
+    read_parts(offset, {&part, 1});
+  }
+
+  /// Throws if the file was written to or replaced since it was opened: what was read may mix two versions.
+  virtual void require_unchanged() const = 0;
+
+  /// False if reading this byte would have to wait for a disk. It never waits itself.
+  [[nodiscard]] virtual bool is_cached(std::uint64_t /*offset*/) const { return true; }
+  /// Makes a later read of this range quick, and waits until it is so. A failure is left for that read to report.
+  virtual void fetch(std::uint64_t /*offset*/, std::uint64_t /*bytes*/) const {}
+};
+
+/// Files and folders under paths whose parts are joined by `/`. Thread-safe.
+class store {
+ public:
+  virtual ~store() = default;
+
+  /// Follows links. Empty if there is nothing at `path`.
+  [[nodiscard]] virtual std::optional<file_status> status(std::string const& path) const = 0;
+  /// The names in a folder, in natural order. Throws if it cannot be listed.
+  [[nodiscard]] virtual std::vector<std::string> list(std::string const& folder) const = 0;
+  /// Throws unless `path` is a regular file that may be read. The file may outlive the store.
+  [[nodiscard]] virtual std::shared_ptr<input_file const> open(std::string const& path) const = 0;
+
+  [[nodiscard]] bool is_folder(std::string const& path) const { return status(path).value_or(file_status{}).is_folder; }
+};
+
+}  // namespace gpudiff

@@ -17,6 +17,7 @@ struct result {
 };
 
 /// Runs one job, such as {"op": "diff", "inputs": ["a", "b"]}. Paths are relative to `folder`, else the current one.
+/// `~` and `${VAR}` expand as in a manifest.
 result run_job(std::string_view job_json, std::string const& folder = {});
 
 /// Runs a manifest and writes its reports and summary.

@@ -1,6 +1,7 @@
 #include "align/alignment.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "align/conventions.hpp"
 #include "align/to_gguf.hpp"
@@ -91,8 +92,9 @@ alignment align(aligned_side const& a, aligned_side const& b, alignment_depth de
   if (depth == alignment_depth::values) {
     tensor_list const scaled_a = with_scales_applied(result, a, b.index);
     result.names = pair_by_name(scaled_a, with_scales_applied(result, b, a.index));
-    bool const a_is_gguf = a.index.format == "gguf";
-    if (a_is_gguf != (b.index.format == "gguf")) pair_with_gguf(result, (a_is_gguf ? a : b).index.metadata, a_is_gguf);
+    bool const a_is_gguf = a.index.format == file_format::gguf;
+    if (a_is_gguf != (b.index.format == file_format::gguf))
+      pair_with_gguf(result, (a_is_gguf ? a : b).index.metadata, a_is_gguf);
   } else {
     result.names = pair_by_name(a.tensors, b.tensors);
   }

@@ -1,6 +1,7 @@
 #include "align/to_gguf.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "align/conventions.hpp"
 #include "align/views.hpp"

@@ -11,64 +11,75 @@
 namespace gpudiff {
 namespace {
 
-[[noreturn]] void fail_unknown(std::string const& argument, std::vector<option_spec> const& options) {
-  std::vector<std::string> flags{"--help", "--version"};
-  for (option_spec const& option : options) flags.push_back(flag_of(option.name));
-  fail(errc::usage, "unknown option '{}'; did you mean '{}'?", argument, nearest(argument, flags));
+/// Where the first letter that takes a value stands in a group of short options such as `-qo`.
+std::size_t letter_with_value(std::string const& word, std::vector<option_spec> const& options) {
+  std::string letters;
+  for (option_spec const& option : options) {
+    if (option.letter != '\0' && option.kind != option_kind::flag) letters += option.letter;
+  }
+  return word.starts_with('-') && !word.starts_with("--") ? word.find_first_of(letters) : std::string::npos;
 }
 
-/// Gives every option its one long spelling, with its value as the next argument, which is all that cxxopts is told of.
-std::vector<std::string> respell(std::vector<std::string> const& arguments, std::vector<option_spec> const& options) {
-  std::vector<std::string> named{"gpudiff"};
-  std::vector<std::string> positional{"--"};
-  for (auto next = arguments.begin(); next != arguments.end(); ++next) {
-    std::string const& argument = *next;
-    if (argument == "--") {
-      positional.insert(positional.end(), next + 1, arguments.end());
-      break;
+/// cxxopts knows one letter case, and ends a group of short options at the first dot or slash of `-oFILE`.
+std::vector<std::string> spelled_for_cxxopts(std::vector<std::string> words, std::vector<option_spec> const& options) {
+  for (std::size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
+    std::string const word = words[i];
+    std::string const name = word.substr(0, word.find('='));
+    if (option_spec const* const option = word.starts_with("--") ? find_option(options, name) : nullptr) {
+      words[i].replace(0, name.size(), flag_of(option->name));
+    } else if (std::size_t const at = letter_with_value(word, options); at < word.size() - 1) {
+      words[i].resize(at + 1);
+      words.insert(words.begin() + static_cast<std::ptrdiff_t>(i + 1), word.substr(at + 1));
     }
-    if (!argument.starts_with('-') || argument == "-") {
-      positional.push_back(argument);
-      continue;
-    }
-    bool const is_long = argument.starts_with("--");
-    std::size_t const end = is_long ? argument.find('=') : 2;
-    auto const by_letter =
-        std::find_if(options.begin(), options.end(), [&](option_spec const& o) { return o.letter == argument[1]; });
-    option_spec const* const option = is_long                      ? find_option(options, argument.substr(0, end))
-                                      : by_letter != options.end() ? &*by_letter
-                                                                   : nullptr;
-    if (option == nullptr) fail_unknown(argument.substr(0, is_long ? end : std::string::npos), options);
-    bool const has_value = end < argument.size();
-    if (!has_value && option->kind != option_kind::flag && next + 1 == arguments.end()) {
-      fail(errc::usage, "{} needs a value: {}", argument, option->placeholder);
-    }
-    named.push_back(flag_of(option->name));
-    named.push_back(has_value                           ? argument.substr(end + (is_long ? 1 : 0))
-                    : option->kind == option_kind::flag ? "true"
-                                                        : *++next);
+    if (!takes_next_word(words[i], options)) continue;
+    if (++i == words.size()) fail(errc::usage, "{} needs a value; --help describes it", word);
   }
-  named.insert(named.end(), positional.begin(), positional.end());
-  return named;
+  return words;
+}
+
+cxxopts::ParseResult parse(std::vector<std::string> const& arguments, std::vector<option_spec> const& options) {
+  cxxopts::Options parser{"gpudiff"};
+  for (option_spec const& option : options) {
+    auto const text = cxxopts::value<std::string>();
+    parser.add_options()(
+        (option.letter != '\0' ? std::string{option.letter, ','} : "") + flag_of(option.name).substr(2), option.help,
+        option.kind == option_kind::flag ? text->implicit_value("true") : text);
+  }
+  std::vector<std::string> const words = spelled_for_cxxopts(arguments, options);
+  std::vector<char const*> pointers{"gpudiff"};
+  for (std::string const& word : words) pointers.push_back(word.c_str());
+  return parser.allow_unrecognised_options().parse(static_cast<int>(pointers.size()), pointers.data());
+}
+
+[[noreturn]] void fail_unknown(std::string const& word, std::vector<option_spec> const& options) {
+  std::vector<std::string> flags;
+  flags.reserve(options.size());
+  for (option_spec const& option : options) flags.push_back(flag_of(option.name));
+  std::string const name = word.substr(0, word.find('='));
+  fail(errc::usage, "unknown option '{}' (--help lists them){}", name, suggestion(name, flags));
 }
 
 }  // namespace
+
+bool takes_next_word(std::string const& word, std::vector<option_spec> const& options) {
+  if (!word.starts_with("--")) return !word.empty() && letter_with_value(word, options) == word.size() - 1;
+  option_spec const* const option = find_option(options, word);
+  return option != nullptr && option->kind != option_kind::flag;
+}
 
 parsed_arguments parse_arguments(std::vector<std::string> const& arguments, std::vector<option_spec> const& options) {
   std::vector<option_spec> known = options;
   known.push_back({.name = "help", .letter = 'h'});
   known.push_back({.name = "version"});
-  cxxopts::Options parser{"gpudiff"};
-  for (option_spec const& option : known)
-    parser.add_options()(flag_of(option.name).substr(2), option.help, cxxopts::value<std::string>());
-
-  std::vector<std::string> const spelled = respell(arguments, known);
-  std::vector<char const*> pointers;
-  pointers.reserve(spelled.size());
-  for (std::string const& argument : spelled) pointers.push_back(argument.c_str());
-  cxxopts::ParseResult const found = parser.parse(static_cast<int>(pointers.size()), pointers.data());
-
+  cxxopts::ParseResult const found = parse(arguments, known);
   parsed_arguments parsed{{}, found.unmatched(), found.count("help") != 0, found.count("version") != 0};
+
+  // What cxxopts did not know is left among the inputs. After `--`, an input may start with a dash.
+  auto const separator = std::find(arguments.begin(), arguments.end(), "--");
+  auto const after_separator = std::max<std::ptrdiff_t>(arguments.end() - separator - 1, 0);
+  for (std::ptrdiff_t i = 0; i + after_separator < std::ssize(parsed.positional); ++i) {
+    if (parsed.positional[i].starts_with('-') && parsed.positional[i] != "-") fail_unknown(parsed.positional[i], known);
+  }
   for (cxxopts::KeyValue const& given : found.arguments()) {
     option_spec const* const option = find_option(options, given.key());
     if (option == nullptr) continue;

@@ -15,7 +15,10 @@ struct parsed_arguments {
   bool version = false;
 };
 
-/// An option may be spelled with `-` or `_`. An unknown one is an error that suggests the nearest.
+/// Whether `word` is an option whose value is the next argument.
+bool takes_next_word(std::string const& word, std::vector<option_spec> const& options);
+
+/// An option may be spelled in any letter case, with `-` or `_`. An unknown one is an error.
 parsed_arguments parse_arguments(std::vector<std::string> const& arguments, std::vector<option_spec> const& options);
 
 }  // namespace gpudiff

@@ -9,7 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "core/unicode.hpp"
+#include "report/printable.hpp"
 #include "report/text.hpp"
 
 namespace gpudiff {

@@ -31,10 +31,8 @@ command const& take_command(std::vector<command> const& commands, std::vector<st
   std::vector<std::string> names;
   for (auto word = arguments.begin(); word != arguments.end(); ++word) {
     if (word->starts_with('-')) {
-      bool const takes_value = std::any_of(commands.begin(), commands.end(), [&](command const& entry) {
-        option_spec const* const option = find_option(entry.options, *word == "-o" ? "output" : *word);
-        return option != nullptr && option->kind != option_kind::flag;
-      });
+      bool const takes_value = std::any_of(commands.begin(), commands.end(),
+                                           [&](command const& entry) { return takes_next_word(*word, entry.options); });
       if (takes_value && word + 1 != arguments.end()) ++word;
       continue;
     }
@@ -46,7 +44,7 @@ command const& take_command(std::vector<command> const& commands, std::vector<st
       return entry;
     }
     if (word->ends_with(".json")) fail(errc::usage, "unknown op '{0}'; to run a manifest, give --manifest {0}", *word);
-    fail(errc::usage, "unknown op '{}'; did you mean '{}'? --help lists them", *word, nearest(*word, names));
+    fail(errc::usage, "unknown op '{}' (--help lists them){}", *word, suggestion(*word, names));
   }
   return commands[0];
 }

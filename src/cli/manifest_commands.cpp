@@ -61,10 +61,9 @@ invocation read_invocation(parsed_arguments const& arguments, std::vector<option
 }
 
 template <typename Run>
-command make_command(command made, Run run) {
+command make_command(command made, Run run, bool takes_more = false) {
   made.options = with_shared_options(made.options);
-  made.run = [declared = made.options, takes_more = made.name == "submit", run](parsed_arguments const& arguments,
-                                                                                console& terminal) {
+  made.run = [declared = made.options, takes_more, run](parsed_arguments const& arguments, console& terminal) {
     if (!takes_more && !arguments.positional.empty())
       fail(errc::usage, "unexpected argument '{}' beside --manifest", arguments.positional[0]);
     return run(read_invocation(arguments, declared), arguments, terminal);
@@ -175,7 +174,7 @@ command submit_command() {
                         resume_option(),
                         {.name = "dry_run", .help = "print the scripts and the sbatch commands"}},
                        {}},
-                      submit_manifest);
+                      submit_manifest, /*takes_more=*/true);
 }
 
 }  // namespace gpudiff

@@ -7,7 +7,7 @@
 
 #include "core/format.hpp"
 #include "core/parallel.hpp"
-#include "core/unicode.hpp"
+#include "core/utf8.hpp"
 
 namespace gpudiff {
 namespace {

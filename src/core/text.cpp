@@ -134,19 +134,25 @@ bool any_glob_matches(std::vector<std::string> const& patterns, std::string cons
                      [&](std::string const& pattern) { return glob_matches(pattern, name); });
 }
 
-std::string nearest(std::string_view word, std::vector<std::string> const& candidates) {
+std::string suggestion(std::string_view word, std::vector<std::string> const& candidates) {
   constexpr std::size_t longest_compared = 200;
-  std::string const wanted = lower_case(word.substr(0, longest_compared));
-  std::string best;
+  auto const bare = [](std::string_view text) {
+    return lower_case(text.substr(std::min(text.find_first_not_of('-'), text.size()), longest_compared));
+  };
+  std::string const wanted = bare(word);
+  std::string const* best = nullptr;
   std::size_t fewest = std::numeric_limits<std::size_t>::max();
   for (std::string const& candidate : candidates) {
-    std::size_t const edits = edit_distance(wanted, lower_case(candidate.substr(0, longest_compared)));
-    if (edits < fewest) {
+    std::string const other = bare(candidate);
+    std::size_t const edits = edit_distance(wanted, other);
+    bool const is_close =
+        3 * edits <= std::max(wanted.size(), other.size()) || (wanted.size() >= 3 && other.starts_with(wanted));
+    if (is_close && edits < fewest) {
       fewest = edits;
-      best = candidate;
+      best = &candidate;
     }
   }
-  return best;
+  return best != nullptr ? formatted("; did you mean '{}'?", *best) : "";
 }
 
 }  // namespace gpudiff

@@ -28,7 +28,8 @@ void sort_naturally(std::vector<std::string>& names);
 bool glob_matches(std::string const& pattern, std::string const& name);
 bool any_glob_matches(std::vector<std::string> const& patterns, std::string const& name);
 
-/// The candidate with the fewest edits from `word`; empty without candidates.
-std::string nearest(std::string_view word, std::vector<std::string> const& candidates);
+/// "; did you mean 'X'?" for the nearest candidate that `word` abbreviates or misspells in at most a third of its
+/// letters. Empty if none is that close.
+std::string suggestion(std::string_view word, std::vector<std::string> const& candidates);
 
 }  // namespace gpudiff

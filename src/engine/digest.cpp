@@ -1,6 +1,7 @@
 #include "engine/digest.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace gpudiff {
 namespace {

@@ -61,7 +61,7 @@ class delta_writer {
 
   [[nodiscard]] object metadata_with_digests() const {
     object metadata = plan_.metadata;
-    metadata.set(delta_keys::format, delta_keys::exact_format);
+    metadata.set(delta_keys::format, name_of(delta_keys::version::exact));
     metadata.set(delta_keys::base_digest, base_digests_.model_digest_text());
     metadata.set(delta_keys::tuned_digest, tuned_digests_.model_digest_text());
     return metadata;

@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include <array>
+#include <utility>
 
 #include "engine/digest.hpp"
 #include "kernels/common/pair_sums.hpp"

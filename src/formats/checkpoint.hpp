@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/file_format.hpp"
 #include "core/shape.hpp"
 #include "core/value.hpp"
 #include "formats/source.hpp"
@@ -34,7 +35,7 @@ struct checksummed_bytes {
 
 /// A validated index of tensors. It holds no tensor data.
 struct checkpoint {
-  std::string format;
+  file_format format = file_format::safetensors;
   std::vector<tensor> tensors;  ///< in natural name order
   object metadata;
   std::vector<std::string> foreign_globals;

@@ -6,8 +6,6 @@
 namespace gpudiff::delta_keys {
 
 constexpr char const* format = "gpudiff.format";
-constexpr char const* plain_format = "delta/1";
-constexpr char const* exact_format = "exact-delta/1";
 
 constexpr char const* base_digest = "gpudiff.base_digest";
 constexpr char const* tuned_digest = "gpudiff.tuned_digest";
@@ -15,6 +13,12 @@ constexpr char const* recipe = "gpudiff.recipe";
 /// "1" if applying it cannot give the tuned model, else "0".
 constexpr char const* incomplete = "gpudiff.incomplete";
 
+/// A delta that names no format is the original script's.
+enum class version { unrecorded, plain, exact };
+
+constexpr std::array<std::string_view, 3> names_of_enum(version /*tag*/) { return {"", "delta/1", "exact-delta/1"}; }
+
+/// Of any version, also a later one.
 inline bool is_exact_delta(checkpoint const& index) {
   return index.metadata[format].text().starts_with("exact-delta/");
 }

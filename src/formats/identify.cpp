@@ -5,6 +5,7 @@
 
 #include "core/bytes.hpp"
 #include "core/contains.hpp"
+#include "core/decode_text.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff {
@@ -55,10 +56,10 @@ file_kind identify(std::string_view start) {
   if (start.find_first_not_of('\0') == std::string_view::npos) {
     fail(errc::corrupt_file, "it starts with only zero bytes, as an unfinished download or copy does");
   }
-  std::string_view const text = trimmed(start.substr(start.starts_with("\xEF\xBB\xBF") ? 3 : 0));
-  bool const has_zero_byte = contains(start, '\0');
-  if ((text.starts_with('{') && !has_zero_byte) || start.starts_with("\xFF\xFE{\0"sv)) return file_kind::shard_index;
-  if (text.starts_with('<') && !has_zero_byte) {
+  std::string const decoded = decode_text_start(start);
+  std::string_view const text = contains(decoded, '\0') ? "" : trimmed(decoded);
+  if (text.starts_with('{')) return file_kind::shard_index;
+  if (text.starts_with('<')) {
     fail(errc::corrupt_file, "this is an HTML or XML page, not a checkpoint; the download probably failed");
   }
   if (start.size() < 9) return file_kind::safetensors;  // Its reader says how short the file is.
@@ -68,7 +69,7 @@ file_kind identify(std::string_view start) {
   if (start.size() > 262 && start.substr(257, 5) == "ustar")
     fail(errc::unsupported, "this is a tar archive; unpack it first");
   fail(errc::corrupt_file, "not a checkpoint: its {} matches none of safetensors, torch and GGUF",
-       has_zero_byte ? "header" : "text");
+       contains(start, '\0') ? "header" : "text");
 }
 
 }  // namespace gpudiff

@@ -89,8 +89,9 @@ checkpoint open_checkpoint(std::string const& path, open_options const& options)
   checkpoint whole;
   for (checkpoint_part const& part : parts) {
     checkpoint index = open_part(part.path, options);
-    if (whole.format.empty()) whole.metadata = index.metadata;
-    if (whole.format != "safetensors") whole.format = index.format;
+    bool const is_first = &part == &parts.front();
+    if (is_first) whole.metadata = index.metadata;
+    if (is_first || whole.format != file_format::safetensors) whole.format = index.format;
     absorb_provenance(whole, index);
     for (tensor& entry : index.tensors) {
       entry.name.insert(0, part.prefix);

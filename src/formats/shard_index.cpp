@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "core/contains.hpp"
+#include "core/decode_text.hpp"
 #include "core/json_read.hpp"
 #include "core/text.hpp"
-#include "core/unicode.hpp"
 
 namespace gpudiff {
 namespace {
@@ -42,7 +43,6 @@ void require_inside_folder(std::string const& shard) {
 
 checkpoint read_shard_index(std::string_view text, std::function<checkpoint(std::string const&)> const& open_shard) {
   checkpoint whole;
-  whole.format = "safetensors";
   bool is_first = true;
   for (auto const& [shard, names] : read_weight_map(text)) {
     checkpoint const part = open_shard(shard);

@@ -1,11 +1,18 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
+
+#include "core/enum_names.hpp"
 
 namespace gpudiff {
 
 enum class job_status { ok, failed, error, skipped, missing, planned };
+
+constexpr std::array<std::string_view, 6> names_of_enum(job_status /*tag*/) {
+  return {"ok", "failed", "error", "skipped", "missing", "planned"};
+}
 
 /// How a job of a manifest ended.
 struct job_record {

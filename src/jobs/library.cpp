@@ -1,6 +1,6 @@
+#include "core/decode_text.hpp"
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
-#include "core/unicode.hpp"
 #include "gpudiff/gpudiff.hpp"
 #include "jobs/make_job.hpp"
 #include "jobs/runner.hpp"

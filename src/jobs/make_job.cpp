@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "formats/layout.hpp"
 #include "io/paths.hpp"
+#include "jobs/path_patterns.hpp"
 #include "report/save.hpp"
 
 namespace gpudiff {
@@ -20,7 +21,7 @@ void add_option_names(std::vector<std::string>& names, std::vector<option_spec> 
   std::vector<std::string> names{"id", "op", "inputs"};
   add_option_names(names, op.options);
   add_option_names(names, common_options());
-  fail(errc::usage, "unknown key '{}' for {}; did you mean '{}'?", key, op.name, nearest(canonical_key(key), names));
+  fail(errc::usage, "unknown key '{}' for {}{}", key, op.name, suggestion(canonical_key(key), names));
 }
 
 value const& field(object const& fields, std::string_view name) {
@@ -59,6 +60,18 @@ void settle_output(job& task) {
   task.options.erase("output");
 }
 
+void expand_paths(job& task) {
+  for (std::string& input : task.inputs) input = expand_variables(input);
+  for (member const& entry : object{task.options}) {
+    option_kind const kind = task.op->find(entry.key)->kind;
+    if (kind != option_kind::input_path && kind != option_kind::output_path) continue;
+    array paths;
+    for (value const& path : entry.content.items()) paths.emplace_back(expand_variables(path.text()));
+    task.options.set(
+        entry.key, entry.content.if_array() != nullptr ? value{paths} : value{expand_variables(entry.content.text())});
+  }
+}
+
 }  // namespace
 
 job make_job(object const& fields, object const& defaults, std::string const& folder, job_origin origin) {
@@ -85,6 +98,7 @@ job make_job(object const& fields, object const& defaults, std::string const& fo
   if (task.op->prepare != nullptr) task.op->prepare(task);
   require_input_count(task);
   settle_output(task);
+  if (origin == job_origin::manifest) expand_paths(task);
   return task;
 }
 
@@ -94,8 +108,7 @@ void check_defaults(object const& defaults) {
   for (op_spec const& op : all_ops()) add_option_names(names, op.options);
   for (member const& entry : defaults) {
     bool valid = false;
-    std::string problem =
-        formatted("unknown key '{}'; did you mean '{}'?", entry.key, nearest(canonical_key(entry.key), names));
+    std::string problem = formatted("unknown key '{}'{}", entry.key, suggestion(canonical_key(entry.key), names));
     for (op_spec const& op : all_ops()) {
       option_spec const* const option = op.find(entry.key);
       if (option == nullptr) continue;

@@ -6,7 +6,8 @@
 
 namespace gpudiff {
 
-/// How to name an option in an error.
+/// Errors name an option as its origin spells it. A shell has expanded `~` and `${VAR}`; in a manifest, `make_job`
+/// does.
 enum class job_origin { command_line, manifest };
 
 /// Checks `op`, `inputs` and options given as data. Each of `defaults` applies if the op has that option.

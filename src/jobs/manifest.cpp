@@ -1,10 +1,11 @@
 #include "jobs/manifest.hpp"
 
+#include "core/contains.hpp"
+#include "core/decode_text.hpp"
 #include "core/error.hpp"
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
-#include "core/unicode.hpp"
 #include "io/paths.hpp"
 #include "jobs/make_job.hpp"
 #include "jobs/path_patterns.hpp"
@@ -13,18 +14,6 @@ namespace gpudiff {
 namespace {
 
 constexpr std::size_t largest_manifest = 256'000'000;
-
-void expand_paths(job& task) {
-  for (std::string& input : task.inputs) input = expand_variables(input);
-  for (member const& entry : object{task.options}) {
-    option_kind const kind = task.op->find(entry.key)->kind;
-    if (kind != option_kind::input_path && kind != option_kind::output_path) continue;
-    array paths;
-    for (value const& path : entry.content.items()) paths.emplace_back(expand_variables(path.text()));
-    task.options.set(
-        entry.key, entry.content.if_array() != nullptr ? value{paths} : value{expand_variables(entry.content.text())});
-  }
-}
 
 std::string id_of(object const& fields) {
   for (member const& entry : fields) {
@@ -47,8 +36,7 @@ object sections_of(value const& root) {
   for (member const& entry : root.members()) {
     std::string const key = canonical_key(entry.key);
     if (key == "op") fail(errc::usage, "this is one job; put it in a list: [{{...}}]");
-    if (nearest(key, known) != key)
-      fail(errc::usage, "unknown key '{}'; did you mean '{}'?", entry.key, nearest(key, known));
+    if (!contains(known, key)) fail(errc::usage, "unknown key '{}'{}", entry.key, suggestion(key, known));
     if (sections.find(key) != nullptr) fail(errc::usage, "'{}' is given twice", key);
     sections.add(key, entry.content);
   }
@@ -82,10 +70,8 @@ manifest parse_manifest(std::string_view bytes, std::string const& folder, objec
     std::size_t const number = result.entries.size();
     result.entries.push_back(with_context(place_of(number), [&] {
       if (fields.if_object() == nullptr) fail(errc::usage, "expected an object with \"op\" and \"inputs\"");
-      manifest_entry entry{number, id_of(fields.members()),
-                           make_job(fields.members(), defaults, folder, job_origin::manifest)};
-      expand_paths(entry.task);
-      return entry;
+      return manifest_entry{number, id_of(fields.members()),
+                            make_job(fields.members(), defaults, folder, job_origin::manifest)};
     }));
   }
   return result;

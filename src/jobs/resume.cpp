@@ -32,7 +32,7 @@ std::string stamp_of(file_status const& status) {
 std::vector<std::string> entry_files(job const& task, std::string const& path) {
   std::vector<std::string> files;
   try {
-    if (keeps_own_history(task)) return checkpoint_files_under(*local_store(), path);
+    if (task.op->keeps_history) return checkpoint_files_under(*local_store(), path);
     for (checkpoint_part const& part : parts_of_checkpoint(*local_store(), path)) files.push_back(part.path);
   } catch (error const&) {
     files = {path};
@@ -44,13 +44,6 @@ std::vector<std::string> files_written(job const& task) {
   std::vector<std::string> paths = task.written_paths();
   if (task.flag("dry_run") && task.op->writes) paths.erase(paths.begin());
   return paths;
-}
-
-job_status status_named(std::string const& name) {
-  for (job_status const status : {job_status::ok, job_status::failed, job_status::error, job_status::skipped}) {
-    if (name == name_of(status)) return status;
-  }
-  return job_status::missing;
 }
 
 }  // namespace
@@ -91,11 +84,11 @@ std::optional<stored_result> recall_result(run_plan const& plan, planned_job con
   } catch (error const&) {
     return std::nullopt;  // Without a readable state the job runs again.
   }
-  stored_result result{
-      {status_named(state["status"].text()), state["message"].text(), state["device"].text(), state["reused"].is_true(),
-       state["seconds"].if_number().value_or(0), state["bytes_read"].if_count().value_or(0)},
-      state["run_id"].text(),
-      state["inputs"].text()};
+  stored_result result{{enum_named<job_status>(state["status"].text()).value_or(job_status::missing),
+                        state["message"].text(), state["device"].text(), state["reused"].is_true(),
+                        state["seconds"].if_number().value_or(0), state["bytes_read"].if_count().value_or(0)},
+                       state["run_id"].text(),
+                       state["inputs"].text()};
   if (state["format"].if_count() != state_format || state["version"].text() != version() ||
       state["job"].text() != signature_of(planned.task) || result.inputs_stamp != stamp_inputs(planned.task)) {
     return std::nullopt;

@@ -11,9 +11,6 @@
 // --resume and `collect` both go by it.
 namespace gpudiff {
 
-/// An audit always runs, and itself skips the checkpoints that it knows.
-inline bool keeps_own_history(job const& task) { return task.op->find("resume") != nullptr; }
-
 /// The state of a job's inputs as they are now, readable or not. Take it before the job reads them.
 std::string stamp_inputs(job const& task);
 

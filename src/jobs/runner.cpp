@@ -54,7 +54,7 @@ class runner {
   }
 
   static bool reads_values(job const& task) {
-    return task.op->name != "inspect" && !task.options["structure_only"].is_true();
+    return task.op->reads_headers_only == nullptr || !task.op->reads_headers_only(task);
   }
 
   /// Jobs start strictly in order, each once its threads are free and the jobs that it needs have ended.
@@ -107,7 +107,7 @@ class runner {
 
   void decide(planned_job const& planned, unsigned threads, stored_result& result) const {
     if (!planned.problem.empty()) fail(errc::io, "{}", planned.problem);
-    bool may_reuse = settings_.resume && !keeps_own_history(planned.task);
+    bool may_reuse = settings_.resume && !planned.task.op->keeps_history;
     for (std::size_t const earlier : planned.after) {
       if (!records_[earlier].has_report() && records_[earlier].status != job_status::planned) {
         result.record = {job_status::skipped,
@@ -143,9 +143,9 @@ class runner {
     stopwatch const clock;
     job task = planned.task;
     task.options.set("threads", threads);
-    bool const resumes_itself = settings_.resume && keeps_own_history(task);
+    bool const resumes_itself = settings_.resume && task.op->keeps_history;
     if (resumes_itself) task.options.set("resume", true);
-    if (keeps_own_history(task) && task.options.find("out") == nullptr)
+    if (task.op->keeps_history && task.options.find("out") == nullptr)
       task.options.set("out", absolute_path(plan_.out));
     job_outcome const outcome = execute(task, environment_);
     for (std::string const& warning : outcome.result.warnings)

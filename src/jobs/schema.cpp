@@ -74,9 +74,8 @@ object schema_of(op_spec const& op) {
                     {"inputs", op.inputs.size() == 1 ? object{{"anyOf", array{path, list}}} : list}};
   add_options(properties, op.options, false);
   add_options(properties, common_options(), true);
-  object schema =
-      closed_object(std::move(properties), op.find("file1") != nullptr ? std::vector<std::string>{"op"}
-                                                                       : std::vector<std::string>{"op", "inputs"});
+  object schema = closed_object(std::move(properties), op.has_input_options ? std::vector<std::string>{"op"}
+                                                                            : std::vector<std::string>{"op", "inputs"});
   schema.add("description", op.summary);
   return schema;
 }

@@ -79,18 +79,6 @@ table jobs_table(run_plan const& plan, std::vector<job_record> const& records) {
 
 }  // namespace
 
-char const* name_of(job_status status) {
-  switch (status) {
-    case job_status::ok: return "ok";
-    case job_status::failed: return "failed";
-    case job_status::error: return "error";
-    case job_status::skipped: return "skipped";
-    case job_status::missing: return "missing";
-    case job_status::planned: break;
-  }
-  return "planned";
-}
-
 run_result summarise(run_plan const& plan, std::vector<job_record> const& records, double seconds) {
   run_result result;
   array jobs;

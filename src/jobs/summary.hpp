@@ -17,6 +17,4 @@ struct run_result {
 /// `records` is parallel to the plan's jobs.
 run_result summarise(run_plan const& plan, std::vector<job_record> const& records, double seconds);
 
-char const* name_of(job_status status);
-
 }  // namespace gpudiff

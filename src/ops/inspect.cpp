@@ -125,7 +125,7 @@ void present_diffusion(report& result, inspection const& seen) {
 void present_one(report& result, shared_inspection const& seen, bool whole) {
   model const& input = seen->input;
   result.verdict = formatted("{}: {}{}, {}, {}, {}", input.path, seen->kind().empty() ? "" : seen->kind() + ", ",
-                             input.index->format, counted(input.tensors.size(), "tensor"),
+                             name_of(input.index->format), counted(input.tensors.size(), "tensor"),
                              counted(input.parameters(), "parameter"), human_bytes(input.bytes()));
   if (!input.tensors.empty()) result.notes.push_back("Dtypes: " + dtype_mix(input));
   if (!input.index->foreign_globals.empty()) {
@@ -149,7 +149,7 @@ void present_inventory(report& result, std::vector<shared_inspection> const& all
   for (shared_inspection const& seen : all) {
     model const& input = seen->input;
     std::uint64_t const waste = seen->waste.junk_bytes + seen->waste.ema_bytes + seen->waste.precision_bytes;
-    rows.push_back({input.path, seen->kind(), input.index->format, input.tensors.size(), input.parameters(),
+    rows.push_back({input.path, seen->kind(), name_of(input.index->format), input.tensors.size(), input.parameters(),
                     input.bytes(), seen->found.verdict != nullptr ? value{waste} : value{}, dtype_mix(input)});
     total += input.bytes();
   }
@@ -208,7 +208,9 @@ op_spec inspect_op() {
           .inputs = {"FILE"},
           .takes_many = true,
           .options = {{.name = "keys", .help = "print only sorted lines of name,[d0, d1]"}},
-          .run = run};
+          .run = run,
+          .reads_headers_only = [](job const& /*task*/) { return true; },
+          .exact_deltas = exact_delta_use::described};
 }
 
 }  // namespace gpudiff

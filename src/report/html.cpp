@@ -4,7 +4,7 @@
 
 #include "core/format.hpp"
 #include "core/text.hpp"
-#include "core/unicode.hpp"
+#include "report/printable.hpp"
 
 namespace gpudiff {
 namespace {

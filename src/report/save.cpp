@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "core/contains.hpp"
 #include "io/atomic_file.hpp"

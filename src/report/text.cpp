@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/format.hpp"
-#include "core/unicode.hpp"
+#include "report/printable.hpp"
 
 namespace gpudiff {
 namespace {

@@ -9,7 +9,7 @@
 #include "core/error.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
-#include "core/unicode.hpp"
+#include "core/utf8.hpp"
 
 namespace gpudiff {
 namespace {

@@ -54,12 +54,17 @@ bool record::is_good() const {
 
 value to_value(record const& entry) {
   array findings;
-  for (finding const& found : entry.findings) findings.emplace_back(array{found.rule, found.tensor, found.message});
+  for (finding const& found : entry.findings)
+    findings.emplace_back(array{name_of(found.rule), found.tensor, found.message});
   array tensors;
   for (std::size_t i = 0; i < entry.figures.tensors.size(); ++i)
     tensors.push_back(tensor_row(entry.figures.tensors[i], entry.moves[i]));
-  object stored{{"format", record_format},       {"path", entry.figures.path}, {"container", entry.format},
-                {"stamp", entry.stamp},          {"previous", entry.previous}, {"problem", entry.figures.problem},
+  object stored{{"format", record_format},
+                {"path", entry.figures.path},
+                {"container", entry.format ? name_of(*entry.format) : ""},
+                {"stamp", entry.stamp},
+                {"previous", entry.previous},
+                {"problem", entry.figures.problem},
                 {"digest", entry.figures.digest}};
   stored.add("findings", std::move(findings));
   stored.add("tensors", std::move(tensors));
@@ -70,14 +75,16 @@ record record_from(value const& stored) {
   if (stored["format"].if_count() != record_format)
     fail(errc::unsupported, "its format is not one that this gpudiff knows");
   record entry{.figures = {stored["path"].text(), stored["problem"].text(), stored["digest"].text()},
-               .format = stored["container"].text(),
+               .format = enum_named<file_format>(stored["container"].text()),
                .stamp = stored["stamp"].text(),
                .previous = stored["previous"].text()};
   for (value const& row : stored["tensors"].items()) read_tensor_row(row, entry);
   for (value const& stored_finding : stored["findings"].items()) {
     fields row{stored_finding};
     finding& found = entry.findings.emplace_back();
-    found.rule = row.next().text();
+    std::optional<rule> const broken = enum_named<rule>(row.next().text());
+    if (!broken) fail(errc::unsupported, "it names a rule that this gpudiff does not know");
+    found.rule = *broken;
     if (std::string const* name = row.next().if_text()) found.tensor = *name;
     found.message = row.next().text();
   }

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "core/file_format.hpp"
 #include "core/value.hpp"
 #include "rules/rules.hpp"
 
@@ -13,7 +14,8 @@ struct record {
   checkpoint_figures figures;
   steps moves{};
   std::vector<finding> findings{};
-  std::string format{};
+  /// Empty if it could not be opened.
+  std::optional<file_format> format{};
   /// The state of its files and gpudiff's version, and the checkpoint before it: a verdict holds while they do.
   std::string stamp{};
   std::string previous{};

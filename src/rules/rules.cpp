@@ -82,12 +82,12 @@ struct subject {
   double gap_ratio;
   thresholds const& limits;
 };
-using verdict = std::optional<finding>;
+using maybe_finding = std::optional<finding>;
 
-verdict non_finite(subject const& s) {
+maybe_finding non_finite(subject const& s) {
   std::uint64_t const allowed = s.before != nullptr ? s.before->inf : holds_mask(s.now) ? s.now.inf : 0;
   if (s.now.nan == 0 && s.now.inf <= allowed) return {};
-  return finding{"non_finite", s.now.name,
+  return finding{rule::non_finite, s.now.name,
                  formatted("{} NaN and {} infinite of {}{}", with_commas(s.now.nan), with_commas(s.now.inf),
                            counted(s.now.count(), "value"),
                            s.before == nullptr ? ""
@@ -96,22 +96,22 @@ verdict non_finite(subject const& s) {
                  any_finite};
 }
 
-verdict zeroed(subject const& s) {
+maybe_finding zeroed(subject const& s) {
   if (s.before == nullptr || is_volatile(s.now)) return {};
   if (s.now.zeros == s.now.count() && s.before->zeros != s.before->count() && s.before->rms > 0) {
-    return finding{"zeroed", s.now.name,
+    return finding{rule::zeroed, s.now.name,
                    formatted("all {} are zero; their rms was {:.3g}", counted(s.now.count(), "value"), s.before->rms)};
   }
   if (!s.step || s.step->zero_run_length == 0 ||
       bytes_of(s.now.type, s.step->zero_run_length) < s.limits.zero_stretch_bytes)
     return {};
   return finding{
-      "zeroed", s.now.name,
+      rule::zeroed, s.now.name,
       formatted("{} in a row are zero, from element {}; the whole tensor had {} before",
                 counted(s.step->zero_run_length, "value"), s.step->zero_run_start, counted(s.before->zeros, "zero"))};
 }
 
-verdict magnitude(subject const& s) {
+maybe_finding magnitude(subject const& s) {
   double const largest = s.now.largest();
   if (s.past.checkpoints == 0) {
     // With no history, only a few values absurdly far beyond every neighbour count. A mask has many.
@@ -119,7 +119,7 @@ verdict magnitude(subject const& s) {
     bool const few_dominate = s.now.rms * std::sqrt(static_cast<double>(s.now.count())) < 2 * largest;
     if (largest <= limit || !few_dominate || is_volatile(s.now) || contains(s.now.name, "mask")) return {};
     return finding{
-        "magnitude", s.now.name,
+        rule::magnitude, s.now.name,
         formatted("it holds a value of size {:.3g}; other tensors reach about {:.3g}", largest, s.others.large_value),
         limit};
   }
@@ -129,7 +129,7 @@ verdict magnitude(subject const& s) {
       s.limits.magnitude_factor * std::max(s.past.largest_value, room_to_grow) * (is_volatile(s.now) ? 1000 : 1);
   if (largest <= limit) return {};
   return finding{
-      "magnitude", s.now.name,
+      rule::magnitude, s.now.name,
       formatted("it holds a value of size {:.3g}; its largest so far was {:.3g}", largest, s.past.largest_value),
       limit};
 }
@@ -147,10 +147,10 @@ bool lost_its_direction(subject const& s) {
          (others_hold_theirs || all_lost_it);
 }
 
-verdict spike(subject const& s) {
+maybe_finding spike(subject const& s) {
   if (!s.step || s.step->changed == 0 || is_volatile(s.now)) return {};
   if (lost_its_direction(s)) {
-    return finding{"spike", s.now.name,
+    return finding{rule::spike, s.now.name,
                    formatted("it is unrelated to its previous values, as if re-initialised or shuffled: cosine {:.2f}, "
                              "usually {:.3f} or more",
                              s.step->cosine, s.past.lowest_cosine())};
@@ -168,37 +168,37 @@ verdict spike(subject const& s) {
                         moved > factor * factor * s.past.largest_step * s.gap_ratio * s.gap_ratio &&
                         moved >= s.others.step;
   if (moved <= rounding || (!alone && !together)) return {};
-  return finding{"spike", s.now.name,
+  return finding{rule::spike, s.now.name,
                  formatted("it moved by {:.3g} (rms); its usual step is {:.3g}, and other tensors moved by {:.3g}",
                            moved, usual, s.others.step)};
 }
 
-verdict frozen(subject const& s) {
+maybe_finding frozen(subject const& s) {
   auto const moved_widely = [&](tensor_step const& step) { return 2 * step.changed > s.now.count(); };
   if (!s.step || s.step->changed != 0 || !moved_widely(s.past.recent_steps[0]) || !moved_widely(s.past.recent_steps[1]))
     return {};
-  return finding{"frozen", s.now.name,
+  return finding{rule::frozen, s.now.name,
                  formatted("no value changed; it had been moving by {:.3g} (rms)", s.past.usual_step())};
 }
 
-verdict half_overflow(subject const& s) {
+maybe_finding half_overflow(subject const& s) {
   if (s.now.largest() <= largest_half || s.past.largest_value > largest_half || s.now.count() == 1 ||
       contains(s.now.name, "mask"))
     return {};
-  return finding{"half_overflow", s.now.name,
+  return finding{rule::half_overflow, s.now.name,
                  formatted("it holds a value of size {:.6g}; F16 ends at 65504", s.now.largest()), largest_half};
 }
 
 std::string form_of(tensor_figures const& t) { return formatted("{} {}", name_of(t.type), shape_text(t.dims)); }
 
 void check_structure(checkpoint_figures const& current, checkpoint_figures const* baseline, std::vector<finding>& out) {
-  if (current.tensors.empty()) return out.push_back({"structure", {}, "it holds no weights"});
+  if (current.tensors.empty()) return out.push_back({rule::structure, {}, "it holds no weights"});
   for (tensor_figures const& t : current.tensors) {
     tensor_figures const* const before = find_figures(baseline, t.name);
     if (t.count() == 0 && t.name.ends_with("weight")) {
-      out.push_back({"structure", t.name, "it was saved empty, as when sharded weights are not gathered"});
+      out.push_back({rule::structure, t.name, "it was saved empty, as when sharded weights are not gathered"});
     } else if (baseline != nullptr && (before == nullptr || before->type != t.type || before->dims != t.dims)) {
-      out.push_back({"structure", t.name,
+      out.push_back({rule::structure, t.name,
                      formatted("it is {}; in {} it was {}", form_of(t), file_name_of(baseline->path),
                                before != nullptr ? form_of(*before) : "absent")});
     }
@@ -206,21 +206,21 @@ void check_structure(checkpoint_figures const& current, checkpoint_figures const
   if (baseline == nullptr) return;
   for (tensor_figures const& t : baseline->tensors) {
     if (find_figures(&current, t.name) == nullptr)
-      out.push_back(
-          {"structure", t.name, formatted("it is missing; in {} it was {}", file_name_of(baseline->path), form_of(t))});
+      out.push_back({rule::structure, t.name,
+                     formatted("it is missing; in {} it was {}", file_name_of(baseline->path), form_of(t))});
   }
 }
 
 void check_optimizer(checkpoint_figures const& current, std::vector<finding>& out) {
   for (tensor_figures const& t : current.optimizer) {
     if (t.nan + t.inf != 0) {
-      out.push_back({"optimizer", t.name,
+      out.push_back({rule::optimizer, t.name,
                      formatted("{} NaN and {} infinite of {}; optimizer state is always finite", with_commas(t.nan),
                                with_commas(t.inf), counted(t.count(), "value")),
                      any_finite});
     } else if (t.min < 0 && (contains(t.name, "exp_avg_sq") || contains(t.name, "square_avg"))) {
-      out.push_back(
-          {"optimizer", t.name, formatted("a second moment is {:.3g}; a mean of squares cannot be negative", t.min)});
+      out.push_back({rule::optimizer, t.name,
+                     formatted("a second moment is {:.3g}; a mean of squares cannot be negative", t.min)});
     }
   }
 }
@@ -236,24 +236,25 @@ tensor_figures const* find_figures(checkpoint_figures const* figures, std::strin
 
 std::vector<finding> judge(checkpoint_figures const& current, checkpoint_figures const* baseline, steps const& moves,
                            history const& past, thresholds const& limits) {
-  if (!current.problem.empty()) return {{"unreadable", {}, current.problem}};
+  if (!current.problem.empty()) return {{rule::unreadable, {}, current.problem}};
   std::vector<finding> found;
   for (auto const& [tensor, record] : current.wrong_checksums) {
     found.push_back(
-        {"unreadable", tensor,
+        {rule::unreadable, tensor,
          formatted("the ZIP record '{}' does not match its CRC-32 checksum: it changed after it was saved", record)});
   }
   check_structure(current, baseline, found);
   std::string const* const original = past.find_digest(current.digest);
-  if (original != nullptr) found.push_back({"duplicate", {}, formatted("its weights equal those of {}", *original)});
+  if (original != nullptr)
+    found.push_back({rule::duplicate, {}, formatted("its weights equal those of {}", *original)});
   neighbourhood const others = survey(current, moves, past);
   double const gap_ratio = past.gap_ratio(current.path);
   for (std::size_t i = 0; i < current.tensors.size() && original == nullptr; ++i) {
     tensor_figures const& t = current.tensors[i];
     if (!is_fractional(t.type) || t.count() == 0) continue;
     subject const s{t, find_figures(baseline, t.name), moves[i], past.of(t.name), others, gap_ratio, limits};
-    for (auto const rule : {non_finite, zeroed, magnitude, spike, frozen, half_overflow}) {
-      if (verdict result = rule(s)) found.push_back(std::move(*result));
+    for (auto const check : {non_finite, zeroed, magnitude, spike, frozen, half_overflow}) {
+      if (maybe_finding result = check(s)) found.push_back(std::move(*result));
     }
   }
   check_optimizer(current, found);

@@ -40,6 +40,27 @@ TEST_F(command_line, options_take_every_usual_form) {
   EXPECT_EQ(load("d.safetensors")[0].type, dtype::bf16);
 }
 
+TEST_F(command_line, short_options_group_and_values_may_look_like_options) {
+  EXPECT_EQ(shell("gpudiff -qvo -old.json diff a.safetensors b.safetensors --Structure_Only --check=no").exit_status,
+            0);
+  EXPECT_THAT(read("-old.json"), HasSubstr(R"("total": null)"));
+  EXPECT_EQ(shell("gpudiff stats a.safetensors -qosub/r.txt --exclude=$(printf %0100000d 1)").exit_status, 0);
+  EXPECT_TRUE(exists("sub/r.txt"));
+  for (char const* unknown : {"--frobnicate", "-qz", "-z.y"}) {
+    EXPECT_THAT(shell(formatted("gpudiff stats a.safetensors {}", unknown)).err,
+                AllOf(HasSubstr("unknown option"), Not(HasSubstr("did you mean"))));
+  }
+}
+
+TEST_F(command_line, the_library_expands_paths_as_a_manifest_does) {
+  ASSERT_EQ(setenv("GPUDIFF_TEST_NAME", "a", 1), 0);
+  value const found =
+      run(R"({"op": "stats", "inputs": "${GPUDIFF_TEST_NAME}.safetensors", "report": "${GPUDIFF_TEST_NAME}.csv"})");
+  EXPECT_EQ(found["models"].items()[0]["path"].text(), "a.safetensors");
+  EXPECT_TRUE(exists("a.csv"));
+  EXPECT_THAT(refusal(R"({"op": "stats", "inputs": "~/no such model"})"), Not(HasSubstr("~")));
+}
+
 TEST_F(command_line, mistakes_get_exit_2_and_a_hint) {
   for (auto const& [arguments, hint] :
        std::map<std::string, std::string>{{"", "Usage"},

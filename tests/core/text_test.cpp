@@ -1,8 +1,9 @@
 #include "core/text.hpp"
 
+#include "core/decode_text.hpp"
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
-#include "core/unicode.hpp"
+#include "report/printable.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {
@@ -37,7 +38,12 @@ TEST(text, globs_cross_dots_and_a_name_matches_itself) {
   EXPECT_FALSE(glob_matches("bias", "a.bias"));
 }
 
-TEST(text, nearest_forgives_swapped_letters) { EXPECT_EQ(nearest("Dtpye", {"device", "dtype", "type"}), "dtype"); }
+TEST(text, a_name_is_suggested_only_when_it_is_close) {
+  EXPECT_EQ(suggestion("Dtpye", {"device", "dtype", "type"}), "; did you mean 'dtype'?");
+  EXPECT_EQ(suggestion("--struct", {"--structure-only"}), "; did you mean '--structure-only'?");
+  EXPECT_EQ(suggestion("--accept", {"--quiet", "--all"}), "");
+  EXPECT_EQ(suggestion("--x", {"--v"}), "");
+}
 
 TEST(text, sizes_and_counts_read_well) {
   EXPECT_EQ(human_bytes(999), "999 B");
@@ -66,6 +72,8 @@ TEST(unicode, text_files_decode_from_every_encoding) {
   EXPECT_EQ(decode_text_file({"\xFF\xFE[\0\x3D\xD8\x42\xDE", 8}), "[🙂");
   EXPECT_EQ(decode_text_file({"\0[\0\xE9", 4}), "[é");
   EXPECT_EQ(decode_text_file({"\xFF\xFE\0\0[\0\0\0", 8}), "[");
+  EXPECT_EQ(decode_text_file({"\0\0\0[\0\0\0]", 8}), "[]");
+  EXPECT_EQ(decode_text_file("\xEF\xBB\xBF\xEF\xBB\xBF[]"), "[]");
   EXPECT_THAT(error_of([] { decode_text_file("[\n\xE9]"); }), HasSubstr("line 2"));
 }
 

@@ -92,7 +92,7 @@ class folder_reader {
  public:
   folder_reader(file_opener const& open_file, bool list_checksums)
       : open_file_{open_file}, list_checksums_{list_checksums} {
-    index_.format = "dcp";
+    index_.format = file_format::dcp;
   }
 
   void read_metadata(std::string const& name) {

@@ -36,7 +36,7 @@ class header_reader {
     uint64_t const keys = read_count("metadata keys", 13);
     if (tensors != 0) require_room_for_tensor(tensors - 1);
     checkpoint index;
-    index.format = "gguf";
+    index.format = file_format::gguf;
     index.metadata = read_metadata(keys);
     for (uint64_t i = 0; i < tensors; ++i) {
       tensor& entry = index.tensors.emplace_back();

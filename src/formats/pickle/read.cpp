@@ -3,6 +3,7 @@
 #include <bit>
 #include <charconv>
 #include <unordered_map>
+#include <utility>
 
 #include "formats/limits.hpp"
 #include "formats/pickle/opcodes.hpp"

@@ -5,7 +5,7 @@
 
 #include "core/bytes.hpp"
 #include "core/json_write.hpp"
-#include "core/unicode.hpp"
+#include "core/utf8.hpp"
 
 namespace gpudiff::pickle {
 

@@ -83,7 +83,7 @@ checkpoint read_safetensors(location const& file, std::uint64_t size) {
   std::string const header = read_header(file, size);
   location const data = file.after(length_bytes + header.size());
   checkpoint index;
-  index.format = "safetensors";
+  index.format = file_format::safetensors;
   with_context("header", [&] {
     for_each_json_member(header, [&](std::string name, value const& entry) {
       if (name == "__metadata__") {

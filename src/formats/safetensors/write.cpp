@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "core/json_write.hpp"
-#include "core/unicode.hpp"
+#include "core/utf8.hpp"
 
 namespace gpudiff {
 namespace {

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "core/json_write.hpp"
-#include "core/unicode.hpp"
+#include "core/utf8.hpp"
 #include "formats/limits.hpp"
 #include "formats/torch/rebuild.hpp"
 

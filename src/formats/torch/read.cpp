@@ -61,7 +61,7 @@ object scalars_of(container const& file, flattener const& walker) {
 
 checkpoint read(container const& file, std::string const& path, std::string const& root) {
   checkpoint index;
-  index.format = "torch";
+  index.format = file_format::torch;
   note_foreign_globals(file.objects, path, index);
   flattener walker{file.objects};
   index.metadata = scalars_of(file, walker);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/unicode.hpp"
+#include "core/utf8.hpp"
 #include "formats/pickle/write.hpp"
 #include "formats/torch/dtypes.hpp"
 #include "formats/zip/write.hpp"

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdlib>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "formats/advancing_reader.hpp"

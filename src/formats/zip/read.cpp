@@ -1,6 +1,7 @@
 #include "formats/zip/read.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "formats/byte_cursor.hpp"
 #include "formats/zip/inflate.hpp"

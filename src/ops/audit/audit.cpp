@@ -38,11 +38,12 @@ report run(op_context& context) {
 }
 
 void prepare(job& task) {
-  std::vector<std::string> const rules{audit::rule_names.begin(), audit::rule_names.end()};
+  std::vector<std::string> const rules = enum_names<audit::rule>();
   for (std::string const& entry : task.option("ignore").texts()) {
     std::string const rule = canonical_key(entry.substr(0, entry.find(':')));
-    if (nearest(rule, rules) != rule)
-      fail(errc::usage, "--ignore '{}': unknown rule; did you mean '{}'?", entry, nearest(rule, rules));
+    if (!enum_named<audit::rule>(rule))
+      fail(errc::usage, "--ignore '{}': unknown rule (the rules are {}){}", entry, join(rules, ", "),
+           suggestion(rule, rules));
   }
 }
 
@@ -82,7 +83,8 @@ op_spec audit_op() {
                        .help = "this many new zero bytes in a row are an error",
                        .fallback = 16384}},
           .run = run,
-          .prepare = prepare};
+          .prepare = prepare,
+          .keeps_history = true};
 }
 
 }  // namespace gpudiff

@@ -13,7 +13,7 @@ namespace gpudiff::audit {
 /// A checkpoint that is open for an audit.
 struct audit_input {
   checkpoint_figures figures;
-  std::string format{};
+  std::optional<file_format> format{};
   /// Its problem is the system's, such as a failed read, and may be gone tomorrow.
   bool problem_may_pass = false;
   std::vector<std::shared_ptr<checkpoint const>> indexes{};
@@ -30,7 +30,7 @@ struct audit_input {
 /// Under --align auto, its weights take those of `usual_names` that they stand for, in natural order.
 audit_input open_audit_input(op_context& context, std::string const& path, std::vector<std::string> const& usual_names);
 
-/// Runs `action`, and turns a failure into the input's problem.
+/// Runs `action`. If it fails for a reason that lies in the checkpoint, the input becomes unreadable with that problem.
 void recording_failure(audit_input& subject, std::function<void()> const& action);
 
 }  // namespace gpudiff::audit

@@ -64,11 +64,11 @@ void find_zero_runs(audit_input const& baseline, audit_input& current, threshold
 void locate_culprits(audit_input const& current, finding& found) {
   constexpr std::size_t most = 3;
   tensor const* entry = nullptr;
-  for (tensor const* candidate : found.rule == "optimizer" ? current.optimizer : current.weights)
+  for (tensor const* candidate : found.rule == rule::optimizer ? current.optimizer : current.weights)
     entry = candidate->name == found.tensor ? candidate : entry;
   if (entry == nullptr || !found.culprits_beyond) return;
   tensor_figures const* const figures = find_figures(&current.figures, entry->name);
-  bool const skips_infinity = found.rule != "non_finite" ? found.rule != "optimizer" : figures->nan != 0;
+  bool const skips_infinity = found.rule != rule::non_finite ? found.rule != rule::optimizer : figures->nan != 0;
   std::vector<std::string> places;
   for_each_value(*entry, [&](std::uint64_t position, double x) {
     if (std::abs(x) <= *found.culprits_beyond || (skips_infinity && std::isinf(x))) return true;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <deque>
 #include <map>
+#include <utility>
 
 #include "engine/difference.hpp"
 #include "engine/digest.hpp"

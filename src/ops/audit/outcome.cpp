@@ -29,9 +29,9 @@ void outcome::add(record const& entry, standing state) {
   if (state == standing::deleted) return;
   bool const is_pending = state == standing::pending;
   checkpoints_.push_back({entry.figures.path, entry.format,
-                          is_pending        ? "pending"
-                          : entry.is_good() ? "good"
-                                            : "bad",
+                          is_pending        ? verdict::pending
+                          : entry.is_good() ? verdict::good
+                                            : verdict::bad,
                           is_pending ? std::vector<finding>{} : entry.findings, std::sqrt(all_moved / all_size)});
 }
 
@@ -53,32 +53,33 @@ report outcome::to_report() const {
   std::vector<record_list> sheet;
   std::size_t bad = 0;
   for (audited const& entry : checkpoints_) {
-    if (entry.verdict == "bad" && bad++ == 0) first_bad = entry.path;
-    if (entry.verdict == "good" && bad == 0) last_good = entry.path;
+    if (entry.verdict == verdict::bad && bad++ == 0) first_bad = entry.path;
+    if (entry.verdict == verdict::good && bad == 0) last_good = entry.path;
     models.emplace_back(object{{"path", entry.path},
-                               {"format", entry.format.empty() ? value{} : value{entry.format}},
-                               {"verdict", entry.verdict}});
-    checkpoint_rows.push_back({entry.path, entry.verdict, entry.moved, entry.findings.size()});
+                               {"format", entry.format ? value{name_of(*entry.format)} : value{}},
+                               {"verdict", name_of(entry.verdict)}});
+    checkpoint_rows.push_back({entry.path, name_of(entry.verdict), entry.moved, entry.findings.size()});
     array own;
     for (finding const& found : entry.findings) {
-      char const* const severity = found.is_error() ? "error" : "warning";
-      own.emplace_back(object{{"rule", found.rule},
-                              {"severity", severity},
+      std::string_view const level = name_of(severity_of(found.rule));
+      own.emplace_back(object{{"rule", name_of(found.rule)},
+                              {"severity", level},
                               {"checkpoint", entry.path},
                               {"tensor", found.tensor},
                               {"message", found.message}});
-      finding_rows.push_back({checkpoint_stem(entry.path), severity, found.rule, found.tensor, found.message});
+      finding_rows.push_back({checkpoint_stem(entry.path), level, name_of(found.rule), found.tensor, found.message});
     }
     findings.insert(findings.end(), own.begin(), own.end());
-    sheet.push_back({own.empty() ? array{object{}} : own, {{"checkpoint", entry.path}, {"verdict", entry.verdict}}});
+    sheet.push_back(
+        {own.empty() ? array{object{}} : own, {{"checkpoint", entry.path}, {"verdict", name_of(entry.verdict)}}});
   }
   std::stable_partition(finding_rows.begin(), finding_rows.end(),
-                        [](array const& row) { return row[1].text() == "error"; });
+                        [](array const& row) { return row[1].text() == name_of(severity::error); });
 
   report result;
   result.check_failed = bad != 0;
   result.mood = bad != 0 ? tone::bad : tone::good;
-  bool const is_pending = checkpoints_.back().verdict == "pending";
+  bool const is_pending = checkpoints_.back().verdict == verdict::pending;
   std::string const total = counted(checkpoints_.size() - (is_pending ? 1 : 0), "checkpoint");
   result.verdict = bad == 0 ? formatted("Good: no error in {}", total)
                             : formatted("Bad from {}: {}", first_bad.text(),

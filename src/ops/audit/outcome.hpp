@@ -20,8 +20,8 @@ class outcome {
  private:
   struct audited {
     std::string path;
-    std::string format;
-    std::string verdict;
+    std::optional<file_format> format;
+    audit::verdict verdict;
     std::vector<finding> findings;
     double moved;
   };

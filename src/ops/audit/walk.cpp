@@ -4,6 +4,7 @@
 #include <chrono>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "align/pairing.hpp"
 #include "core/text.hpp"
@@ -31,8 +32,9 @@ bool was_modified_lately(store const& inputs, std::string const& path) {
 
 /// Whether its errors are all of a kind that training can go on from, such as a grown vocabulary or a reset layer.
 bool is_new_start(std::vector<finding> const& findings) {
-  return std::all_of(findings.begin(), findings.end(),
-                     [](finding const& f) { return !f.is_error() || f.rule == "structure" || f.rule == "spike"; });
+  return std::all_of(findings.begin(), findings.end(), [](finding const& f) {
+    return !f.is_error() || f.rule == rule::structure || f.rule == rule::spike;
+  });
 }
 
 std::vector<std::string> names_in(checkpoint_figures const* figures) {
@@ -148,7 +150,7 @@ class walker {
     std::vector<std::string> const entries = task_.option("ignore").texts();
     return std::any_of(entries.begin(), entries.end(), [&](std::string const& entry) {
       std::size_t const colon = entry.find(':');
-      return canonical_key(entry.substr(0, colon)) == found.rule &&
+      return canonical_key(entry.substr(0, colon)) == name_of(found.rule) &&
              (colon == std::string::npos || glob_matches(entry.substr(colon + 1), found.tensor.value_or("")));
     });
   }
@@ -157,14 +159,14 @@ class walker {
   static void finish_findings(audit_input const& current, std::vector<finding>& findings) {
     constexpr std::size_t most_located = 20;
     constexpr std::size_t most_listed = 500;
-    std::map<std::string, std::size_t> per_rule;
+    std::map<rule, std::size_t> per_rule;
     std::erase_if(findings, [&](finding& found) {
       if (per_rule[found.rule] < most_located) locate_culprits(current, found);
       return ++per_rule[found.rule] > most_listed;
     });
-    for (auto const& [rule, count] : per_rule) {
+    for (auto const& [broken, count] : per_rule) {
       if (count > most_listed)
-        findings.push_back({rule, {}, formatted("the same holds for {} more", with_commas(count - most_listed))});
+        findings.push_back({broken, {}, formatted("the same holds for {} more", with_commas(count - most_listed))});
     }
   }
 

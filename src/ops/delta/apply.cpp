@@ -98,7 +98,8 @@ report run(op_context& context) {
   model const& base = inputs[0];
   model const& delta = inputs[1];
   object const& recorded = delta.index->metadata;
-  std::string const& format = recorded[delta_keys::format].text();
+  using version = delta_keys::version;
+  std::optional<version> const format = enum_named<version>(recorded[delta_keys::format].text());
   if (recorded[delta_keys::incomplete].text() == "1") {
     context.guard(formatted("{}: the delta is incomplete: it was filtered, or skipped a changed tensor", delta.path),
                   "make it again with --exact, or give --force");
@@ -106,7 +107,7 @@ report run(op_context& context) {
 
   output_request request;
   checkpoint tuned;
-  if (format == delta_keys::exact_format) {
+  if (format == version::exact) {
     if (context.task().amount("scale") != 1)
       fail(errc::usage, "{}: an exact delta cannot be scaled; a plain one can", delta.path);
     tuned =
@@ -114,28 +115,30 @@ report run(op_context& context) {
     for (tensor const& entry : tuned.tensors) request.tensors.push_back(copy_of(entry));
     request.metadata = tuned.metadata;
     request.digested = all_tensors(tuned);
-  } else if (format == delta_keys::plain_format) {
+  } else if (format == version::plain) {
     value const recipe = with_context(delta.path + ": the delta is damaged",
                                       [&] { return parse_json(recorded[delta_keys::recipe].text()); });
     request.tensors = recorded_tensors(context, base, delta, recipe);
     request.metadata = recipe["metadata"].members();
-  } else if (format.empty()) {
+  } else if (format == version::unrecorded) {
     request.tensors = unrecorded_tensors(context, base, delta);
   } else {
-    fail(errc::unsupported, "{}: its format '{}' is newer than this gpudiff", delta.path, format);
+    fail(errc::unsupported, "{}: its format '{}' is newer than this gpudiff", delta.path,
+         recorded[delta_keys::format].text());
   }
   keep_selected(context, request.tensors);
   std::vector<tensor const*> const base_tensors = all_tensors(*base.index);
-  if (!format.empty()) request.digested.insert(request.digested.end(), base_tensors.begin(), base_tensors.end());
+  if (format != version::unrecorded)
+    request.digested.insert(request.digested.end(), base_tensors.begin(), base_tensors.end());
   request.before_commit = [&](digest_collector const& digests, object& /*metadata*/) {
-    if (format.empty()) return;
+    if (format == version::unrecorded) return;
     if (std::string const found = digests.model_digest_text(base_tensors);
         found != recorded[delta_keys::base_digest].text()) {
       return context.guard(formatted("{}: this is the wrong base for {}: its digest is {}, not {}", base.path,
                                      delta.path, found, recorded[delta_keys::base_digest].text()),
                            wrong_base_remedy);
     }
-    if (format == delta_keys::exact_format &&
+    if (format == version::exact &&
         digests.model_digest_text(all_tensors(tuned)) != recorded[delta_keys::tuned_digest].text()) {
       fail(errc::corrupt_file, "{}: the delta is damaged: the result does not have the tuned model's digest",
            delta.path);
@@ -156,7 +159,8 @@ op_spec apply_op() {
                        .placeholder = "X",
                        .help = "multiply a plain delta by this",
                        .fallback = 1}},
-          .run = run};
+          .run = run,
+          .exact_deltas = exact_delta_use::last_input};
 }
 
 }  // namespace gpudiff

@@ -105,7 +105,7 @@ report write_plain(delta_job& d) {
     request.tensors.push_back(cast_of(*added, is_fractional(added->type) ? type : added->type));
     note_dtype(*added);
   }
-  request.extra_metadata = {{delta_keys::format, delta_keys::plain_format},
+  request.extra_metadata = {{delta_keys::format, name_of(delta_keys::version::plain)},
                             {delta_keys::base_digest, digest_text({})},
                             {delta_keys::incomplete, "0"},
                             {delta_keys::recipe, to_json(recipe_of(d, names_by_dtype, std::move(base_names)))}};

@@ -48,12 +48,12 @@ void try_offsets_and_factors(engine& runner, std::vector<suspect>& suspects) {
     kernels::pair_partial const& sums = s.measured->sums;
     auto const offset = static_cast<double>(found.inputs[1].values.mean - found.inputs[0].values.mean);
     s.offer(std::sqrt(std::max(0.0, sums.sum_dd - static_cast<double>(s.pair.a->count()) * offset * offset)),
-            {"offset", formatted("b = a {:+.4g}", offset)});
+            {cause_kind::offset, formatted("b = a {:+.4g}", offset)});
     // What cancellation leaves must not let a factor beat an offset that fits as well.
     double const residual =
         std::sqrt(std::max(0.0, sums.sum_bb - sums.sum_ab * sums.sum_ab / sums.sum_aa)) + 1e-6 * s.measured->l2();
     if (std::abs(s.measured->cosine()) > 0.98)
-      s.offer(residual, {"scaled", formatted("b = a x {:.4g}", sums.sum_ab / sums.sum_aa)});
+      s.offer(residual, {cause_kind::scaled, formatted("b = a x {:.4g}", sums.sum_ab / sums.sum_aa)});
   };
   runner.scan(plan);
 }
@@ -72,16 +72,16 @@ void add_rearrangements(suspect& s, alignment const& aligned, std::vector<rearra
   tensor const* other = stored(s.pair.b);
   if (movable != s.pair.a || other != s.pair.b) {
     bool const is_transposition = aligned.rules.contains("transposition");
-    out.push_back(
-        {&s,
-         *movable,
-         *other,
-         {is_transposition ? "transposed" : "rope_permuted", "the conversion left it in its original order"}});
+    out.push_back({&s,
+                   *movable,
+                   *other,
+                   {is_transposition ? cause_kind::transposed : cause_kind::rope_permuted,
+                    "the conversion left it in its original order"}});
   }
   if (!is_rearrangeable(*movable)) std::swap(movable, other);
   if (!is_rearrangeable(*movable) || movable->dims.empty()) return;
   if (movable->dims.size() == 2) {
-    out.push_back({&s, transposed(*movable), *other, {"transposed", "one is the other's transpose"}});
+    out.push_back({&s, transposed(*movable), *other, {cause_kind::transposed, "one is the other's transpose"}});
     if (is_rearrangeable(*other) && other->dims[0] != other->dims[1])
       out.push_back({&s, transposed(*other), *movable, out.back().meaning});
     // A transposition on top of the alignment's permutation.
@@ -92,10 +92,11 @@ void add_rearrangements(suspect& s, alignment const& aligned, std::vector<rearra
   for (std::uint64_t heads = 1; heads <= most_heads && 4 * heads <= movable->dims[0] && s.pair.same_shape(); ++heads) {
     if (!splits_into_heads(*movable, heads)) continue;
     for (bool const back : {false, true}) {
-      out.push_back({&s,
-                     rope_permuted(*movable, heads, back),
-                     *other,
-                     {"rope_permuted", formatted("rows are permuted as for {}", counted(heads, "head")), heads}});
+      out.push_back(
+          {&s,
+           rope_permuted(*movable, heads, back),
+           *other,
+           {cause_kind::rope_permuted, formatted("rows are permuted as for {}", counted(heads, "head")), heads}});
     }
   }
 }
@@ -125,7 +126,8 @@ void try_rearrangements(engine& runner, std::vector<suspect>& suspects, alignmen
   for (suspect& s : suspects) {
     bool const keeps_its_norm =
         !s.measured || std::abs(std::sqrt(s.measured->sums.sum_bb / s.measured->sums.sum_aa) - 1) < 0.1;
-    if (s.found->cause.empty() && keeps_its_norm && tried++ < most_suspects) add_rearrangements(s, aligned, candidates);
+    if (s.found->cause == cause_kind::none && keeps_its_norm && tried++ < most_suspects)
+      add_rearrangements(s, aligned, candidates);
   }
   std::vector<difference> const probes = measure_starts(runner, candidates, kernels::tile_elements);
   std::vector<rearrangement> promising;
@@ -136,7 +138,7 @@ void try_rearrangements(engine& runner, std::vector<suspect>& suspects, alignmen
   for (std::size_t i = 0; i < promising.size(); ++i) {
     suspect& s = *promising[i].owner;
     double const norm = std::sqrt(wholes[i].sums.sum_aa);
-    if (!s.measured && s.found->cause.empty()) s.to_beat = tolerated_residual(s.pair, norm, norm);
+    if (!s.measured && s.found->cause == cause_kind::none) s.to_beat = tolerated_residual(s.pair, norm, norm);
     s.offer(wholes[i].l2(), promising[i].meaning);
   }
 }

@@ -28,8 +28,8 @@ void add_figures(object& figures, difference const& d) {
 }
 
 void add_cause(object& described, explanation const& why) {
-  described.add("cause", why.cause.empty() ? value{} : value{why.cause});
-  if (why.cause.empty()) return;
+  described.add("cause", why.cause == cause_kind::none ? value{} : value{name_of(why.cause)});
+  if (why.cause == cause_kind::none) return;
   described.add("cause_detail", why.detail);
   described.add("heads", why.heads);
 }
@@ -54,7 +54,7 @@ object describe_mismatch(mismatched_pair const& mismatch) {
     add_figures(rows, *mismatch.shared_rows);
     described.add("shared_rows", std::move(rows));
   }
-  if (!mismatch.why.cause.empty()) add_cause(described, mismatch.why);
+  if (mismatch.why.cause != cause_kind::none) add_cause(described, mismatch.why);
   return described;
 }
 
@@ -74,11 +74,13 @@ std::vector<compared_pair const*> worse_than_expected(comparison const& c) {
 std::vector<table> diagnosis_tables(comparison const& c) {
   std::vector<array> worse;
   for (compared_pair const* entry : worse_than_expected(c))
-    worse.push_back({entry->pair.a->name, entry->found.rel_l2(), expected_error(entry->pair), entry->why.cause});
+    worse.push_back(
+        {entry->pair.a->name, entry->found.rel_l2(), expected_error(entry->pair), name_of(entry->why.cause)});
   std::vector<array> causes;
   auto const explain = [&](auto const& entries) {
     for (auto const& entry : entries) {
-      if (!entry.why.cause.empty()) causes.push_back({entry.pair.a->name, entry.why.cause, entry.why.detail});
+      if (entry.why.cause != cause_kind::none)
+        causes.push_back({entry.pair.a->name, name_of(entry.why.cause), entry.why.detail});
     }
   };
   explain(c.compared);

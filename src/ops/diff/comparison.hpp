@@ -11,9 +11,15 @@
 
 namespace gpudiff {
 
-/// What would explain a pair that is far apart. `cause` is empty if nothing does.
+enum class cause_kind { none, offset, scaled, transposed, rope_permuted };
+
+constexpr std::array<std::string_view, 5> names_of_enum(cause_kind /*tag*/) {
+  return {"", "offset", "scaled", "transposed", "rope_permuted"};
+}
+
+/// What would explain a pair that is far apart.
 struct explanation {
-  std::string cause;
+  cause_kind cause = cause_kind::none;
   std::string detail;
   std::optional<std::uint64_t> heads{};
 };

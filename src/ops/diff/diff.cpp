@@ -118,7 +118,9 @@ op_spec diff_op() {
                   {.name = "file2", .kind = input_path, .placeholder = "B", .help = "another way to name B"},
               },
           .run = run,
-          .prepare = prepare};
+          .prepare = prepare,
+          .reads_headers_only = [](job const& task) { return task.flag("structure_only"); },
+          .has_input_options = true};
 }
 
 }  // namespace gpudiff

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "core/contains.hpp"
+#include "core/decode_text.hpp"
 #include "core/json_read.hpp"
 #include "core/text.hpp"
-#include "core/unicode.hpp"
 #include "engine/host_reads.hpp"
 #include "io/paths.hpp"
 
@@ -58,8 +58,7 @@ std::vector<std::string> chosen_classes(job const& task, catalog const& tables) 
     if (is_meant && !contains(classes, kind.class_name)) classes.push_back(kind.class_name);
   }
   if (classes.empty())
-    fail(errc::usage, "unknown component '{}'; did you mean '{}'?", task.option("component").text(),
-         nearest(wanted, valid));
+    fail(errc::usage, "unknown component '{}'{}", task.option("component").text(), suggestion(wanted, valid));
   return classes;
 }
 

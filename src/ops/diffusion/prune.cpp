@@ -1,5 +1,6 @@
 #include <deque>
 #include <numeric>
+#include <utility>
 
 #include "align/pairing.hpp"
 #include "catalog/pruning.hpp"

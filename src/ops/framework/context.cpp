@@ -52,7 +52,7 @@ std::vector<model> op_context::open_inputs(selection filtered) {
   });
   for (model const& input : models) adopt(*input.index);
   auto const has_parts = [](model const& input) {
-    return input.index->format == "torch" || input.index->format == "dcp";
+    return input.index->format == file_format::torch || input.index->format == file_format::dcp;
   };
   if (!options_.root.empty() && options_.root != "." && std::none_of(models.begin(), models.end(), has_parts)) {
     warn(formatted("--root '{}' was ignored: only torch files and DCP folders have parts; --include selects by name",
@@ -66,10 +66,12 @@ std::vector<model> op_context::open_inputs(selection filtered) {
   }
   for (model& input : std::span{models}.subspan(unfiltered)) input.tensors = select(*input.index);
   require_includes_matched();
+  exact_delta_use const use = task_.op->exact_deltas;
   for (model& input : models) {
-    if (!delta_keys::is_exact_delta(*input.index) || (task_.op->name == "apply" && &input == &models.back())) continue;
+    if (!delta_keys::is_exact_delta(*input.index) || (use == exact_delta_use::last_input && &input == &models.back()))
+      continue;
     std::string const message = exact_delta_message(input.path);
-    if (task_.op->name != "inspect") fail(errc::refused, "{}", message);
+    if (use != exact_delta_use::described) fail(errc::refused, "{}", message);
     warn(message);
     input.tensors.clear();
   }
@@ -141,7 +143,7 @@ void op_context::require_inputs_unchanged() const {
   for (auto const& file : files_) with_context(file->path(), [&] { file->require_unchanged(); });
 }
 
-object describe_model(model const& input) { return {{"path", input.path}, {"format", input.index->format}}; }
+object describe_model(model const& input) { return {{"path", input.path}, {"format", name_of(input.index->format)}}; }
 
 array describe_models(std::vector<model> const& inputs) {
   array described;

@@ -48,8 +48,7 @@ op_spec const& op_named(std::string_view name) {
     if (op.name == wanted) return op;
     names.push_back(op.name);
   }
-  fail(errc::usage, "unknown op '{}'; did you mean '{}'? The ops are {}", name, nearest(name, names),
-       join(names, ", "));
+  fail(errc::usage, "unknown op '{}' (the ops are {}){}", name, join(names, ", "), suggestion(name, names));
 }
 
 }  // namespace gpudiff

@@ -13,6 +13,10 @@ namespace gpudiff {
 class op_context;
 struct job;
 
+/// What an op makes of an exact delta, which holds no weights, among its inputs.
+enum class exact_delta_use { refused, described, last_input };
+
+/// All that the command line, the manifest and the runner know of an op.
 struct op_spec {
   std::string name;
   std::string summary;
@@ -28,6 +32,13 @@ struct op_spec {
   void (*prepare)(job&) = nullptr;
   /// For a writing op that needs no --output.
   std::string (*default_output)(job const&) = nullptr;
+  /// Whether a job runs no kernel, and so needs no GPU. Null if every job reads values.
+  bool (*reads_headers_only)(job const&) = nullptr;
+  exact_delta_use exact_deltas = exact_delta_use::refused;
+  /// It has the options `resume` and `out`. A resumed run always starts it, and it skips by itself what it knows.
+  bool keeps_history = false;
+  /// `prepare` may take the inputs from options.
+  bool has_input_options = false;
 
   [[nodiscard]] option_spec const* find(std::string_view key) const;
 };

@@ -44,8 +44,7 @@ std::string choice_in(option_spec const& option, value const& given) {
     if (auto const type = parse_float_dtype(word)) return std::string{name_of(*type)};
     valid.insert(valid.begin(), {"f32", "f16", "bf16", "f64", "f8_e4m3", "f8_e5m2"});
   }
-  fail(errc::usage, "expected one of {}, not {}; did you mean '{}'?", join(valid, ", "), to_json(given),
-       nearest(word, valid));
+  fail(errc::usage, "expected one of {}, not {}{}", join(valid, ", "), to_json(given), suggestion(word, valid));
 }
 
 value normalise_one(option_spec const& option, value const& given) {

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <array>
+
+#include "core/enum_names.hpp"
+
+namespace gpudiff {
+
+enum class file_format { safetensors, torch, gguf, dcp };
+
+constexpr std::array<std::string_view, 4> names_of_enum(file_format /*tag*/) {
+  return {"safetensors", "torch", "gguf", "dcp"};
+}
+
+}  // namespace gpudiff

@@ -29,9 +29,10 @@ fuzz() {
 status=0
 {
   fuzz pickle tests/fixtures/torch/legacy* && fuzz safetensors tests/fixtures/model.safetensors &&
-    fuzz index tests/fixtures/sharded/*.json
+    fuzz index tests/fixtures/sharded/*.json && fuzz dcp tests/fixtures/dcp/.metadata
 } &
 first_half=$!
-fuzz zip tests/fixtures/torch/zip* && fuzz gguf tests/fixtures/gguf/*.gguf && fuzz manifest examples/jobs.json || status=1
+fuzz zip tests/fixtures/torch/zip* && fuzz gguf tests/fixtures/gguf/*.gguf && fuzz manifest examples/jobs.json &&
+  fuzz exact_delta tests/fixtures/seeds/exact_delta && fuzz workbook tests/fixtures/seeds/workbook* || status=1
 wait "$first_half" || status=1
 exit "$status"

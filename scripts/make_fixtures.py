@@ -4,7 +4,7 @@
 import shutil
 from pathlib import Path
 
-from fixtures import dcp_folder, gguf_files, torch_files
+from fixtures import dcp_folder, fuzz_seeds, gguf_files, torch_files
 
 FIXTURES = Path(__file__).resolve().parent.parent / "tests/fixtures"
 
@@ -14,6 +14,7 @@ def main() -> None:
     FIXTURES.mkdir()
     torch_files.write_all(FIXTURES)
     gguf_files.write_all(FIXTURES)
+    fuzz_seeds.write(FIXTURES / "seeds")
     dcp_folder.save(torch_files.dense(torch_files.model()), FIXTURES / "dcp", ranks=2)
 
 

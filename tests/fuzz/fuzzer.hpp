@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 #include <string>
 
 #include "formats/checkpoint.hpp"
+#include "io/paths.hpp"
 
 // A parser may refuse its input with an `error`. Any other exception, a crash, a hang or a huge allocation is a bug.
 #define GPUDIFF_FUZZ(parse)                                                           \
@@ -18,6 +20,15 @@
   }
 
 namespace gpudiff {
+
+/// The files of a folder of tests/fixtures, as the folder `m` of a `memory_store`.
+inline std::map<std::string, std::string> fixture_folder(std::string const& name) {
+  std::string const folder = GPUDIFF_SOURCE_DIR "/tests/fixtures/" + name;
+  std::map<std::string, std::string> files;
+  for (std::string const& file : list_folder(folder))
+    files["m/" + file] = read_whole_file(join_path(folder, file), 1 << 20);
+  return files;
+}
 
 /// Reads both ends of the first tensors, which is where a wrong offset or stride shows.
 inline void read_ends(checkpoint const& index) {

@@ -4,6 +4,8 @@ project(gpudiff VERSION 0.2.0 DESCRIPTION "diff, stat and fsck for model checkpo
 option(GPUDIFF_CUDA "Build the CUDA backend if nvcc 12 or later is found" ON)
 option(GPUDIFF_TESTS "Build the tests if GoogleTest is found" ${PROJECT_IS_TOP_LEVEL})
 option(GPUDIFF_WERROR "Treat compiler warnings as errors" OFF)
+option(GPUDIFF_UNITY "Compile each folder as one unit, which is quicker" ON)
+set(GPUDIFF_GPUS all CACHE STRING "Which GPUs get machine code: all, or those present")
 set(GPUDIFF_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -22,6 +24,7 @@ include(cmake/dependencies.cmake)
 include(cmake/compile_options.cmake)
 include(cmake/cuda.cmake)
 include(cmake/embed.cmake)
+include(cmake/unity.cmake)
 
 # Everything but the command line and the choice of CUDA runtime: real, emulated or none.
 file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS src/*.cpp kernels/*.cpp)
@@ -39,7 +42,11 @@ if(GPUDIFF_SANITIZE)
   set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
 endif()
 set_source_files_properties(src/core/version.cpp PROPERTIES COMPILE_DEFINITIONS GPUDIFF_VERSION="${PROJECT_VERSION}")
+# These configure a library's headers for themselves.
+set_source_files_properties(src/core/format.cpp src/cli/console.cpp kernels/cpu/vector_kernels.cpp kernels/cpu/hash.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(gpudiff_common OBJECT ${common_sources})
+gpudiff_unite(gpudiff_common)
 target_link_libraries(gpudiff_common PUBLIC gpudiff_options)
 target_precompile_headers(gpudiff_common PRIVATE ${gpudiff_standard_headers})
 
@@ -52,6 +59,7 @@ target_link_libraries(gpudiff_library PRIVATE ${gpudiff_static_libraries} ${gpud
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_library(gpudiff_cli OBJECT ${cli_sources})
+gpudiff_unite(gpudiff_cli)
 target_link_libraries(gpudiff_cli PUBLIC gpudiff_options)
 target_precompile_headers(gpudiff_cli REUSE_FROM gpudiff_common)
 

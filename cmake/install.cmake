@@ -28,6 +28,11 @@ write_basic_package_version_file(gpudiffConfigVersion.cmake COMPATIBILITY AnyNew
 install(FILES ${PROJECT_BINARY_DIR}/gpudiffConfig.cmake ${PROJECT_BINARY_DIR}/gpudiffConfigVersion.cmake
   DESTINATION ${package_folder})
 
+if(NOT GPUDIFF_GPUS STREQUAL "all")
+  file(WRITE ${PROJECT_BINARY_DIR}/CPackConfig.cmake
+    "message(FATAL_ERROR \"A package carries code for all GPUs: configure with -DGPUDIFF_GPUS=all\")\n")
+  return()
+endif()
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_STRIP_FILES ON)
 set(CPACK_PACKAGE_CONTACT "The gpudiff maintainers")

@@ -4,7 +4,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 install_build_packages
-configure build
+configure build -DGPUDIFF_GPUS=present
 build build gpudiff
 echo
 echo '$ build/gpudiff --manifest examples/jobs.json'

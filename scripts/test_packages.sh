@@ -23,7 +23,7 @@ run_main_job() {
   echo "ok: $1"
 }
 
-configure build >/dev/null
+configure build -DGPUDIFF_GPUS=all >/dev/null
 build build gpudiff
 cpack --config build/CPackConfig.cmake -B "$work/packages" >/dev/null
 mkdir "$work/tar"
@@ -33,9 +33,10 @@ run_main_job "$work/tar"
 dpkg-deb --extract "$work"/packages/*.deb "$work/deb"
 run_main_job "$work/deb/usr"
 
-# The clone is built without CUDA, which no other step does, and unoptimised, which takes a third of the time.
+# The clone is built without CUDA and file by file, which no other step does, and unoptimised, for its time.
 git clone --quiet "file://$PWD" "$work/clone"
-cmake -S "$work/clone" -B "$work/clone/build" -G Ninja -DGPUDIFF_CUDA=OFF -DCMAKE_BUILD_TYPE=None >/dev/null
+cmake -S "$work/clone" -B "$work/clone/build" -G Ninja -DGPUDIFF_CUDA=OFF -DGPUDIFF_UNITY=OFF \
+  -DCMAKE_BUILD_TYPE=None >/dev/null
 build "$work/clone/build" gpudiff >/dev/null
 cmake --install "$work/clone/build" --prefix "$work/installed" >/dev/null
 rm -rf "$work/clone"

@@ -7,7 +7,7 @@ install_build_packages libgtest-dev libgmock-dev python3
 
 # sanitized FOLDER SANITIZERS
 sanitized() {
-  configure "$1" -DCMAKE_BUILD_TYPE=None -DCMAKE_CUDA_ARCHITECTURES=75-real "-DGPUDIFF_SANITIZE=$2" >/dev/null
+  configure "$1" -DCMAKE_BUILD_TYPE=None -DGPUDIFF_GPUS=present "-DGPUDIFF_SANITIZE=$2" >/dev/null
   build "$1" gpudiff_tests >/dev/null
   if [[ ! -x $1/gpudiff_emulated ]]; then
     echo "The CUDA emulation was not built: it needs the CUDA 13 toolkit on x86-64." >&2

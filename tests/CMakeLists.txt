@@ -22,6 +22,7 @@ function(add_test_objects name)
   list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   add_library(${name} OBJECT ${sources})
+  gpudiff_unite(${name})
   target_link_libraries(${name} PUBLIC gpudiff_options GTest::gmock)
   target_compile_definitions(${name} PRIVATE
     GPUDIFF_SOURCE_DIR="${PROJECT_SOURCE_DIR}" GPUDIFF_BINARY_DIR="${PROJECT_BINARY_DIR}")

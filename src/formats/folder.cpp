@@ -13,7 +13,7 @@
 namespace gpudiff {
 namespace {
 
-using names = std::vector<std::string>;
+using name_list = std::vector<std::string>;
 
 constexpr std::string_view index_suffix = ".index.json";
 
@@ -25,8 +25,8 @@ constexpr std::array conventional_names{"model.safetensors",         "diffusion_
 bool is_numbered_part(std::string const& name) { return glob_matches("*-[0-9][0-9][0-9][0-9][0-9]-of-[0-9]*", name); }
 
 /// Drops the torch copy of weights that are also there as safetensors.
-void drop_torch_copies(names& candidates) {
-  names const all = candidates;
+void drop_torch_copies(name_list& candidates) {
+  name_list const all = candidates;
   std::erase_if(candidates, [&](std::string const& name) {
     std::string twin = replace_all(name, ".bin", ".safetensors");
     if (twin.starts_with("pytorch_model")) twin = twin.substr(std::string_view{"pytorch_"}.size());
@@ -35,19 +35,19 @@ void drop_torch_copies(names& candidates) {
 }
 
 std::optional<std::string> find_weights(store const& files, std::string const& folder) {
-  names const all = files.list(folder);
+  name_list const all = files.list(folder);
   for (std::string const name : conventional_names) {
     if (contains(all, name + std::string{index_suffix})) return join_path(folder, name + std::string{index_suffix});
     if (contains(all, name)) return join_path(folder, name);
   }
-  if (names const metadata = dcp::metadata_files(all); !metadata.empty()) return join_path(folder, metadata[0]);
+  if (name_list const metadata = dcp::metadata_files(all); !metadata.empty()) return join_path(folder, metadata[0]);
   if (std::any_of(all.begin(), all.end(), [](std::string const& name) { return name.ends_with(".distcp"); })) {
     fail(errc::corrupt_file,
          "{}: this distributed checkpoint is incomplete: its .metadata, which is written last, is missing", folder);
   }
   // A Trainer that saves with FSDP puts the weights in a folder of their own.
   if (contains(all, "pytorch_model_fsdp_0")) return find_weights(files, join_path(folder, "pytorch_model_fsdp_0"));
-  names candidates;
+  name_list candidates;
   for (std::string const& name : all) {
     if (could_be_weights(name) && !files.is_folder(join_path(folder, name))) candidates.push_back(name);
   }
@@ -76,7 +76,7 @@ bool could_be_weights(std::string const& name) {
   return extension_of(name) == ".gguf" && contains(name, "-00001-of-");
 }
 
-bool has_conventional_weights(names const& all) {
+bool has_conventional_weights(name_list const& all) {
   return !dcp::metadata_files(all).empty() ||
          std::any_of(conventional_names.begin(), conventional_names.end(), [&](std::string const& name) {
            return contains(all, name) || contains(all, name + std::string{index_suffix});
@@ -96,7 +96,7 @@ std::vector<checkpoint_part> parts_of_checkpoint(store const& files, std::string
     parts.push_back({"", *weights});
   }
   if (parts.empty()) {
-    names const all = files.list(path);
+    name_list const all = files.list(path);
     fail(errc::corrupt_file, "{}: no weight files in this folder; it holds {}", path,
          all.empty() ? "nothing" : join_some(all, 8));
   }

@@ -14,7 +14,7 @@ std::string any_case(std::string_view pattern) {
   return "^(" + result + ")$";
 }
 
-object words(std::string const& pattern, std::vector<std::string> const& examples) {
+object one_of(std::string const& pattern, std::vector<std::string> const& examples) {
   return {{"type", "string"}, {"pattern", any_case(pattern)}, {"examples", examples}};
 }
 
@@ -26,10 +26,10 @@ object schema_of_one(option_spec const& option) {
     case option_kind::positive_count: return {{"type", "integer"}, {"minimum", 1}};
     case option_kind::number: return {{"type", "number"}};
     case option_kind::amount: return {{"type", "number"}, {"minimum", 0}};
-    case option_kind::choice: return words(choices.substr(1), option.choices);
-    case option_kind::device: return words("auto|cpu|cuda(:[0-9]+)?", {"auto", "cpu", "cuda"});
+    case option_kind::choice: return one_of(choices.substr(1), option.choices);
+    case option_kind::device: return one_of("auto|cpu|cuda(:[0-9]+)?", {"auto", "cpu", "cuda"});
     case option_kind::float_dtype:
-      return words(
+      return one_of(
           "(torch[.])?((f|fp|float)(16|32|64)|b(f|float)16|float|half|single|double|((f|fp|float)8_?)?(e4m3(fn)?|e5m2)"
           ")" +
               choices,
@@ -67,7 +67,7 @@ object schema_of(op_spec const& op) {
   object const path{{"type", "string"}, {"minLength", 1}};
   object list{{"type", "array"}, {"items", path}, {"minItems", op.inputs.size()}};
   if (!op.takes_many) list.add("maxItems", op.inputs.size());
-  object properties{{"op", words(op.name, {op.name})},
+  object properties{{"op", one_of(op.name, {op.name})},
                     {"id", object{{"type", array{"string", "integer"}},
                                   {"pattern", "^[^/]+$"},
                                   {"not", object{{"enum", array{"summary", "plan"}}}}}},

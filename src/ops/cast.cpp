@@ -7,7 +7,7 @@
 namespace gpudiff {
 namespace {
 
-report run(op_context& context) {
+report run_cast(op_context& context) {
   std::vector<model> const inputs = context.open_inputs();
   std::optional<dtype> const type = context.task().type_option("dtype");
   std::vector<std::string> const kept = context.task().option("keep_dtype").texts();
@@ -42,7 +42,7 @@ op_spec cast_op() {
                        .placeholder = "GLOB",
                        .help = "leave tensors with such names as they are",
                        .repeatable = true}},
-          .run = run};
+          .run = run_cast};
 }
 
 }  // namespace gpudiff

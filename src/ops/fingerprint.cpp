@@ -202,7 +202,7 @@ void present_many(report& result, array const& models, array const& groups) {
                              duplicates == 0 ? "all different" : counted(duplicates, "duplicate"));
 }
 
-report run(op_context& context) {
+report run_fingerprint(op_context& context) {
   std::shared_ptr<catalog const> const tables = load_catalog(context);
   std::vector<shared_print> const prints = measure(context);
   array models;
@@ -227,7 +227,7 @@ op_spec fingerprint_op() {
           .inputs = {"FILE"},
           .takes_many = true,
           .options = {{.name = "hashes", .help = "also the file's SHA-256, AutoV1, AutoV2 and AutoV3"}},
-          .run = run};
+          .run = run_fingerprint};
 }
 
 }  // namespace gpudiff

@@ -179,7 +179,7 @@ std::vector<std::string> key_log(std::vector<shared_inspection> const& all) {
   return lines;
 }
 
-report run(op_context& context) {
+report run_inspect(op_context& context) {
   std::shared_ptr<catalog const> const tables = load_catalog(context);
   std::vector<shared_inspection> all;
   array models;
@@ -208,7 +208,7 @@ op_spec inspect_op() {
           .inputs = {"FILE"},
           .takes_many = true,
           .options = {{.name = "keys", .help = "print only sorted lines of name,[d0, d1]"}},
-          .run = run,
+          .run = run_inspect,
           .reads_headers_only = [](job const& /*task*/) { return true; },
           .exact_deltas = exact_delta_use::described};
 }

@@ -47,7 +47,7 @@ bool writes_page(job const& task) {
                      [](std::string const& path) { return extension_of(path).starts_with(".htm"); });
 }
 
-std::vector<shared_model> measure(op_context& context) {
+std::vector<shared_model> measure_models(op_context& context) {
   std::vector<model> inputs = context.open_inputs();
   std::vector<tensor const*> real;
   for (model const& input : inputs) {
@@ -177,8 +177,8 @@ void add_verdict(report& result, std::vector<shared_model> const& models) {
                                    with_commas(damaged), counted(tensors, "tensor"));
 }
 
-report run(op_context& context) {
-  std::vector<shared_model> const models = measure(context);
+report run_stats(op_context& context) {
+  std::vector<shared_model> const models = measure_models(context);
   report result;
   array described;
   for (shared_model const& measured : models) {
@@ -196,7 +196,7 @@ report run(op_context& context) {
 }
 
 /// `stats A B OUT.xlsx` names a report last.
-void prepare(job& task) {
+void prepare_stats(job& task) {
   if (task.inputs.size() < 2 || extension_of(task.inputs.back()) != ".xlsx") return;
   array reports = task.option("report").items();
   reports.emplace_back(task.inputs.back());
@@ -211,8 +211,8 @@ op_spec stats_op() {
           .summary = "exact moments, quartiles and NaN counts of every tensor",
           .inputs = {"FILE"},
           .takes_many = true,
-          .run = run,
-          .prepare = prepare};
+          .run = run_stats,
+          .prepare = prepare_stats};
 }
 
 }  // namespace gpudiff

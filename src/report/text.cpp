@@ -8,21 +8,21 @@
 namespace gpudiff {
 namespace {
 
-using cells = std::vector<std::string>;
+using text_row = std::vector<std::string>;
 
 std::string styled(std::string const& text, char const* code, bool colour) {
   return colour ? formatted("\x1b[{}m{}\x1b[0m", code, text) : text;
 }
 
-cells cells_of(table const& content, std::size_t row) {
+text_row cells_of(table const& content, std::size_t row) {
   array const values = content.row(row);
-  cells texts;
+  text_row texts;
   for (std::size_t i = 0; i < values.size() && content.columns[i].style < cell_style::histogram; ++i)
     texts.push_back(printable(cell_text(values[i], content.columns[i].style)));
   return texts;
 }
 
-std::string aligned(table const& content, cells const& texts, std::vector<std::size_t> const& widths) {
+std::string aligned(table const& content, text_row const& texts, std::vector<std::size_t> const& widths) {
   std::string line;
   for (std::size_t i = 0; i < texts.size(); ++i) {
     std::string const padding(widths[i] - std::min(widths[i], display_width(texts[i])), ' ');
@@ -36,7 +36,7 @@ std::string aligned(table const& content, cells const& texts, std::vector<std::s
 void write_table(table const& content, text_options const& options, text_sink const& sink) {
   constexpr std::size_t widest = 100;  // One absurd name must not push every other row off the screen.
   std::size_t const shown = options.all_rows ? content.rows : std::min(content.rows, content.brief_rows);
-  cells headings;
+  text_row headings;
   std::vector<std::size_t> widths;
   for (column const& entry : content.columns) {
     if (entry.style >= cell_style::histogram) break;
@@ -44,7 +44,7 @@ void write_table(table const& content, text_options const& options, text_sink co
     widths.push_back(display_width(headings.back()));
   }
   for (std::size_t row = 0; row < shown; ++row) {
-    cells const texts = cells_of(content, row);
+    text_row const texts = cells_of(content, row);
     for (std::size_t i = 0; i < texts.size(); ++i)
       widths[i] = std::max(widths[i], std::min(widest, display_width(texts[i])));
   }

@@ -31,13 +31,13 @@ std::vector<std::string> checkpoints_of(op_context& context) {
   return checkpoints;
 }
 
-report run(op_context& context) {
+report run_audit(op_context& context) {
   audit::outcome const found = audit::walk_run(context, checkpoints_of(context));
   context.require_includes_matched();
   return found.to_report();
 }
 
-void prepare(job& task) {
+void prepare_audit(job& task) {
   std::vector<std::string> const rules = enum_names<audit::rule>();
   for (std::string const& entry : task.option("ignore").texts()) {
     std::string const rule = canonical_key(entry.substr(0, entry.find(':')));
@@ -82,8 +82,8 @@ op_spec audit_op() {
                        .placeholder = "BYTES",
                        .help = "this many new zero bytes in a row are an error",
                        .fallback = 16384}},
-          .run = run,
-          .prepare = prepare,
+          .run = run_audit,
+          .prepare = prepare_audit,
           .keeps_history = true};
 }
 

@@ -93,7 +93,7 @@ void keep_selected(op_context& context, std::vector<output_tensor>& tensors) {
             [](output_tensor const& a, output_tensor const& b) { return natural_less(a.header.name, b.header.name); });
 }
 
-report run(op_context& context) {
+report run_apply(op_context& context) {
   std::vector<model> const inputs = context.open_inputs(selection::none);
   model const& base = inputs[0];
   model const& delta = inputs[1];
@@ -159,7 +159,7 @@ op_spec apply_op() {
                        .placeholder = "X",
                        .help = "multiply a plain delta by this",
                        .fallback = 1}},
-          .run = run,
+          .run = run_apply,
           .exact_deltas = exact_delta_use::last_input};
 }
 

@@ -127,7 +127,7 @@ report write_plain(delta_job& d) {
   return result;
 }
 
-report run(op_context& context) {
+report run_delta(op_context& context) {
   job const& task = context.task();
   std::vector<model> const inputs = context.open_inputs();
   delta_job d{context, inputs,
@@ -151,7 +151,7 @@ std::string default_output(job const& task) {
   return formatted("model_deltas/delta_{}.safetensors", checkpoint_stem(task.inputs[1]));
 }
 
-void prepare(job& task) {
+void prepare_delta(job& task) {
   std::string const& output = task.option("output").text();
   if (task.flag("exact") && !output.empty() && extension_of(output) != ".safetensors")
     fail(errc::usage, "{}: an exact delta is a .safetensors file", output);
@@ -173,8 +173,8 @@ op_spec delta_op() {
                        .aliases = {"save_dtype"}},
                       {.name = "exact", .help = "a compressed delta from which apply restores TUNED bit for bit"},
                       align_option("pair names across wrappers", "none")},
-          .run = run,
-          .prepare = prepare,
+          .run = run_delta,
+          .prepare = prepare_delta,
           .default_output = default_output};
 }
 

@@ -59,7 +59,7 @@ bool fails_check(comparison const& c) {
                      [](mismatched_pair const& entry) { return !entry.pair.same_shape(); });
 }
 
-report run(op_context& context) {
+report run_diff(op_context& context) {
   job const& task = context.task();
   auto const result = std::make_shared<comparison>();
   result->inputs = context.open_inputs();
@@ -87,7 +87,7 @@ report run(op_context& context) {
   return shown;
 }
 
-void prepare(job& task) {
+void prepare_diff(job& task) {
   if (value const* first = task.options.find("file1")) task.inputs.insert(task.inputs.begin(), first->text());
   if (value const* second = task.options.find("file2")) task.inputs.push_back(second->text());
   task.options.erase("file1");
@@ -117,8 +117,8 @@ op_spec diff_op() {
                   {.name = "file1", .kind = input_path, .placeholder = "A", .help = "another way to name A"},
                   {.name = "file2", .kind = input_path, .placeholder = "B", .help = "another way to name B"},
               },
-          .run = run,
-          .prepare = prepare,
+          .run = run_diff,
+          .prepare = prepare_diff,
           .reads_headers_only = [](job const& task) { return task.flag("structure_only"); },
           .has_input_options = true};
 }

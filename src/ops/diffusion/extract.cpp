@@ -26,7 +26,7 @@ std::map<std::string, std::string> dotted_names(component const* followed) {
   return names;
 }
 
-report run(op_context& context) {
+report run_extract(op_context& context) {
   std::vector<model> const inputs = context.open_inputs();
   recognition const found = recognise(*inputs[0].index, load_catalog(context));
   component_match const& part = choose(context.task(), inputs[0], found);
@@ -51,7 +51,7 @@ op_spec extract_op() {
           .inputs = {"FILE"},
           .writes = true,
           .options = {component_option()},
-          .run = run,
+          .run = run_extract,
           .prepare = require_component};
 }
 

@@ -34,7 +34,7 @@ tensor integer_ids(op_context& context, model const& input, tensor const& entry,
   return {{entry.name, dtype::i64, entry.dims}, in_memory(std::move(bytes))};
 }
 
-report run(op_context& context) {
+report run_prune(op_context& context) {
   job const& task = context.task();
   std::vector<model> const inputs = context.open_inputs();
   model const& input = inputs[0];
@@ -73,7 +73,7 @@ report run(op_context& context) {
   return result;
 }
 
-void prepare(job& task) {
+void prepare_prune(job& task) {
   if (task.type_option("dtype").value_or(dtype::f16) != dtype::f16) {
     fail(errc::usage, "the dtype of prune is f16 or keep, not {}; cast gives other dtypes",
          lower_case(task.option("dtype").text()));
@@ -95,8 +95,8 @@ op_spec prune_op() {
                        .fallback = "F16",
                        .choices = {"keep"}},
                       {.name = "fix_clip", .help = "reset CLIP's position ids to 0, 1, 2 and so on"}},
-          .run = run,
-          .prepare = prepare};
+          .run = run_prune,
+          .prepare = prepare_prune};
 }
 
 }  // namespace gpudiff

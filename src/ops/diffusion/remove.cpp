@@ -27,7 +27,7 @@ std::unordered_set<tensor const*> doomed_tensors(job const& task, model const& i
   return doomed;
 }
 
-report run(op_context& context) {
+report run_remove(op_context& context) {
   std::vector<model> const inputs = context.open_inputs();
   std::unordered_set<tensor const*> const doomed =
       doomed_tensors(context.task(), inputs[0], recognise(*inputs[0].index, load_catalog(context)));
@@ -51,7 +51,7 @@ op_spec remove_op() {
           .inputs = {"FILE"},
           .writes = true,
           .options = {component_option()},
-          .run = run,
+          .run = run_remove,
           .prepare = require_component};
 }
 

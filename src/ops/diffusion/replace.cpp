@@ -51,7 +51,7 @@ std::map<std::string, tensor const*> replacements(job const& task, model const& 
   return by_name;
 }
 
-report run(op_context& context) {
+report run_replace(op_context& context) {
   std::vector<model> const inputs = context.open_inputs(selection::last_input);
   std::map<std::string, tensor const*> const incoming =
       replacements(context.task(), inputs[0], inputs[1], load_catalog(context));
@@ -78,7 +78,7 @@ op_spec replace_op() {
           .inputs = {"TARGET", "SOURCE"},
           .writes = true,
           .options = {component_option()},
-          .run = run,
+          .run = run_replace,
           .prepare = require_component};
 }
 

@@ -32,7 +32,7 @@ struct transplant_lists {
   std::vector<std::string> copied, inflated, skipped, dropped, empty, empty_unet;
 };
 
-report run(op_context& context) {
+report run_transplant(op_context& context) {
   job const& task = context.task();
   std::vector<model> const inputs = context.open_inputs(selection::last_input);
   transplant_lists lists;
@@ -87,7 +87,7 @@ op_spec transplant_op() {
                        .help = "shift the UNet blocks that follow a video model's temporal attention"},
                       rename_option("SOURCE"),
                       {.name = "no_inflate", .help = "do not turn 4-D kernels into 5-D ones of depth 1"}},
-          .run = run,
+          .run = run_transplant,
           .prepare = [](job& task) { rules_of(task); }};
 }
 

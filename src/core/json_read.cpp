@@ -153,6 +153,22 @@ value parse_relaxed_json(std::string text) {
   return parse(text, nullptr);
 }
 
+value parse_python_json(std::string_view text) {
+  std::string strict;
+  while (!text.empty()) {
+    std::size_t length = text[0] == '"' ? std::min(string_end(text, 0), text.size()) : 1;
+    std::string_view quote;
+    for (std::string_view const word : {"NaN", "Infinity", "-Infinity"}) {
+      if (!text.starts_with(word)) continue;
+      length = word.size();
+      quote = "\"";
+    }
+    strict.append(quote).append(text.substr(0, length)).append(quote);
+    text.remove_prefix(length);
+  }
+  return parse(strict, nullptr);
+}
+
 void for_each_json_member(std::string_view text, member_visitor const& visit) { parse(text, &visit); }
 
 }  // namespace gpudiff

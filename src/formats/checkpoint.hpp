@@ -12,11 +12,31 @@
 
 namespace gpudiff {
 
+/// How a weight is made from several stored tensors. src/weights finds these.
+struct packing {
+  /// Stands for its dtype in reports: "GPTQ4", "NF4", "F8_E4M3".
+  std::string name;
+  /// The stored tensors that it is made of, the codes first.
+  std::vector<std::string> parts{};
+  /// The relative L2 error that this gives bell-shaped weights.
+  double expected_error = 0;
+  /// Its channels were rescaled before they were quantized, so it is not its base plus rounding.
+  bool is_rescaled = false;
+  /// False for a stored tensor of a quantization that gpudiff cannot decode. Its values mean nothing by themselves.
+  bool is_understood = true;
+};
+
 struct tensor_header {
   std::string name;
   dtype type = dtype::f32;
   shape dims;
+  /// Null unless it is a packed weight, whose `type` is the F32 that it decodes to, or is not understood.
+  std::shared_ptr<packing const> packed_as{};
 
+  [[nodiscard]] bool is_understood() const { return !packed_as || packed_as->is_understood; }
+  [[nodiscard]] bool is_packed() const { return packed_as && packed_as->is_understood; }
+  /// Its dtype or its packing, as reports spell it.
+  [[nodiscard]] std::string_view type_name() const { return is_packed() ? packed_as->name : name_of(type); }
   [[nodiscard]] std::uint64_t count() const { return element_count(dims); }
   [[nodiscard]] std::uint64_t bytes() const { return bytes_of(type, count()); }
 };
@@ -33,6 +53,23 @@ struct checksummed_bytes {
   std::uint32_t crc;
 };
 
+/// A JSON file beside the weights that says what they mean, such as config.json.
+struct settings_file {
+  /// Of the tensors that it describes: "unet." in a pipeline, else empty.
+  std::string prefix;
+  std::string name;
+  /// Null if it could not be read.
+  value content;
+  std::shared_ptr<input_file const> file;
+};
+
+/// A part of an input that holds tensors and is not among those that were read.
+struct unread_part {
+  std::string name;
+  /// A verdict on the weights is not clean over it. False for training state, and for what --root left out.
+  bool may_be_weights;
+};
+
 /// A validated index of tensors. It holds no tensor data.
 struct checkpoint {
   file_format format = file_format::safetensors;
@@ -46,6 +83,8 @@ struct checkpoint {
   std::vector<checksummed_bytes> checksums;
   /// There are tensors outside the root that was read.
   bool has_other_parts = false;
+  std::vector<unread_part> unread;
+  std::vector<settings_file> settings;
   /// Every file that it was read from, indexes included.
   std::vector<std::shared_ptr<input_file const>> files;
 

@@ -8,6 +8,7 @@
 #include "formats/identify.hpp"
 #include "formats/limits.hpp"
 #include "formats/safetensors/read.hpp"
+#include "formats/settings.hpp"
 #include "formats/shard_index.hpp"
 #include "formats/torch/read.hpp"
 #include "io/paths.hpp"
@@ -85,7 +86,11 @@ checkpoint open_part(std::string const& path, open_options const& options) {
 
 checkpoint open_checkpoint(std::string const& path, open_options const& options) {
   std::vector<checkpoint_part> const parts = parts_of_checkpoint(*options.files, path);
-  if (parts[0].prefix.empty()) return open_part(parts[0].path, options);
+  if (parts[0].prefix.empty()) {
+    checkpoint index = open_part(parts[0].path, options);
+    read_settings(*options.files, parent_of(parts[0].path), "", index);
+    return index;
+  }
   checkpoint whole;
   for (checkpoint_part const& part : parts) {
     checkpoint index = open_part(part.path, options);
@@ -93,6 +98,7 @@ checkpoint open_checkpoint(std::string const& path, open_options const& options)
     if (is_first) whole.metadata = index.metadata;
     if (is_first || whole.format != file_format::safetensors) whole.format = index.format;
     absorb_provenance(whole, index);
+    read_settings(*options.files, parent_of(part.path), part.prefix, whole);
     for (tensor& entry : index.tensors) {
       entry.name.insert(0, part.prefix);
       whole.tensors.push_back(std::move(entry));

@@ -102,6 +102,10 @@ TEST(json, refuses_duplicate_keys_and_deep_nesting) {
   EXPECT_THAT(error_of([] { parse_json(std::string(100000, '[')); }), HasSubstr("limit of 64 levels"));
 }
 
+TEST(json, pythons_form_keeps_what_is_not_finite) {
+  EXPECT_EQ(to_json(parse_python_json(R"([NaN, -Infinity, "a NaN", -1])")), R"(["NaN","-Infinity","a NaN",-1])");
+}
+
 TEST(json, relaxed_form_leaves_strings_alone_and_keeps_line_numbers) {
   EXPECT_EQ(to_json(parse_relaxed_json("[\"// #,]\\\"\", /* x */ 1, // y\r\n # z\n]")), R"(["// #,]\"",1])");
   EXPECT_THAT(error_of([] { parse_relaxed_json("/*\n\n*/ [1 2]"); }), HasSubstr("line 3"));

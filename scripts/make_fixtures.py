@@ -7,11 +7,16 @@ from pathlib import Path
 from fixtures import dcp_folder, fuzz_seeds, gguf_files, torch_files
 
 FIXTURES = Path(__file__).resolve().parent.parent / "tests/fixtures"
+# These need more libraries, and each has a script of its own.
+WRITTEN_ELSEWHERE = {"packed"}
 
 
 def main() -> None:
-    shutil.rmtree(FIXTURES, ignore_errors=True)
-    FIXTURES.mkdir()
+    for path in FIXTURES.iterdir():
+        if path.is_file():
+            path.unlink()
+        elif path.name not in WRITTEN_ELSEWHERE:
+            shutil.rmtree(path)
     torch_files.write_all(FIXTURES)
     gguf_files.write_all(FIXTURES)
     fuzz_seeds.write(FIXTURES / "seeds")

@@ -36,7 +36,11 @@ else()
 endif()
 set_source_files_properties(src/formats/exact_delta/codec.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
   SKIP_PRECOMPILE_HEADERS ON)  # Its loops are left to the compiler to vectorise.
-if(GPUDIFF_SANITIZE)
+if(GPUDIFF_SANITIZE MATCHES "fuzzer")
+  # No fuzzer runs the vector kernels, and instrumenting them takes minutes.
+  set_source_files_properties(kernels/cpu/vector_kernels.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all
+    SKIP_PRECOMPILE_HEADERS ON)
+elseif(GPUDIFF_SANITIZE)
   # A sanitized build is otherwise left unoptimised, for its build time.
   file(GLOB hot_sources kernels/cpu/*_kernels.cpp)
   set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)

@@ -6,7 +6,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 install_build_packages clang libclang-rt-dev
-configure build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS='-O1 -gline-tables-only' \
+configure build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-gline-tables-only \
   -DGPUDIFF_CUDA=OFF -DGPUDIFF_TESTS=OFF -DGPUDIFF_SANITIZE=fuzzer-no-link,address,undefined >/dev/null
 build build/fuzz fuzzers
 

@@ -13,6 +13,7 @@ tracked '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=SC
 ruff check .
 ruff format --check .
 mypy scripts
+MYPYPATH=tests/compat mypy --strict --config-file=/dev/null --cache-dir=build/mypy-compat tests/compat/*.py
 python scripts/check_layers.py
 
 # clang cannot read GCC's precompiled headers, so clang-tidy gets a configuration of its own.

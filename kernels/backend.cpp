@@ -30,6 +30,10 @@ operand add_input(batch& target, dtype type, u32 count) {
   return reserve(target.input_used, target.input.size(), type, count);
 }
 
+operand add_packed_input(batch& target, u32 bytes) {
+  return {.offset = add_input(target, dtype::u8, bytes).offset, .blocked = true, .packed = true};
+}
+
 operand add_output(batch& target, dtype type, u32 count) {
   return reserve(target.output_used, target.output.size(), type, count);
 }

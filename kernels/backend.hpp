@@ -68,6 +68,8 @@ operand make_operand(dtype type, std::size_t offset);
 /// Reserves room for `count` elements at the end of a batch's buffer.
 operand add_input(batch& target, dtype type, u32 count);
 operand add_output(batch& target, dtype type, u32 count);
+/// Reserves room for a `packed_tile` of this size, a multiple of `operand_alignment`.
+operand add_packed_input(batch& target, u32 bytes);
 
 /// The bytes that `add_input` or `add_output` takes.
 std::size_t padded_bytes(dtype type, u32 count);

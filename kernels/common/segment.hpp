@@ -40,6 +40,8 @@ struct operand {
   bool blocked = false;
   u16 block_values = 1;  ///< for a block type, a multiple of eight
   u16 block_bytes = 4;
+  /// It starts with a `packed_tile`, which says the rest. Such an operand is also `blocked`.
+  bool packed = false;
 
   [[nodiscard]] constexpr dtype decoded_type() const { return blocked ? dtype::f32 : type; }
   [[nodiscard]] constexpr u32 decoded_width() const { return blocked ? 4 : block_bytes; }

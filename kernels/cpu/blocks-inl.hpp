@@ -62,6 +62,28 @@ HWY_INLINE void decode_q6_k(u8 const* block, float* out) {
   }
 }
 
+/// Operands are padded, so the last vector may run over.
+template <dtype Type>
+HWY_NOINLINE bool decode_bytes(u8 const* data, u32 count, float* out) {
+  run_tag const tag;
+  code_tag const codes;
+  for (u32 i = 0; i < count; i += run_lanes) {
+    auto const code = hn::PromoteTo(
+        codes, hn::LoadU(hn::Rebind<std::int8_t, code_tag>{}, reinterpret_cast<std::int8_t const*>(data + i)));
+    if constexpr (Type == dtype::i8) {
+      hn::StoreU(hn::ConvertTo(tag, code), tag, out + i);
+    } else {
+      auto const size = hn::And(code, hn::Set(codes, 0x7F));
+      auto const normal = hn::Add(hn::ShiftLeft<e4m3_format::dropped_bits>(size), hn::Set(codes, e4m3_format::rebias));
+      auto bits = hn::IfThenElse(hn::Lt(size, hn::Set(codes, 8)), hn::BitCast(codes, scaled(0x1p-9F, size)), normal);
+      bits = hn::Or(bits, hn::And(code, hn::Set(codes, INT32_MIN)));
+      bits = hn::IfThenElse(hn::Eq(size, hn::Set(codes, 0x7F)), hn::Set(codes, f32_nan), bits);
+      hn::StoreU(hn::BitCast(tag, bits), tag, out + i);
+    }
+  }
+  return true;
+}
+
 template <void (*Decode)(u8 const*, float*)>
 HWY_NOINLINE bool decode_each(dtype type, u8 const* data, u32 count, float* out) {
   dtype_traits const traits = traits_of(type);
@@ -72,6 +94,8 @@ HWY_NOINLINE bool decode_each(dtype type, u8 const* data, u32 count, float* out)
 
 inline bool decode_blocks(dtype type, u8 const* data, u32 count, float* out) {
   switch (type) {
+    case dtype::i8: return decode_bytes<dtype::i8>(data, count, out);
+    case dtype::f8_e4m3: return decode_bytes<dtype::f8_e4m3>(data, count, out);
     case dtype::q8_0: return decode_each<decode_q8_0>(type, data, count, out);
     case dtype::q4_0: return decode_each<decode_q4_0>(type, data, count, out);
     case dtype::q4_k: return decode_each<decode_k_nibbles<false>>(type, data, count, out);

@@ -128,8 +128,8 @@ class cpu_lane final : public lane {
 
   /// In a type that the vector kernels read, if one holds the values exactly.
   elements values(operand const& source, u32 count) {
-    bool const fits_f32 = source.blocked || source.block_bytes <= 2;
-    return fits_f32 && !vectors_.reads(source.type) ? widen(source, count) : stored(source);
+    bool const is_unread_narrow = source.block_bytes <= 2 && !vectors_.reads(source.type);
+    return source.blocked || is_unread_narrow ? widen(source, count) : stored(source);
   }
 
   /// Keeps the last two operands, since several kernels usually follow each other on the same tiles.
@@ -139,7 +139,11 @@ class cpu_lane final : public lane {
     auto* const floats = reinterpret_cast<float*>(target.buffer.at_least(tile_elements * sizeof(float)).data());
     if (target.offset != source.offset) {
       u8 const* const data = stored(source).data;
-      if (!vectors_.decode_blocks(source.type, data, count, floats)) scalar_widen(source, data, count, floats);
+      if (source.packed) {
+        vectors_.decode_packed(*reinterpret_cast<packed_tile const*>(data), count, floats);
+      } else if (!vectors_.decode_blocks(source.type, data, count, floats)) {
+        scalar_widen(source, data, count, floats);
+      }
       target.offset = source.offset;
     }
     return {reinterpret_cast<u8 const*>(floats), dtype::f32, sizeof(float)};

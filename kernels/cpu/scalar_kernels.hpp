@@ -12,7 +12,8 @@ sigmoid_partial scalar_sigmoid_sum(elements a, u32 count);
 loss_partial scalar_transform(segment const& work, elements a, elements b, u8* out);
 void scalar_count_digits(elements a, u32 count, digit_query const& query, u32* bins);
 
-/// Decodes a block type, or one of at most 16 bits, to F32. May write up to seven values past `count`.
+/// Decodes a packed tile, a block type, or one of at most 32 bits, to F32.
+/// May write up to seven values past `count`.
 void scalar_widen(operand const& source, u8 const* data, u32 count, float* out);
 
 /// A loop of table look-ups is bound by its loads, so it takes four 16-bit patterns in one. The first is lowest.

@@ -9,6 +9,7 @@
 #include "kernels/common/blocks.hpp"
 #include "kernels/common/histogram.hpp"
 #include "kernels/common/moments.hpp"
+#include "kernels/common/packed.hpp"
 #include "kernels/common/pair_sums.hpp"
 #include "kernels/common/sigmoid_sum.hpp"
 #include "kernels/common/transform.hpp"
@@ -27,6 +28,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/cpu/lanes-inl.hpp"
 #include "kernels/cpu/squares-inl.hpp"
 #include "kernels/cpu/blocks-inl.hpp"
+#include "kernels/cpu/packed-inl.hpp"
 #include "kernels/cpu/histogram-inl.hpp"
 #include "kernels/cpu/moments-inl.hpp"
 #include "kernels/cpu/pair_sums-inl.hpp"
@@ -38,7 +40,8 @@ HWY_AFTER_NAMESPACE();
 namespace gpudiff::kernels::HWY_NAMESPACE {
 
 constexpr vector_kernels all_kernels(char const* target) {
-  return {target, reads, moments, pair_sums, sigmoid_sum, transform, count_digits, decode_blocks, drain_bins};
+  return {target,    reads,        moments,       pair_sums,     sigmoid_sum,
+          transform, count_digits, decode_blocks, decode_packed, drain_bins};
 }
 
 }  // namespace gpudiff::kernels::HWY_NAMESPACE

@@ -8,6 +8,8 @@
 
 namespace gpudiff::kernels {
 
+struct packed_tile;
+
 /// The kernels of one instruction set. Each is written for the common case and returns false to decline a tile, of a
 /// rare type or with NaN or infinity in it; the scalar kernel then does that tile from the start.
 struct vector_kernels {
@@ -19,6 +21,8 @@ struct vector_kernels {
   bool (*transform)(segment const& work, elements a, elements b, u8* out, loss_partial& result);
   bool (*count_digits)(elements a, u32 count, digit_query const& query, u32* bins);
   bool (*decode_blocks)(dtype type, u8 const* data, u32 count, float* out);
+  /// Never declines. May write up to fifteen values past `count`.
+  void (*decode_packed)(packed_tile const& tile, u32 count, float* out);
   /// Appends the bins that are not zero, and zeroes them.
   void (*drain_bins)(std::span<u32> bins, std::vector<bin_count>& out);
 };

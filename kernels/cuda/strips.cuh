@@ -4,6 +4,7 @@
 
 #include "kernels/common/blocks.hpp"
 #include "kernels/common/elements.hpp"
+#include "kernels/common/packed.hpp"
 #include "kernels/cuda/tile_kernels.cuh"
 
 // A block of threads does one tile, a strip at a time. It copies the strip's raw bytes to shared memory in coalesced
@@ -35,8 +36,26 @@ static __device__ __attribute__((noinline)) void decode_group(dtype type, u8 con
   with_group_decoder(type, [=](auto decode) { decode(block, group, out); });
 }
 
+/// Not inlined, to keep its registers out of the kernels' loops.
+static __device__ __attribute__((noinline)) void decode_packed(u8 const* tile, u32 position, u32 size, float* out) {
+  decode_packed_group(*reinterpret_cast<packed_tile const*>(tile), position, size, out, decode_group);
+}
+
+/// A packed tile's parts lie apart, so each thread reads its own codes and scales from global memory.
+__device__ inline elements stage_packed(u8 const* tile, u32 first, u32 size, strip& target) {
+  u32 const position = threadIdx.x * group_values;
+  __syncthreads();  // No thread still reads the previous strip.
+  if (position < size) {
+    decode_packed(tile, first + position, size - position < group_values ? size - position : group_values,
+                  reinterpret_cast<float*>(target.vectors) + position);
+  }
+  __syncthreads();
+  return {reinterpret_cast<u8 const*>(target.vectors), dtype::f32, sizeof(float)};
+}
+
 /// Brings elements `first` to `first + size` of an operand into `target`. All threads of the block must call it.
 __device__ inline elements stage(device_batch const& batch, operand const source, u32 first, u32 size, strip& target) {
+  if (source.packed) return stage_packed(&batch.input[source.offset], first, size, target);
   constexpr u32 half = sizeof(strip) / sizeof(uint4) / 2;
   uint4* const raw = target.vectors + (source.blocked ? half : 0);
   auto const* const global = reinterpret_cast<uint4 const*>(&batch.input[source.offset + source.bytes(first)]);

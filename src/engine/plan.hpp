@@ -11,6 +11,7 @@
 #include "io/atomic_file.hpp"
 #include "kernels/common/segment.hpp"
 #include "kernels/cpu/hash.hpp"
+#include "weights/packed_source.hpp"
 
 namespace gpudiff {
 
@@ -44,7 +45,8 @@ struct scan_item {
 
   [[nodiscard]] std::uint64_t count() const { return inputs[0]->count(); }
   [[nodiscard]] bool copies() const {
-    return output && output->op == kernels::transform_op::cast && output->type == inputs[0]->type;
+    return output && output->op == kernels::transform_op::cast && output->type == inputs[0]->type &&
+           weights::packed_tiles_of(*inputs[0]) == nullptr;
   }
 };
 

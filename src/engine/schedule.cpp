@@ -37,7 +37,7 @@ std::uint64_t tiles_of(scan_item const& item) { return divide_up(item.count(), k
 
 std::uint64_t input_bytes_of(scan_item const& item) {
   std::uint64_t bytes = 0;
-  for (tensor const* input : item.inputs) bytes += input->bytes();
+  for (tensor const* input : item.inputs) bytes += weights::stored_bytes(*input);
   return bytes;
 }
 

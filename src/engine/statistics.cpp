@@ -177,7 +177,7 @@ class group_measurement {
 
 std::vector<statistics> measure_statistics(engine& runner, std::span<tensor const* const> tensors, bool with_bars) {
   std::uint64_t total_bytes = 0;
-  for (tensor const* input : tensors) total_bytes += input->bytes() * passes_of(*input);
+  for (tensor const* input : tensors) total_bytes += weights::stored_bytes(*input) * passes_of(*input);
   runner.expect(total_bytes);
 
   std::vector<statistics> results(tensors.size());

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/transfers.hpp"
+#include "engine/tile_input.hpp"
 
 namespace gpudiff {
 namespace {
@@ -38,10 +38,10 @@ struct tile_needs {
   std::size_t output_bytes = 0;
 };
 
-tile_needs needs_of(scan_item const& item, std::uint32_t count) {
+tile_needs needs_of(scan_item const& item, std::span<tile_input const> inputs, std::uint64_t tile,
+                    std::uint32_t count) {
   tile_needs needs;
-  for (tensor const* input : item.inputs)
-    needs.input_bytes += largest_read_gap + kernels::padded_bytes(input->type, count);
+  for (tile_input const& input : inputs) needs.input_bytes += input.room_needed(tile, count);
   if (item.wanted.sorted)
     needs.output_bytes += kernels::padded_bytes(kernels::pattern_type(item.inputs[0]->type), count);
   if (item.output && !item.copies()) needs.output_bytes += kernels::padded_bytes(item.output->type, count);
@@ -58,7 +58,7 @@ class worker {
       chunk_number_ = dealt->number;
       scan_.fetcher.keep_ahead_of(*dealt);
       for (std::size_t i = 0; i < dealt->ranges.size(); ++i) {
-        if (i == 0 || dealt->ranges[i - 1].item != dealt->ranges[i].item) open_readers(dealt->ranges, i);
+        if (i == 0 || dealt->ranges[i - 1].item != dealt->ranges[i].item) open_inputs(dealt->ranges, i);
         add_range(dealt->ranges[i]);
         if (scan_.chunks.is_abandoned()) return;
       }
@@ -69,19 +69,14 @@ class worker {
   }
 
  private:
-  void open_readers(std::vector<tile_range> const& ranges, std::size_t first) {
+  void open_inputs(std::vector<tile_range> const& ranges, std::size_t first) {
     std::size_t last = first;
     while (last + 1 < ranges.size() && ranges[last + 1].item == ranges[first].item) ++last;
-    readers_.clear();
-    for (tensor const* input : plan_.items[ranges[first].item].inputs) {
-      auto const [offset, bytes] = range_of_tiles(*input, ranges[first].first_tile, ranges[last].end_tile);
-      bool const direct = input->where.data->plain_file() != nullptr || bytes == 0;
-      try {
-        readers_.push_back(direct ? nullptr : input->where.open(offset, bytes));
-      } catch (error const& cause) {
-        fail_reading(*input, cause);
-      }
-    }
+    scan_item const& item = plan_.items[ranges[first].item];
+    bool const needs_bytes = item.wanted.digest || item.wanted.checksum || plan_.frames;
+    inputs_.clear();
+    for (tensor const* input : item.inputs)
+      inputs_.emplace_back(*input, ranges[first].first_tile, ranges[last].end_tile, needs_bytes);
   }
 
   void add_range(tile_range const& span) {
@@ -97,26 +92,21 @@ class worker {
     scan_item const& item = plan_.items[span.item];
     auto const count =
         static_cast<std::uint32_t>(std::min<std::uint64_t>(tile_elements, item.count() - tile * tile_elements));
-    slot_record& slot = make_room(item, count, tile == span.first_tile);
+    slot_record& slot = make_room(item, needs_of(item, inputs_, tile, count), tile == span.first_tile);
     kernels::batch& batch = *slot.batch;
     placed_tile placed{span, tile, count, slot.inputs.size(), batch.segments.size(), 0};
     operands_.clear();
-    for (std::size_t i = 0; i < item.inputs.size(); ++i) {
-      tensor const& input = *item.inputs[i];
-      batch.input_used +=
-          read_gap(input.where.offset + bytes_of(input.type, tile * tile_elements), &batch.input[batch.input_used]);
-      operands_.push_back(kernels::add_input(batch, input.type, count));
-      byte_span const room = batch.input.subspan(operands_.back().offset, bytes_of(input.type, count));
-      slot.inputs.emplace_back(room);
-      read(input, readers_[i].get(), tile, room);
+    for (tile_input& input : inputs_) {
+      tile_input::placed const added = input.add(batch, tile, count, reads_);
+      operands_.push_back(added.operand);
+      slot.inputs.push_back(added.bytes);
     }
     add_segments(slot, item, count, tile + 1 == span.end_tile);
     placed.end_segment = batch.segments.size();
     slot.tiles.push_back(placed);
   }
 
-  slot_record& make_room(scan_item const& item, std::uint32_t count, bool starts_range) {
-    tile_needs const needs = needs_of(item, count);
+  slot_record& make_room(scan_item const& item, tile_needs const& needs, bool starts_range) {
     std::size_t const tables = item.wanted.histogram ? item.digits.tables() : 0;
     if (slot_record const& slot = slots_[current_]; filling_) {
       kernels::batch const& batch = *slot.batch;
@@ -133,15 +123,6 @@ class worker {
     if (starts_range || !filling_) slots_[current_].histogram_tables += tables;
     filling_ = true;
     return slots_[current_];
-  }
-
-  void read(tensor const& input, reader* cursor, std::uint64_t tile, byte_span room) {
-    if (cursor == nullptr) return reads_.add(input, bytes_of(input.type, tile * tile_elements), room);
-    try {
-      cursor->read(room);
-    } catch (error const& cause) {
-      fail_reading(input, cause);
-    }
   }
 
   void add_segments(slot_record& slot, scan_item const& item, std::uint32_t count, bool ends_range) {
@@ -264,7 +245,7 @@ class worker {
   bool filling_ = false;
 
   std::size_t chunk_number_ = 0;
-  std::vector<std::unique_ptr<reader>> readers_;  ///< of the current item; null where the file is read directly
+  std::vector<tile_input> inputs_;  ///< of the current item
   std::vector<operand> operands_;
   read_queue reads_;
   write_queue writes_;

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/checkpoint.hpp"
+
+namespace gpudiff::weights {
+
+/// What a model's settings say of its quantization.
+struct declaration {
+  /// Of the tensors that it covers.
+  std::string prefix{};
+  /// In lower case, as `quant_method` spells it. Empty where nothing is declared.
+  std::string method{};
+  value settings{};
+
+  [[nodiscard]] bool is_known() const;
+  /// The sides of the boxes that share a scale, as far as the settings give them.
+  [[nodiscard]] std::vector<std::uint64_t> box_sides() const;
+};
+
+/// At most one for each prefix.
+std::vector<declaration> declarations_of(checkpoint const& stored);
+
+}  // namespace gpudiff::weights

@@ -1,0 +1,151 @@
+#include "weights/decode.hpp"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/contains.hpp"
+#include "core/text.hpp"
+#include "weights/layouts/layouts.hpp"
+#include "weights/packed_source.hpp"
+
+namespace gpudiff {
+namespace weights {
+namespace {
+
+/// AWQ comes before GPTQ, which takes any other `qweight`.
+constexpr std::array all_layouts{as_awq,     as_gptq, as_bitsandbytes, as_compressed_tensors, as_modelopt,
+                                 as_gpt_oss, as_mlx,  as_gguf_scale,   as_scaled_bytes};
+
+/// `a.` for `a.qweight`, and for `a.weight.absmax`.
+std::string module_name(std::string const& name) {
+  std::size_t const below_weight = name.find(".weight.");
+  return name.substr(0, (below_weight != std::string::npos ? below_weight : name.rfind('.')) + 1);
+}
+
+/// Integers and 8-bit floats in a quantized model, but for the usual masks and indexes.
+bool may_be_codes(tensor const& entry) {
+  bool const is_narrow_float = is_float(entry.type) && traits_of(entry.type).block_bytes == 1;
+  bool const is_integer = !is_fractional(entry.type) && entry.type != dtype::i64 && entry.type != dtype::boolean;
+  return (is_narrow_float || is_integer) && entry.count() > 1 && !entry.name.ends_with("bias") &&
+         !contains(entry.name, "mask") && !entry.name.ends_with("_ids") && !is_activation_scale(entry.name);
+}
+
+class model_decoder {
+ public:
+  explicit model_decoder(std::shared_ptr<checkpoint const> const& stored)
+      : stored_{*stored}, declarations_{declarations_of(*stored)}, result_{stored} {}
+
+  decoded_model run() {
+    for (declaration const& declared : declarations_) note(result_.methods, declared.method);
+    for (tensor const& entry : stored_.tensors) {
+      if (declared_for(entry).is_known()) recognise(entry);
+    }
+    for (tensor const& entry : stored_.tensors) {
+      declaration const& declared = declared_for(entry);
+      if (declared.method.empty() || used_.contains(entry.name) || !may_be_codes(entry)) continue;
+      undecoded_.emplace(module_name(entry.name),
+                         declared.is_known()
+                             ? formatted("this form of '{}' is unknown, or lacks its scales", declared.method)
+                             : unknown_method(declared));
+    }
+    if (!weights_.empty() || !undecoded_.empty()) build_index();
+    for (declaration const& declared : declarations_) {
+      if (!declared.is_known() && undecoded_.empty()) note(result_.warnings, unknown_method(declared));
+    }
+    return std::move(result_);
+  }
+
+ private:
+  static void note(std::vector<std::string>& list, std::string const& text) {
+    if (!text.empty() && !contains(list, text)) list.push_back(text);
+  }
+
+  static std::string unknown_method(declaration const& declared) {
+    return formatted("the quantization '{}' is unknown", declared.method);
+  }
+
+  [[nodiscard]] declaration const& declared_for(tensor const& entry) const {
+    auto const found = std::find_if(declarations_.begin(), declarations_.end(), [&](declaration const& declared) {
+      return entry.name.starts_with(declared.prefix);
+    });
+    return found != declarations_.end() ? *found : undeclared_;
+  }
+
+  void recognise(tensor const& entry) {
+    candidate found{stored_, entry, declared_for(entry), spill_};
+    try {
+      for (auto const layout : all_layouts) {
+        if (recognition_result weight = layout(found)) return add(found, std::move(*weight));
+      }
+    } catch (error const& cause) {
+      if (cause.code() == errc::corrupt_file) {
+        result_.damage.push_back(
+            formatted("{}: tensor '{}': {}", entry.where.data->origin(), entry.name, cause.what()));
+      } else if (cause.code() != errc::unsupported) {
+        throw;
+      }
+      undecoded_.emplace(module_name(entry.name), cause.what());
+    }
+  }
+
+  void add(candidate const& found, recognised_weight weight) {
+    // A tile carries the scales of whole rows.
+    constexpr std::uint64_t most_scales = 1 << 22;
+    scale_grid const& grid = weight.matrix.grid;
+    if (grid.matrix_columns > (weight.matrix.column_groups ? most_scales : INT32_MAX) ||
+        grid.columns > std::min(most_scales, grid.matrix_columns))
+      fail(errc::unsupported, "its rows are too long, or have too many groups");
+    if (weights_.contains(weight.name) || (found.has(weight.name) && !contains(found.taken(), weight.name)))
+      fail(errc::unsupported, "'{}' is there both packed and plain", weight.name);
+
+    weight.kind.parts = found.taken();
+    weight.kind.is_rescaled = weight.kind.is_rescaled || found.has(module_name(weight.name) + "pre_quant_scale") ||
+                              !found.declared.settings["transform_config"].members().empty();
+    used_.insert(found.taken().begin(), found.taken().end());
+    if (found.declared.method.empty()) note(result_.methods, weight.method);
+    note(result_.warnings, weight.caveat);
+    auto values = std::make_shared<packed_source const>(std::move(weight.matrix), element_count(weight.dims));
+    weights_[weight.name] = {
+        {weight.name, dtype::f32, weight.dims, std::make_shared<packing const>(std::move(weight.kind))},
+        {std::move(values)}};
+  }
+
+  void build_index() {
+    checkpoint index = stored_;
+    std::erase_if(index.tensors, [&](tensor const& entry) { return used_.contains(entry.name); });
+    auto const unknown = std::make_shared<packing const>(packing{.name = {}, .is_understood = false});
+    std::vector<std::string> names;
+    std::string reason;
+    for (tensor& entry : index.tensors) {
+      auto const module = undecoded_.find(module_name(entry.name));
+      if (module == undecoded_.end() || entry.name.ends_with("bias")) continue;
+      entry.packed_as = unknown;
+      if (names.empty()) reason = module->second;
+      names.push_back(entry.name);
+    }
+    if (!names.empty()) note(result_.warnings, formatted("{}; not decoded: {}", reason, join_some(names)));
+    for (auto& [name, weight] : weights_) index.tensors.push_back(std::move(weight));
+    sort_tensors(index);
+    result_.index = std::make_shared<checkpoint const>(std::move(index));
+  }
+
+  checkpoint const& stored_;
+  std::vector<declaration> declarations_;
+  declaration undeclared_;
+  std::shared_ptr<spill_file> spill_ = std::make_shared<spill_file>();
+  std::map<std::string, tensor> weights_;
+  std::set<std::string> used_;
+  /// Why, by module.
+  std::map<std::string, std::string> undecoded_;
+  decoded_model result_;
+};
+
+}  // namespace
+}  // namespace weights
+
+decoded_model decode_weights(std::shared_ptr<checkpoint const> const& stored) {
+  return weights::model_decoder{stored}.run();
+}
+
+}  // namespace gpudiff

@@ -18,6 +18,7 @@ job_outcome attempt(job const& task, run_environment& environment, device_choice
   // A writing op has checked before its rename, and must not fail after it.
   if (!task.op->writes) context.require_inputs_unchanged();
   outcome.result.warnings = context.warnings();
+  if (outcome.result.data.find("unread") == nullptr) outcome.result.data.add("unread", context.unread());
   outcome.result.threads = threads;
   // In the log and not in the report, which stays the same on every node.
   if (runner.found_no_gpu() && environment.devices.cuda().is_fault && !environment.has_mentioned_cuda.exchange(true)) {

@@ -1,48 +1,78 @@
 #include <algorithm>
+#include <functional>
 
 #include "core/text.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"
+#include "weights/scales.hpp"
 
 namespace gpudiff {
 namespace {
 
+/// A scale may only be widened.
+dtype type_after_cast(tensor const& entry, dtype wanted) {
+  bool const is_exact = wanted == dtype::f64 || (wanted == dtype::f32 && entry.type != dtype::f64);
+  return is_fractional(entry.type) && entry.is_understood() && (is_exact || !is_scale(entry)) ? wanted : entry.type;
+}
+
 report run_cast(op_context& context) {
-  std::vector<model> const inputs = context.open_inputs();
   std::optional<dtype> const type = context.task().type_option("dtype");
+  std::vector<model> const inputs = context.open_inputs(selection::all_inputs, type ? view::decoded : view::stored);
+  model const& input = inputs[0];
   std::vector<std::string> const kept = context.task().option("keep_dtype").texts();
   for (std::string const& pattern : kept) {
-    if (std::none_of(inputs[0].tensors.begin(), inputs[0].tensors.end(),
+    if (std::none_of(input.tensors.begin(), input.tensors.end(),
                      [&](tensor const* entry) { return glob_matches(pattern, entry->name); })) {
-      context.warn(formatted("{}: --keep-dtype '{}' matches no tensor", inputs[0].path, pattern));
+      context.warn(formatted("{}: --keep-dtype '{}' matches no tensor", input.path, pattern));
     }
   }
-  std::vector<output_tensor> tensors;
-  for (tensor const* entry : inputs[0].tensors) {
-    bool const casts = type && is_fractional(entry->type) && !any_glob_matches(kept, entry->name);
-    tensors.push_back(cast_of(*entry, casts ? *type : entry->type));
+  if (!std::all_of(input.tensors.begin(), input.tensors.end(), std::mem_fn(&tensor::is_understood)))
+    context.guard(formatted("{}: some weights are quantized in a way that cannot be decoded", input.path),
+                  "give --force to copy those as they are stored");
+
+  output_request request;
+  bool keeps_packed = false;
+  for (tensor const* entry : input.tensors) {
+    bool const casts = type && !any_glob_matches(kept, entry->name);
+    // FP8 that is already of that dtype is better off with its scales.
+    if (entry->is_packed() && (!casts || entry->type_name() == name_of(*type))) {
+      for (std::string const& part : entry->packed_as->parts)
+        request.tensors.push_back(copy_of(*input.stored->find(part)));
+      keeps_packed = true;
+    } else {
+      request.tensors.push_back(cast_of(*entry, casts ? type_after_cast(*entry, *type) : entry->type));
+      keeps_packed = keeps_packed || !entry->is_understood();
+    }
   }
-  return write_output(context, inputs, std::move(tensors));
+  if (type && input.is_packed() && !keeps_packed) {
+    std::erase_if(request.tensors, [](output_tensor const& output) { return is_packing_marker(output.header.name); });
+    request.metadata = without_own_hashes(input.index->metadata);
+    request.metadata->erase("_quantization_metadata");
+  }
+  return write_output(context, inputs, std::move(request));
 }
 
 }  // namespace
 
 op_spec cast_op() {
   using enum option_kind;
-  return {.name = "cast",
-          .summary = "change the dtype of the weights, or only the container",
-          .inputs = {"FILE"},
-          .writes = true,
-          .options = {{.name = "dtype",
-                       .kind = float_dtype,
-                       .placeholder = "T",
-                       .help = "for float and quantized tensors: f32, f16, bf16, f64, f8_e4m3 or f8_e5m2"},
-                      {.name = "keep_dtype",
-                       .kind = text,
-                       .placeholder = "GLOB",
-                       .help = "leave tensors with such names as they are",
-                       .repeatable = true}},
-          .run = run_cast};
+  return {
+      .name = "cast",
+      .summary = "change the dtype of the weights, or only the container",
+      .inputs = {"FILE"},
+      .writes = true,
+      .options =
+          {{.name = "dtype",
+            .kind = float_dtype,
+            .placeholder = "T",
+            .help =
+                "for float tensors, and quantized ones, which are decoded: f32, f16, bf16, f64, f8_e4m3 or f8_e5m2"},
+           {.name = "keep_dtype",
+            .kind = text,
+            .placeholder = "GLOB",
+            .help = "leave tensors with such names as they are",
+            .repeatable = true}},
+      .run = run_cast};
 }
 
 }  // namespace gpudiff

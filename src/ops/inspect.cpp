@@ -34,6 +34,8 @@ shared_inspection inspect(op_context& context, model input, std::shared_ptr<cata
   recognition found = recognise(*input.index, tables);
   family_guess guess = guess_family(*input.index, *tables);
   pruning waste = plan_pruning(found, input.tensors, false);
+  if (!input.decoded.damage.empty()) context.warn(input.decoded.damage[0]);
+  for (std::string const& warning : input.decoded.warnings) context.warn(input.path + ": " + warning);
   inspection result{std::move(input), std::move(found), std::move(guess), std::move(waste)};
   for (tensor const* entry : result.input.tensors) {
     if (result.found.is_unknown(*entry)) result.unknown_keys.push_back(entry->name);
@@ -61,6 +63,28 @@ std::string dtype_mix(model const& input) {
   return join(parts, ", ");
 }
 
+/// Null unless something is declared, packed or in ggml's blocks.
+value describe_quantization(model const& input) {
+  std::map<std::string_view, std::uint64_t> weights_by_type;
+  std::uint64_t parameters = 0;
+  array not_decoded;
+  for (tensor const& entry : input.decoded.index->tensors) {
+    if (!entry.is_understood()) not_decoded.emplace_back(entry.name);
+    if (!entry.is_packed() && !is_quantized(entry.type)) continue;
+    ++weights_by_type[entry.type_name()];
+    parameters += entry.count();
+  }
+  std::string const method =
+      input.decoded.methods.empty() && !weights_by_type.empty() ? "gguf" : join(input.decoded.methods, ", ");
+  if (method.empty() && not_decoded.empty()) return {};
+  object types;
+  for (auto const& [name, count] : weights_by_type) types.add(std::string{name}, count);
+  return object{{"method", method.empty() ? "unknown" : method},
+                {"types", std::move(types)},
+                {"parameters", parameters},
+                {"not_decoded", std::move(not_decoded)}};
+}
+
 object describe(shared_inspection const& seen) {
   auto const or_null = [](std::string const& text) { return text.empty() ? value{} : value{text}; };
   object components;
@@ -79,6 +103,7 @@ object describe(shared_inspection const& seen) {
   described.add("family", or_null(seen->guess.family));
   described.add("dialect", or_null(seen->guess.dialect));
   described.add("lora_rank", seen->guess.ranks.empty() ? value{} : value{seen->guess.ranks[0]});
+  described.add("quantization", describe_quantization(input));
   described.add("components", std::move(components));
   described.add("rejected", std::move(rejected));
   described.add("waste", object{{"junk", seen->waste.junk_bytes},
@@ -128,6 +153,12 @@ void present_one(report& result, shared_inspection const& seen, bool whole) {
                              name_of(input.index->format), counted(input.tensors.size(), "tensor"),
                              counted(input.parameters(), "parameter"), human_bytes(input.bytes()));
   if (!input.tensors.empty()) result.notes.push_back("Dtypes: " + dtype_mix(input));
+  if (value const quantization = describe_quantization(input); !quantization.is_null()) {
+    std::string note = "Quantization: " + quantization["method"].text();
+    for (auto const& [type, count] : quantization["types"].members())
+      note += formatted(", {} in {}", counted(count.if_count().value_or(0), "weight"), type);
+    result.notes.push_back(note);
+  }
   if (!input.index->foreign_globals.empty()) {
     result.notes.push_back("Its pickle names, beyond torch's own: " +
                            join_some(input.index->foreign_globals, whole ? SIZE_MAX : 6));

@@ -48,9 +48,16 @@ bool writes_page(job const& task) {
 }
 
 std::vector<shared_model> measure_models(op_context& context) {
-  std::vector<model> inputs = context.open_inputs();
+  bool const decodes = context.task().flag("decode");
+  std::vector<model> inputs = context.open_inputs(selection::all_inputs, decodes ? view::decoded : view::stored);
   std::vector<tensor const*> real;
   for (model const& input : inputs) {
+    if (!decodes && input.is_packed()) {
+      context.warn(
+          formatted("{}: it is quantized, and these are the figures of its stored codes and scales; --decode measures "
+                    "its weights",
+                    input.path));
+    }
     std::vector<std::string> others;
     for (tensor const* entry : input.tensors) {
       if (!is_decodable(entry->type) && entry->type != dtype::c128) {
@@ -114,7 +121,7 @@ table statistics_table(shared_model const& measured) {
             bool const known = measured->results[i].has_value();
             statistics const s = measured->results[i].value_or(statistics{});
             return {entry.name,
-                    name_of(entry.type),
+                    entry.type_name(),
                     shape_text(entry.dims),
                     s.mean,
                     s.std_dev,
@@ -211,6 +218,7 @@ op_spec stats_op() {
           .summary = "exact moments, quartiles and NaN counts of every tensor",
           .inputs = {"FILE"},
           .takes_many = true,
+          .options = {{.name = "decode", .help = "measure packed weights, not their stored codes and scales"}},
           .run = run_stats,
           .prepare = prepare_stats};
 }

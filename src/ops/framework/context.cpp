@@ -41,16 +41,18 @@ op_context::op_context(job const& task, engine& runner, open_options options, ch
   }
 }
 
-std::vector<model> op_context::open_inputs(selection filtered) {
+std::vector<model> op_context::open_inputs(selection filtered, view wanted) {
   std::vector<model> models(task_.inputs.size());
   parallel_for(models.size(), runner_.threads(), [&](std::size_t i) {
     runner_.watcher().throw_if_stopped();
     models[i].path = task_.inputs[i];
     std::string const path = task_.resolve(task_.inputs[i]);
-    models[i].index =
+    models[i].stored =
         i == 0 ? bases_.open(path, options_) : std::make_shared<checkpoint const>(open_checkpoint(path, options_));
+    models[i].decoded = with_context(path, [&] { return decode_weights(models[i].stored); });
+    models[i].index = wanted == view::decoded ? models[i].decoded.index : models[i].stored;
   });
-  for (model const& input : models) adopt(*input.index);
+  for (model const& input : models) adopt(input, wanted);
   auto const has_parts = [](model const& input) {
     return input.index->format == file_format::torch || input.index->format == file_format::dcp;
   };
@@ -96,9 +98,19 @@ void op_context::adopt(std::shared_ptr<input_file const> const& file) {
   files_.push_back(file);
 }
 
-void op_context::adopt(checkpoint const& index) {
+void op_context::adopt(model const& input, view wanted) {
+  checkpoint const& index = *input.stored;
   for (auto const& file : index.files) adopt(file);
+  for (settings_file const& settings : index.settings) {
+    if (settings.file) adopt(settings.file);
+  }
   for (std::string const& warning : index.warnings) warn(warning);
+  for (unread_part const& part : index.unread) {
+    if (!contains(unread_, part.name)) unread_.push_back(part.name);
+  }
+  if (wanted != view::decoded) return;
+  if (!input.decoded.damage.empty()) fail(errc::corrupt_file, "{}", input.decoded.damage[0]);
+  for (std::string const& warning : input.decoded.warnings) warn(input.path + ": " + warning);
 }
 
 std::vector<tensor const*> op_context::select(checkpoint const& index) {
@@ -107,9 +119,14 @@ std::vector<tensor const*> op_context::select(checkpoint const& index) {
   std::vector<tensor const*> selected;
   for (tensor const& entry : index.tensors) {
     if (!example_name_) example_name_ = entry.name;
-    if (!included.empty() && !any_glob_matches(included, entry.name)) continue;
-    std::erase_if(unmatched_includes_, [&](std::string const& pattern) { return glob_matches(pattern, entry.name); });
-    if (!any_glob_matches(excluded, entry.name)) selected.push_back(&entry);
+    // A packed weight also goes by the name of its codes.
+    auto const matches = [&](std::string const& pattern) {
+      return glob_matches(pattern, entry.name) ||
+             (entry.is_packed() && glob_matches(pattern, entry.packed_as->parts[0]));
+    };
+    if (!included.empty() && std::none_of(included.begin(), included.end(), matches)) continue;
+    std::erase_if(unmatched_includes_, matches);
+    if (std::none_of(excluded.begin(), excluded.end(), matches)) selected.push_back(&entry);
   }
   has_selected_ = true;
   return selected;
@@ -143,7 +160,11 @@ void op_context::require_inputs_unchanged() const {
   for (auto const& file : files_) with_context(file->path(), [&] { file->require_unchanged(); });
 }
 
-object describe_model(model const& input) { return {{"path", input.path}, {"format", name_of(input.index->format)}}; }
+object describe_model(model const& input) {
+  array unread;
+  for (unread_part const& part : input.index->unread) unread.emplace_back(part.name);
+  return {{"path", input.path}, {"format", name_of(input.index->format)}, {"unread", std::move(unread)}};
+}
 
 array describe_models(std::vector<model> const& inputs) {
   array described;
@@ -154,7 +175,7 @@ array describe_models(std::vector<model> const& inputs) {
 object describe_tensor(tensor_header const& entry) {
   object described;
   described.add("name", entry.name);
-  described.add("dtype", name_of(entry.type));
+  described.add("dtype", entry.type_name());
   described.add("shape", entry.dims);
   return described;
 }

@@ -8,22 +8,31 @@
 #include "engine/engine.hpp"
 #include "formats/checkpoint_cache.hpp"
 #include "ops/framework/op.hpp"
+#include "weights/decode.hpp"
 
 namespace gpudiff {
 
 /// An input of a job.
 struct model {
   std::string path;  ///< as given
+  /// In the view that the op asked for: one of the next two.
   std::shared_ptr<checkpoint const> index;
+  std::shared_ptr<checkpoint const> stored;
+  decoded_model decoded;
   /// Those that --include and --exclude leave, in natural order.
   std::vector<tensor const*> tensors;
 
+  /// Whether any stored tensors are not the weights that they seem.
+  [[nodiscard]] bool is_packed() const { return decoded.index != stored; }
   [[nodiscard]] std::uint64_t parameters() const;
   [[nodiscard]] std::uint64_t bytes() const;
 };
 
 /// Which inputs --include and --exclude apply to.
 enum class selection { all_inputs, last_input, none };
+
+/// Whether a packed weight is its stored parts, or one tensor of the values that they stand for.
+enum class view { stored, decoded };
 
 /// What an op works with: its job, an engine, its inputs and a place for warnings.
 class op_context {
@@ -35,7 +44,7 @@ class op_context {
   [[nodiscard]] store const& inputs() const { return *options_.files; }
 
   /// Opens all inputs and selects their tensors. An --include that matches none in any of them is an error.
-  std::vector<model> open_inputs(selection filtered = selection::all_inputs);
+  std::vector<model> open_inputs(selection filtered = selection::all_inputs, view wanted = view::stored);
 
   /// For an op that opens checkpoints as it goes, and judges their damage and their changes itself.
   std::shared_ptr<checkpoint const> open_for_checking(std::string const& path, std::string const& root);
@@ -57,9 +66,11 @@ class op_context {
   /// Every file of every input opened so far.
   [[nodiscard]] std::vector<std::shared_ptr<input_file const>> const& files() const { return files_; }
   [[nodiscard]] std::vector<std::string> const& warnings() const { return warnings_; }
+  /// The names of the parts of those inputs that hold tensors and were not read.
+  [[nodiscard]] std::vector<std::string> const& unread() const { return unread_; }
 
  private:
-  void adopt(checkpoint const& index);
+  void adopt(model const& input, view wanted);
   void adopt(std::shared_ptr<input_file const> const& file);
   void refuse_as_output(input_file const& file) const;
 
@@ -73,9 +84,10 @@ class op_context {
   std::vector<std::pair<std::string, file_status>> existing_outputs_;
   std::vector<std::shared_ptr<input_file const>> files_;
   std::vector<std::string> warnings_;
+  std::vector<std::string> unread_;
 };
 
-/// The `path` and `format` that every report has for each input.
+/// The `path`, `format` and `unread` that every report has for each input.
 object describe_model(model const& input);
 array describe_models(std::vector<model> const& inputs);
 

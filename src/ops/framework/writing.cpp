@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "core/text.hpp"
 
@@ -15,7 +16,7 @@ bool copies_everything(model const& first, std::vector<output_tensor> const& ten
   return tensors.size() == first.index->tensors.size() &&
          std::all_of(tensors.begin(), tensors.end(), [&](output_tensor const& output) {
            return output.inputs.size() == 1 && output.inputs[0] == first.index->find(output.header.name) &&
-                  output.header.type == output.inputs[0]->type;
+                  output.header.type == output.inputs[0]->type && !output.inputs[0]->is_packed();
          });
 }
 
@@ -62,6 +63,32 @@ void guard_overflow(op_context& context, rewrite_plan const& plan, rewrite_resul
       "choose a dtype with more range, or give --force to write them anyway");
 }
 
+/// For an op on stored tensors: codes mean nothing without their scales, or beside changed ones.
+void warn_of_split_weights(op_context& context, model const& input, std::vector<output_tensor> const& tensors) {
+  if (!input.is_packed() || input.index != input.stored) return;
+  std::map<tensor const*, bool> is_copied;
+  for (output_tensor const& output : tensors) {
+    for (tensor const* used : output.inputs)
+      is_copied[used] = output.inputs.size() == 1 && output.header.type == used->type;
+  }
+  std::vector<std::string> split_weights;
+  for (tensor const& weight : input.decoded.index->tensors) {
+    if (!weight.is_packed()) continue;
+    std::size_t used = 0;
+    std::size_t copied = 0;
+    for (std::string const& part : weight.packed_as->parts) {
+      auto const found = is_copied.find(input.stored->find(part));
+      used += found != is_copied.end() ? 1 : 0;
+      copied += found != is_copied.end() && found->second ? 1 : 0;
+    }
+    if (used != 0 && copied != weight.packed_as->parts.size()) split_weights.push_back(weight.name);
+  }
+  if (split_weights.empty()) return;
+  context.warn(
+      formatted("{}: the stored codes and scales of {} are used as plain numbers; cast --dtype gives the weights",
+                input.path, join_some(split_weights)));
+}
+
 }  // namespace
 
 output_tensor cast_of(tensor const& source, dtype type) { return {{source.name, type, source.dims}, {&source}}; }
@@ -84,6 +111,7 @@ report write_output(op_context& context, std::vector<model> const& inputs, std::
 
 report write_output(op_context& context, std::vector<model> const& inputs, output_request request) {
   job const& task = context.task();
+  for (model const& input : inputs) warn_of_split_weights(context, input, request.tensors);
   digest_collector digests{request.digested};
   rewrite_plan plan{.path = task.resolve(task.output()),
                     .tensors = {},

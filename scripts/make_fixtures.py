@@ -4,11 +4,11 @@
 import shutil
 from pathlib import Path
 
-from fixtures import dcp_folder, fuzz_seeds, gguf_files, torch_files
+from fixtures import dcp_folder, fuzz_seeds, gguf_files, rank_saves, torch_files, torch_objects
 
 FIXTURES = Path(__file__).resolve().parent.parent / "tests/fixtures"
 # These need more libraries, and each has a script of its own.
-WRITTEN_ELSEWHERE = {"packed"}
+WRITTEN_ELSEWHERE = {"packed", "zero"}
 
 
 def main() -> None:
@@ -18,6 +18,8 @@ def main() -> None:
         elif path.name not in WRITTEN_ELSEWHERE:
             shutil.rmtree(path)
     torch_files.write_all(FIXTURES)
+    torch_objects.write_all(FIXTURES)
+    rank_saves.write_all(FIXTURES)
     gguf_files.write_all(FIXTURES)
     fuzz_seeds.write(FIXTURES / "seeds")
     dcp_folder.save(torch_files.dense(torch_files.model()), FIXTURES / "dcp", ranks=2)

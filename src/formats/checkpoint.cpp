@@ -4,6 +4,7 @@
 
 #include "core/text.hpp"
 #include "formats/limits.hpp"
+#include "formats/unread.hpp"
 
 namespace gpudiff {
 
@@ -22,7 +23,10 @@ void sort_tensors(checkpoint& index) {
   if (twice != tensors.end()) fail(errc::corrupt_file, "duplicate tensor name '{}'", twice->name);
 }
 
-void absorb_provenance(checkpoint& whole, checkpoint const& part) {
+void absorb_provenance(checkpoint& whole, checkpoint const& part, std::string const& prefix) {
+  std::vector<unread_part> unread = part.unread;
+  for (unread_part& entry : unread) entry.name.insert(0, prefix);
+  if (!unread.empty()) list_unread(whole, unread);
   whole.files.insert(whole.files.end(), part.files.begin(), part.files.end());
   whole.warnings.insert(whole.warnings.end(), part.warnings.begin(), part.warnings.end());
   whole.inconsistencies.insert(whole.inconsistencies.end(), part.inconsistencies.begin(), part.inconsistencies.end());
@@ -31,6 +35,14 @@ void absorb_provenance(checkpoint& whole, checkpoint const& part) {
   globals.insert(globals.end(), part.foreign_globals.begin(), part.foreign_globals.end());
   std::sort(globals.begin(), globals.end());
   globals.erase(std::unique(globals.begin(), globals.end()), globals.end());
+}
+
+void append_tensors(checkpoint& whole, std::vector<tensor> tensors, std::string const& prefix) {
+  for (tensor& entry : tensors) {
+    require_room_for_tensor(whole.tensors.size());
+    entry.name.insert(0, prefix);
+    whole.tensors.push_back(std::move(entry));
+  }
 }
 
 void require_room_for_tensor(std::size_t count_so_far) {

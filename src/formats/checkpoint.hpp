@@ -94,8 +94,12 @@ struct checkpoint {
 /// Puts the tensors in natural order. A name that occurs twice is an error.
 void sort_tensors(checkpoint& index);
 
-/// Takes over the files, warnings and foreign globals of a shard or a sub-folder.
-void absorb_provenance(checkpoint& whole, checkpoint const& part);
+/// Takes over the files, warnings, foreign globals and unread parts of a shard or a sub-folder. `prefix` goes before
+/// the names of those parts.
+void absorb_provenance(checkpoint& whole, checkpoint const& part, std::string const& prefix = {});
+
+/// Moves tensors to the end of `whole`, with `prefix` before their names.
+void append_tensors(checkpoint& whole, std::vector<tensor> tensors, std::string const& prefix);
 
 /// Throws unless another tensor fits `limits::tensors`.
 void require_room_for_tensor(std::size_t count_so_far);

@@ -3,14 +3,32 @@
 #include <algorithm>
 
 #include "formats/folder.hpp"
+#include "formats/settings.hpp"
+#include "io/paths.hpp"
 
 namespace gpudiff {
+namespace {
+
+/// What `path` stands for now. A settings file that appears or changes gives the same weights another meaning.
+std::string key_of(std::string const& path, open_options const& options) {
+  std::string key = options.root;
+  for (checkpoint_part const& part : plan_checkpoint(*options.files, path).parts) {
+    key.append(1, '\0').append(part.prefix).append(part.path).append(1, '\0').append(part.folder);
+    std::optional<std::string> const folder = part.settings_folder();
+    if (!folder) continue;
+    for (char const* name : settings_names) {
+      if (std::optional<file_status> const status = options.files->status(join_path(*folder, name)))
+        key += formatted("\n{} {} {} {}", name, status->inode, status->size, status->modified_ns);
+    }
+  }
+  return key;
+}
+
+}  // namespace
 
 std::shared_ptr<checkpoint const> checkpoint_cache::open(std::string const& path, open_options const& options) {
   constexpr std::size_t capacity = 2;  // Jobs with one base run next to each other, and an index can be large.
-  std::string key = options.root;
-  for (checkpoint_part const& part : parts_of_checkpoint(*options.files, path))
-    key.append(1, '\0').append(part.prefix).append(part.path);
+  std::string const key = key_of(path, options);
   auto const parse = [path, options] { return std::make_shared<checkpoint const>(open_checkpoint(path, options)); };
 
   std::unique_lock lock{mutex_};

@@ -2,11 +2,17 @@
 
 #include <algorithm>
 
+#include "formats/dcp/hugging_face.hpp"
 #include "formats/dcp/read.hpp"
 #include "formats/folder.hpp"
 #include "formats/gguf/read.hpp"
 #include "formats/identify.hpp"
 #include "formats/limits.hpp"
+#include "formats/ranks/deepspeed.hpp"
+#include "formats/ranks/model_parallel.hpp"
+#include "formats/ranks/per_rank.hpp"
+#include "formats/ranks/zero_states.hpp"
+#include "formats/rivals.hpp"
 #include "formats/safetensors/read.hpp"
 #include "formats/settings.hpp"
 #include "formats/shard_index.hpp"
@@ -29,7 +35,20 @@ std::string path_of_shard(store const& files, std::string const& sibling, std::s
   return path;
 }
 
-checkpoint read_file(std::shared_ptr<input_file const> const& file, open_options const& options, role wanted) {
+/// Empty for one rank's part of a model whose other ranks have files beside it.
+std::optional<checkpoint> read_torch(torch::container const& saved, std::string const& path,
+                                     open_options const& options, role wanted) {
+  torch::rank_contents contents = torch::read_rank(saved, path, options.root);
+  if (!contents.distributed.empty() && wanted == role::checkpoint && ranks::has_rank_in_name(file_name_of(path)))
+    return std::nullopt;
+  checkpoint index = torch::as_whole(std::move(contents));
+  ranks::report_partitioned_parameters(saved, path, index);
+  if (options.list_checksums) index.checksums = saved.list_checksums();
+  return index;
+}
+
+std::optional<checkpoint> read_file(std::shared_ptr<input_file const> const& file, open_options const& options,
+                                    role wanted) {
   location const bytes = whole_file(file);
   std::string const& path = file->path();
   auto const open_shard = [&](std::string const& name) {
@@ -37,14 +56,9 @@ checkpoint read_file(std::shared_ptr<input_file const> const& file, open_options
   };
   switch (identify(bytes.read(0, std::min<std::uint64_t>(file->size(), identifying_bytes)))) {
     case file_kind::safetensors: return read_safetensors(bytes, file->size());
-    case file_kind::torch_zip: {
-      torch::container const saved = torch::open_zip_container(bytes, file->size());
-      checkpoint index = torch::read(saved, path, options.root);
-      if (options.list_checksums) index.checksums = saved.list_checksums();
-      return index;
-    }
+    case file_kind::torch_zip: return read_torch(torch::open_zip_container(bytes, file->size()), path, options, wanted);
     case file_kind::torch_legacy:
-      return torch::read(torch::open_legacy_container(bytes, file->size()), path, options.root);
+      return read_torch(torch::open_legacy_container(bytes, file->size()), path, options, wanted);
     case file_kind::gguf: {
       checkpoint part = gguf::read(bytes, file->size());
       return wanted == role::shard ? part : gguf::join_parts(std::move(part), file_name_of(path), open_shard);
@@ -59,51 +73,62 @@ checkpoint read_file(std::shared_ptr<input_file const> const& file, open_options
 }
 
 checkpoint open_file(std::string const& path, open_options const& options, role wanted) {
-  return with_context(path, [&] {
-    auto const file = options.files->open(path);
-    checkpoint index = read_file(file, options, wanted);
-    index.files.insert(index.files.begin(), file);
-    return index;
-  });
+  auto const file = with_context(path, [&] { return options.files->open(path); });
+  std::optional<checkpoint> index = with_context(path, [&] { return read_file(file, options, wanted); });
+  if (!index) return ranks::read_per_rank(path, options);
+  index->files.insert(index->files.begin(), file);
+  return std::move(*index);
 }
 
-/// A DCP folder is known by the name of its metadata, which is a pickle like any other.
-checkpoint open_part(std::string const& path, open_options const& options) {
-  if (dcp::metadata_files({file_name_of(path)}).empty()) return open_file(path, options, role::checkpoint);
+checkpoint open_dcp(std::string const& path, open_options const& options) {
   auto const open_in_folder = [&](std::string const& name) {
     std::string const full = path_of_shard(*options.files, path, name);
     return with_context(name, [&] { return options.files->open(full); });
   };
   std::string const folder = parent_of(path).empty() ? "." : parent_of(path);
   return with_context(folder, [&] {
-    std::vector<std::string> const names = dcp::metadata_files(options.files->list(folder));
-    return dcp::read(names.empty() ? std::vector{file_name_of(path)} : names, open_in_folder, options.root,
-                     options.list_checksums);
+    std::vector<std::string> names = options.files->list(folder);
+    if (dcp::metadata_files(names).empty()) names.push_back(file_name_of(path));
+    return dcp::read(names, open_in_folder, options.root, options.list_checksums);
   });
+}
+
+checkpoint open_layout(checkpoint_part const& part, open_options const& options) {
+  switch (part.layout) {
+    case part_layout::dcp: return open_dcp(part.path, options);
+    case part_layout::dcp_hugging_face: return dcp::read_hugging_face(parent_of(part.path), options);
+    case part_layout::deepspeed: return ranks::read_deepspeed(parent_of(part.path), options);
+    case part_layout::per_rank: return ranks::read_per_rank(part.path, options);
+    case part_layout::megatron: return ranks::read_megatron(parent_of(part.path), options);
+    case part_layout::meta: return ranks::read_meta(parent_of(part.path), options);
+    case part_layout::file: break;
+  }
+  return open_file(part.path, options, role::checkpoint);
+}
+
+checkpoint open_part(checkpoint_part const& part, open_options const& options) {
+  checkpoint index = open_layout(part, options);
+  if (!part.folder.empty()) note_other_files(*options.files, part.folder, index);
+  if (auto const folder = part.settings_folder()) read_settings(*options.files, *folder, part.prefix, index);
+  return index;
 }
 
 }  // namespace
 
 checkpoint open_checkpoint(std::string const& path, open_options const& options) {
-  std::vector<checkpoint_part> const parts = parts_of_checkpoint(*options.files, path);
-  if (parts[0].prefix.empty()) {
-    checkpoint index = open_part(parts[0].path, options);
-    read_settings(*options.files, parent_of(parts[0].path), "", index);
-    return index;
-  }
-  checkpoint whole;
-  for (checkpoint_part const& part : parts) {
-    checkpoint index = open_part(part.path, options);
-    bool const is_first = &part == &parts.front();
+  checkpoint_plan plan = plan_checkpoint(*options.files, path);
+  if (plan.parts[0].prefix.empty()) return open_part(plan.parts[0], options);
+  checkpoint whole = std::move(plan.notes);
+  for (checkpoint_part const& part : plan.parts) {
+    checkpoint index = open_part(part, options);
+    bool const is_first = &part == &plan.parts.front();
     if (is_first) whole.metadata = index.metadata;
     if (is_first || whole.format != file_format::safetensors) whole.format = index.format;
-    absorb_provenance(whole, index);
-    read_settings(*options.files, parent_of(part.path), part.prefix, whole);
-    for (tensor& entry : index.tensors) {
-      entry.name.insert(0, part.prefix);
-      whole.tensors.push_back(std::move(entry));
-    }
+    absorb_provenance(whole, index, part.prefix);
+    whole.settings.insert(whole.settings.end(), index.settings.begin(), index.settings.end());
+    append_tensors(whole, std::move(index.tensors), part.prefix);
   }
+  note_other_files(*options.files, path, whole);
   with_context(path, [&] { sort_tensors(whole); });
   return whole;
 }

@@ -7,6 +7,8 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "formats/folder.hpp"
+#include "formats/pipeline.hpp"
+#include "formats/training_state.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {
@@ -32,22 +34,22 @@ void add_files(store const& files, std::string const& path, int depth, std::vect
 
 run_listing list_run(store const& files, std::string const& folder) {
   std::vector<std::string> const names = files.list(folder);
+  if (!pipeline_index_in(names).empty() || is_save_of_ranks(names)) return {};
   std::map<std::string, std::vector<std::string>> series;
   bool has_numbered_folder = false;
   for (std::string const& name : names) {
     std::string const path = join_path(folder, name);
     bool const is_subfolder = files.is_folder(path);
-    if (is_unfinished_copy(name) || is_training_state(name) || name == "pytorch_model_fsdp_0") continue;
+    if (is_unfinished_copy(name) || is_training_state_file(name) || name == "pytorch_model_fsdp_0") continue;
     if (!(is_subfolder ? !checkpoint_files_under(files, path).empty() : could_be_weights(name))) continue;
     series[series_of(name)].push_back(name);
     has_numbered_folder = has_numbered_folder || (is_subfolder && !series_of(name).empty());
   }
   // A Trainer leaves its final model beside the folders of its checkpoints.
-  bool const is_pipeline = contains(names, "model_index.json");
   bool const has_series = has_numbered_folder || std::any_of(series.begin(), series.end(), [](auto const& s) {
                             return !s.first.empty() && s.second.size() > 1;
                           });
-  if (is_pipeline || (!has_series && has_conventional_weights(names))) return {};
+  if (!has_series && has_conventional_weights(names)) return {};
 
   auto longest = series.end();
   for (auto next = series.upper_bound(""); has_series && next != series.end(); ++next) {

@@ -18,7 +18,7 @@ value read_python_json(input_file const& file) {
 }
 
 void read_settings(store const& files, std::string const& folder, std::string const& prefix, checkpoint& index) {
-  for (char const* name : {"config.json", "hf_quant_config.json", "quantize_config.json", "quant_config.json"}) {
+  for (char const* name : settings_names) {
     std::string const path = join_path(folder, name);
     if (!files.status(path)) continue;
     settings_file& found = index.settings.emplace_back(settings_file{prefix, name, {}, nullptr});

@@ -33,7 +33,7 @@ std::vector<std::string> entry_files(job const& task, std::string const& path) {
   std::vector<std::string> files;
   try {
     if (task.op->keeps_history) return checkpoint_files_under(*local_store(), path);
-    for (checkpoint_part const& part : parts_of_checkpoint(*local_store(), path)) files.push_back(part.path);
+    for (checkpoint_part const& part : plan_checkpoint(*local_store(), path).parts) files.push_back(part.path);
   } catch (error const&) {
     files = {path};
   }

@@ -2,7 +2,7 @@
 #include "formats/open.hpp"
 #include "formats/pickle/write.hpp"
 #include "formats/zip/write.hpp"
-#include "tests/support/workspace.hpp"
+#include "tests/support/fixture_workspace.hpp"
 
 namespace gpudiff {
 namespace {
@@ -12,20 +12,9 @@ using testing::Contains;
 using testing::UnorderedElementsAreArray;
 
 /// A copy of tests/fixtures, which the real libraries wrote.
-class fixtures : public workspace {
+class fixtures : public fixture_workspace {
  protected:
-  fixtures() { shell("cp -r '" GPUDIFF_SOURCE_DIR "/tests/fixtures/.' ."); }
-
-  [[nodiscard]] checkpoint open(std::string const& name, std::string const& root = {}) const {
-    return open_checkpoint(path(name), {.root = root});
-  }
-
-  [[nodiscard]] std::vector<test_tensor> contents(std::string const& name, std::string const& root = {}) const {
-    std::vector<test_tensor> tensors;
-    for (tensor const& entry : open(name, root).tensors)
-      tensors.push_back({entry.name, entry.type, entry.dims, entry.where.read(0, entry.bytes())});
-    return tensors;
-  }
+  fixtures() : fixture_workspace{"."} {}
 
   [[nodiscard]] std::string problem_with(std::string const& name) const {
     return error_of([&] { static_cast<void>(contents(name)); });
@@ -67,9 +56,10 @@ TEST_F(fixtures, scalars_become_metadata_and_other_objects_are_listed) {
     checkpoint const index = open(name);
     EXPECT_EQ(to_json(index.metadata), R"({"epoch":3,"global_step":470000,"loss":0.25})");
     EXPECT_THAT(index.foreign_globals, AllOf(Contains("argparse.Namespace"), Not(Contains(HasSubstr("torch")))));
-    EXPECT_THAT(index.warnings, IsEmpty());
+    EXPECT_THAT(index.warnings, ElementsAre(HasSubstr("'ema' was not read")));
   }
   EXPECT_EQ(to_json(open("dcp").metadata), R"({"step":7})");
+  EXPECT_THAT(unread("dcp"), ElementsAre("optimizer"));
 }
 
 TEST_F(fixtures, root_chooses_a_part) {

@@ -85,8 +85,8 @@ TEST_F(safetensors, names_each_fault_of_a_header) {
 
 TEST_F(safetensors, an_index_or_its_folder_gives_the_shards) {
   save_shards("m", R"({"b": "two.safetensors", "a": "one.safetensors"})");
-  save("m/model.safetensors", {vector_of("stale", dtype::f32, {0})});
   EXPECT_THAT(contents("m"), ElementsAre(a_, b_));
+  EXPECT_THAT(open_checkpoint(path("m")).warnings, IsEmpty());
   EXPECT_THAT(contents("m/model.safetensors.index.json"), ElementsAre(a_, b_));
 }
 

@@ -74,8 +74,9 @@ item heap::get(item mapping, std::string_view key) const {
   return {};
 }
 
-item heap::attribute(item object, std::string_view name) const {
-  item const state = state_of(object);
+item heap::attribute(item object, std::string_view name) const { return in_state(state_of(object), name); }
+
+item heap::in_state(item state, std::string_view name) const {
   if (state.type != kind::tuple) return get(state, name);
   item const found = get(at(state, 0), name);
   return found.type != kind::none ? found : get(at(state, 1), name);

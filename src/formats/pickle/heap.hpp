@@ -72,6 +72,8 @@ class heap {
   [[nodiscard]] item get(item mapping, std::string_view key) const;
   /// From an object's `__dict__` or slots.
   [[nodiscard]] item attribute(item object, std::string_view name) const;
+  /// The same, from the state that an object is built with.
+  [[nodiscard]] item in_state(item state, std::string_view name) const;
 
   /// Throws unless it is an integer of zero or more; `what` names it.
   [[nodiscard]] static std::uint64_t count(item found, std::string_view what);

@@ -4,6 +4,7 @@
 
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
+#include "core/text.hpp"
 #include "formats/limits.hpp"
 
 namespace gpudiff {
@@ -51,6 +52,16 @@ object read_metadata(value const& entry) {
   return metadata;
 }
 
+void warn_unless_text(value const& metadata, std::string const& path, checkpoint& index) {
+  std::vector<std::string> keys;
+  for (member const& item : metadata.members()) {
+    if (item.content.if_text() == nullptr) keys.push_back("'" + item.key + "'");
+  }
+  if (keys.empty()) return;
+  index.warnings.push_back(formatted(
+      "{}: its metadata has no string for {}; the safetensors library refuses such a file", path, join_some(keys)));
+}
+
 /// Returns where the last tensor ends.
 std::uint64_t require_no_gap(std::vector<tensor const*> const& by_offset, std::uint64_t end) {
   for (tensor const* entry : by_offset) {
@@ -88,6 +99,7 @@ checkpoint read_safetensors(location const& file, std::uint64_t size) {
     for_each_json_member(header, [&](std::string name, value const& entry) {
       if (name == "__metadata__") {
         index.metadata = read_metadata(entry);
+        warn_unless_text(entry, file.data->origin(), index);
         return;
       }
       require_room_for_tensor(index.tensors.size());
@@ -102,6 +114,7 @@ checkpoint read_safetensors(location const& file, std::uint64_t size) {
   });
   sort_tensors(index);
   std::uint64_t const end = require_no_gap(require_no_overlap(index.tensors), data.offset);
+  size += file.offset;
   require_tensors_within(index.tensors, size);
   if (end < size) {
     index.warnings.push_back(

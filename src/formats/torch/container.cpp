@@ -29,6 +29,11 @@ std::string root_folder(zip::archive const& records) {
 
 }  // namespace
 
+std::string storage_key(heap const& objects, item id) {
+  item const key = objects.at(id, 2);
+  return key.type == pickle::kind::integer ? std::to_string(key.bits) : std::string{objects.text(key)};
+}
+
 storage_id read_storage_id(heap const& objects, item id) {
   if (objects.text(objects.at(id, 0)) != "storage")
     fail(errc::corrupt_file, "it refers to something that is not a storage");
@@ -36,8 +41,7 @@ storage_id read_storage_id(heap const& objects, item id) {
   std::optional<dtype> const type = dtype_of_global(storage_class);
   if (!type) fail(errc::unsupported, "its storage class '{}' is unsupported", storage_class);
   std::uint32_t const width = traits_of(*type).block_bytes;
-  item const key = objects.at(id, 2);
-  storage_id found{key.type == pickle::kind::integer ? std::to_string(key.bits) : std::string{objects.text(key)}, *type,
+  storage_id found{storage_key(objects, id), *type,
                    checked_multiply(heap::count(objects.at(id, 4), "storage size"), width)};
   if (item const view = objects.at(id, 5); view.is_container()) {
     found.view_offset = checked_multiply(heap::count(objects.at(view, 1), "storage view offset"), width);
@@ -54,6 +58,12 @@ container open_zip_container(location const& file, std::uint64_t size) {
   zip::entry const& pickled = *records->find(root + "data.pkl");
   byte_cursor input{records->open(pickled), pickled.size, "the pickle"};
   result.root = pickle::read(input, result.objects);
+  for (zip::entry const& record : records->entries()) {
+    if (record.size == 0 || !record.name.starts_with(root)) continue;
+    std::string name = record.name.substr(root.size());
+    // TorchScript keeps the weights of a frozen model among its constants.
+    if (name.starts_with("data/") || name.starts_with("constants/")) result.storage_records.push_back(std::move(name));
+  }
   result.list_checksums = [records] {
     std::vector<checksummed_bytes> all;
     for (zip::entry const& record : records->entries()) {

@@ -17,6 +17,7 @@ struct storage_id {
   std::uint64_t view_offset = 0;
 };
 
+std::string storage_key(pickle::heap const& objects, pickle::item id);
 storage_id read_storage_id(pickle::heap const& objects, pickle::item id);
 
 /// A torch.save file of either layout: its pickle, and a way to the bytes of its storages.
@@ -27,10 +28,12 @@ struct container {
   /// A legacy file says how long it should be, and what it lacks is reported with the names of the lost tensors.
   std::uint64_t size = 0;
   std::uint64_t missing_bytes = 0;
+  /// For the ZIP layout: the records that hold tensor data, such as "data/0".
+  std::vector<std::string> storage_records;
   /// Throws if the storage is missing or shorter than its id says.
   std::function<location(storage_id const&)> locate;
-  /// For the ZIP layout. A record saved with a checksum of 0 has none.
-  std::function<std::vector<checksummed_bytes>()> list_checksums;
+  /// The legacy layout has none, nor has a record that was saved with a checksum of 0.
+  std::function<std::vector<checksummed_bytes>()> list_checksums = [] { return std::vector<checksummed_bytes>{}; };
 };
 
 container open_zip_container(location const& file, std::uint64_t size);

@@ -19,6 +19,10 @@ std::optional<dtype> dtype_of_global(std::string_view global);
 /// Null if torch has no such type.
 dtype_names const* names_of(dtype type);
 
+inline bool is_complex(dtype type) { return type == dtype::c64 || type == dtype::c128; }
+/// What a change of byte order reverses.
+inline std::uint32_t word_bytes(dtype type) { return traits_of(type).block_bytes / (is_complex(type) ? 2 : 1); }
+
 /// torch counts F4 in bytes of two values.
 inline std::uint32_t values_per_element(dtype type) { return type == dtype::f4 ? 2 : 1; }
 

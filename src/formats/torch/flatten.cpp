@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "core/json_write.hpp"
-#include "core/utf8.hpp"
 #include "formats/limits.hpp"
+#include "formats/torch/numpy.hpp"
 #include "formats/torch/rebuild.hpp"
 
 namespace gpudiff::torch {
@@ -42,28 +42,51 @@ void add_pairs(heap const& objects, item mapping, std::vector<named_item>& out) 
   for (std::size_t i = 0; i < pairs.size(); i += 2) out.push_back({key_text(objects, pairs[i]), pairs[i + 1]});
 }
 
-/// Protocol 2 has no bytes, and writes them as a call that encodes text as Latin-1.
-std::string bytes_of_item(heap const& objects, item found) {
-  if (objects.function_of(found) != "_codecs.encode") return std::string{objects.text(found).substr(0, 16)};
-  std::string bytes;
-  for (std::string_view text = objects.text(objects.argument(found, 0)).substr(0, 32); !text.empty();) {
-    bytes += static_cast<char>(take_character(text).value_or(0));
+void add_numbered(std::span<item const> items, std::size_t first, std::vector<named_item>& out) {
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    if (items[i].is_container()) out.push_back({std::to_string(first + i), items[i]});
   }
-  return bytes;
 }
 
-value numpy_scalar(heap const& objects, item call) {
-  std::string_view const type = objects.text(objects.argument(objects.argument(call, 0), 0));
-  std::string const bytes = bytes_of_item(objects, objects.argument(call, 1));
-  if (type.size() != 2 || type[1] != static_cast<char>('0' + bytes.size())) return {};
-  if (type == "i8") return little_at<std::int64_t>(bytes, 0);
-  if (type == "i4") return little_at<std::int32_t>(bytes, 0);
-  if (type == "f8") return little_at<double>(bytes, 0);
-  if (type == "f4") return static_cast<double>(little_at<float>(bytes, 0));
-  return {};
+/// What a UserDict, a UserList or an array of objects wraps, else `found` itself. A subclass is known by its one field.
+item without_wrapper(heap const& objects, item found) {
+  if (found.type != kind::call || !objects.pairs(found).empty()) return found;
+  if (item const list = objects_of_numpy_array(objects, found); list.is_container()) return list;
+  item const data = objects.attribute(found, "data");
+  std::string_view const type = objects.function_of(found);
+  bool const is_wrapper =
+      type.ends_with("UserDict") || type.ends_with("UserList") || objects.pairs(objects.state_of(found)).size() == 2;
+  return is_wrapper && (data.type == kind::list || !objects.pairs(data).empty()) ? data : found;
+}
+
+/// A named tuple is pickled without the names of its fields, so they are numbered like a tuple's.
+void add_fields(heap const& objects, item object, std::vector<named_item>& out) {
+  std::span<item const> const arguments = objects.items(objects.at(object, pickle::node::arguments));
+  add_numbered(arguments, 0, out);
+  item const state = objects.state_of(object);
+  std::span<item const> const parts = objects.sequence(state);
+  bool const has_slots = state.type == kind::tuple && parts.size() == 2 && parts[1].type == kind::dict &&
+                         (parts[0].type == kind::none || parts[0].type == kind::dict);
+  if (has_slots) {
+    for (item const part : parts) add_pairs(objects, part, out);
+  } else if (!objects.pairs(state).empty()) {
+    add_pairs(objects, state, out);
+  } else {
+    add_numbered(parts.empty() ? std::span{&state, 1} : parts, arguments.size(), out);
+  }
+}
+
+[[noreturn]] void fail_too_deep() {
+  fail(errc::unsupported, "its containers are nested deeper than the limit of {} levels", limits::nesting);
 }
 
 }  // namespace
+
+std::vector<named_item> entries_of(heap const& objects, item mapping) {
+  std::vector<named_item> found;
+  add_pairs(objects, mapping, found);
+  return found;
+}
 
 value scalar_value(heap const& objects, item found) {
   switch (found.type) {
@@ -73,9 +96,7 @@ value scalar_value(heap const& objects, item found) {
     case kind::text: return objects.text(found);
     default: break;
   }
-  std::string_view const function = objects.function_of(found);
-  return function.starts_with("numpy.") && function.ends_with(".multiarray.scalar") ? numpy_scalar(objects, found)
-                                                                                    : value{};
+  return numpy_scalar(objects, found);
 }
 
 flattener::flattener(heap const& objects) : objects_{objects}, tallies_(objects.nodes()) {}
@@ -85,71 +106,101 @@ bool flattener::is_module(item found) const {
          objects_.attribute(found, "_modules").is_container();
 }
 
+bool flattener::is_filled_mapping(item found) const {
+  return !objects_.pairs(without_wrapper(objects_, found)).empty();
+}
+
+bool flattener::is_object(item found) const {
+  return found.type == kind::call && objects_.pairs(found).empty() && objects_.sequence(found).empty() &&
+         !is_module(found) && !objects_.function_of(found).starts_with("__torch__.");
+}
+
+std::vector<named_item> flattener::transient_buffers(item found) const {
+  std::vector<named_item> buffers;
+  for (item const name : objects_.sequence(objects_.attribute(found, "_non_persistent_buffers_set"))) {
+    buffers.push_back(
+        {std::string{objects_.text(name)}, objects_.get(objects_.attribute(found, "_buffers"), objects_.text(name))});
+  }
+  return buffers;
+}
+
 std::vector<named_item> flattener::children(item parent) const {
   std::vector<named_item> found;
   if (is_module(parent)) {
     add_pairs(objects_, objects_.attribute(parent, "_buffers"), found);
-    for (item const name : objects_.sequence(objects_.attribute(parent, "_non_persistent_buffers_set"))) {
-      std::erase_if(found, [&](named_item const& buffer) { return buffer.name == objects_.text(name); });
-    }
+    for (named_item const& transient : transient_buffers(parent))
+      std::erase_if(found, [&](named_item const& buffer) { return buffer.name == transient.name; });
     add_pairs(objects_, objects_.attribute(parent, "_parameters"), found);
     add_pairs(objects_, objects_.attribute(parent, "_modules"), found);
     return found;
   }
   // TorchScript keeps a module's parameters and children as plain attributes.
-  add_pairs(objects_, objects_.function_of(parent).starts_with("__torch__.") ? objects_.state_of(parent) : parent,
-            found);
-  if (parent.type == kind::set || !found.empty()) return found;
-  std::span<item const> const items = objects_.sequence(parent);
-  for (std::size_t i = 0; i < items.size(); ++i) {
-    if (items[i].is_container()) found.push_back({std::to_string(i), items[i]});
+  if (objects_.function_of(parent).starts_with("__torch__.")) return entries_of(objects_, objects_.state_of(parent));
+  parent = without_wrapper(objects_, parent);
+  if (is_object(parent)) {
+    add_fields(objects_, parent, found);
+    return found;
   }
+  add_pairs(objects_, parent, found);
+  if (parent.type != kind::set && found.empty()) add_numbered(objects_.sequence(parent), 0, found);
   return found;
 }
 
-std::uint32_t flattener::count_tensors(item found, std::size_t depth) {
+// Objects point to their owners and form long chains. Among them, a loop or the limit of depth only ends the search,
+// and `coverage` names what was missed.
+std::uint32_t flattener::count_tensors(item found, std::size_t depth, bool is_in_object) {
   using enum tally::progress;
   if (!found.is_container()) return 0;
   if (is_tensor(objects_, found)) return 1;
   tally& own = tallies_[static_cast<std::size_t>(found.bits)];
   if (own.state == done) return own.tensors;
+  is_in_object = is_in_object || is_object(found);
   if (own.state != unseen) {
-    own.state = open_and_reentered;  // Harmless in a configuration, endless around tensors.
+    if (!is_in_object) own.state = open_and_reentered;  // Harmless in a configuration, endless around tensors.
     return 0;
   }
-  if (depth > limits::nesting)
-    fail(errc::unsupported, "its containers are nested deeper than the limit of {} levels", limits::nesting);
+  if (depth > limits::nesting && is_in_object) return 0;
+  if (depth > limits::nesting) fail_too_deep();
   own.state = open;
   std::uint32_t total = 0;
   for (named_item const& child : children(found)) {
-    total = std::min<std::uint32_t>(total + count_tensors(child.content, depth + 1), limits::tensors + 1);
+    total = std::min<std::uint32_t>(total + count_tensors(child.content, depth + 1, is_in_object), limits::tensors + 1);
   }
   if (own.state == open_and_reentered && total != 0) fail(errc::corrupt_file, "a container of tensors contains itself");
-  own = {done, total};
+  own = {done, total, ++done_};
   return total;
 }
 
-bool flattener::holds_tensors(item found) { return count_tensors(found, 0) != 0; }
+bool flattener::holds_tensors(item found) { return count_tensors(found, 0, false) != 0; }
 
 std::vector<named_item> flattener::tensors_below(item root) {
-  std::uint32_t const count = count_tensors(root, 0);
-  if (count != 0) require_room_for_tensor(count - 1);
+  std::uint32_t const count = count_tensors(root, 0, false);
+  if (count == 0) return {};
+  require_room_for_tensor(count - 1);
   std::vector<named_item> found;
   found.reserve(count);
-  collect(root, {}, 0, found);
+  collect({{}, root}, 0, found);
   return found;
 }
 
-void flattener::collect(item found, std::string const& name, std::size_t depth, std::vector<named_item>& out) {
-  if (count_tensors(found, depth) == 0) return;
-  if (depth > limits::nesting)
-    fail(errc::unsupported, "its containers are nested deeper than the limit of {} levels", limits::nesting);
-  name_bytes_ += name.size();
+void flattener::collect(named_item const& found, std::size_t depth, std::vector<named_item>& out) {
+  if (depth > limits::nesting && found.is_in_object) return;
+  if (depth > limits::nesting) fail_too_deep();
+  name_bytes_ += found.name.size() + 1;
   if (name_bytes_ > limits::name_bytes)
     fail(errc::unsupported, "its names take more than the limit of {}", human_bytes(limits::name_bytes));
-  if (is_tensor(objects_, found)) return out.push_back({name, found});
-  for (named_item const& child : children(found))
-    collect(child.content, depth == 0 ? child.name : name + "." + child.name, depth + 1, out);
+  if (is_tensor(objects_, found.content)) {
+    require_room_for_tensor(out.size());
+    return out.push_back(found);
+  }
+  std::uint32_t const order = tallies_[static_cast<std::size_t>(found.content.bits)].order;
+  bool const is_in_object = found.is_in_object || is_object(found.content);
+  for (named_item const& child : children(found.content)) {
+    if (!child.content.is_container()) continue;
+    tally const& below = tallies_[static_cast<std::size_t>(child.content.bits)];
+    if (is_tensor(objects_, child.content) || (below.tensors != 0 && below.order < order))
+      collect({depth == 0 ? child.name : found.name + "." + child.name, child.content, is_in_object}, depth + 1, out);
+  }
 }
 
 }  // namespace gpudiff::torch

@@ -3,27 +3,51 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "formats/torch/coverage.hpp"
 #include "formats/torch/flatten.hpp"
 #include "formats/torch/globals.hpp"
 #include "formats/torch/rebuild.hpp"
+#include "formats/training_state.hpp"
+#include "formats/unread.hpp"
 
 namespace gpudiff::torch {
 namespace {
 
 using pickle::item;
 
-item usual_root(container const& file, flattener& walker) {
-  for (char const* key : usual_roots) {
-    item const found = file.objects.get(file.root, key);
-    if (!file.objects.pairs(found).empty() && walker.holds_tensors(found)) return found;
+/// The part of a file to read, and those that were passed on the way to it.
+struct chosen_root {
+  item content;
+  std::vector<named_item> others{};
+
+  void step_into(std::vector<named_item> const& children, named_item const& next, std::string_view path) {
+    for (named_item const& child : children) {
+      if (&child != &next && child.content.is_container())
+        others.push_back({std::string{path} + child.name, child.content});
+    }
+    content = next.content;
   }
-  return file.root;
+};
+
+chosen_root usual_root(item start, flattener& walker, std::span<char const* const> usual) {
+  chosen_root chosen{start};
+  if (!walker.is_filled_mapping(start)) return chosen;
+  std::vector<named_item> const children = walker.children(start);
+  for (char const* key : usual) {
+    auto const found = std::ranges::find(children, key, &named_item::name);
+    if (found == children.end() || !walker.is_filled_mapping(found->content) || !walker.holds_tensors(found->content))
+      continue;
+    chosen.step_into(children, *found, "");
+    break;
+  }
+  return chosen;
 }
 
 /// Follows a dotted path. A key may itself hold dots.
-item named_root(item start, flattener& walker, std::string const& root) {
+chosen_root named_root(item start, flattener& walker, std::string_view root) {
+  chosen_root chosen{start};
   for (std::string_view rest = root; !rest.empty();) {
-    std::vector<named_item> const children = walker.children(start);
+    std::vector<named_item> const children = walker.children(chosen.content);
     named_item const* best = nullptr;
     for (named_item const& child : children) {
       bool const leads = rest == child.name || rest.starts_with(child.name + ".");
@@ -37,54 +61,141 @@ item named_root(item start, flattener& walker, std::string const& root) {
       fail(errc::usage, "--root '{}': there are no tensors under '{}'; the keys with tensors are {}", root, rest,
            keys.empty() ? "none" : join_some(keys, 10));
     }
-    start = best->content;
+    chosen.step_into(children, *best, root.substr(0, root.size() - rest.size()));
     rest.remove_prefix(std::min(rest.size(), best->name.size() + 1));
   }
-  return start;
+  return chosen;
 }
 
-object scalars_of(container const& file, flattener const& walker) {
+class file_reader {
+ public:
+  file_reader(container const& file, std::string const& path)
+      : file_{file}, path_{path}, walker_{file.objects}, builder_{file}, covered_{file, walker_} {}
+
+  rank_contents read(std::string const& root, std::span<char const* const> usual) {
+    checkpoint& index = result_.index;
+    index.format = file_format::torch;
+    note_foreign_globals(file_.objects, path_, index);
+    index.metadata = scalars_in(file_.objects, file_.root);
+    chosen_root const chosen = root.empty()  ? usual_root(file_.root, walker_, usual)
+                               : root == "." ? chosen_root{file_.root}
+                                             : named_root(file_.root, walker_, root);
+    index.has_other_parts = chosen.content.bits != file_.root.bits;
+    for (named_item& found : walker_.tensors_below(chosen.content)) add_tensor(found);
+    if (file_.missing_bytes != 0) fail_truncated(file_.size, file_.size + file_.missing_bytes, lost_);
+    if (index.tensors.empty() && result_.distributed.empty())
+      index.warnings.push_back(formatted("{}: no tensors were found in this torch file", path_));
+    sort_tensors(index);
+    note_the_rest(chosen, !root.empty() && root != ".");
+    return std::move(result_);
+  }
+
+ private:
+  void add_tensor(named_item& found) {
+    covered_.account_for(found.content);
+    tensor_header* added = nullptr;
+    try {
+      if (is_distributed(file_.objects, found.content)) {
+        added = &result_.distributed.emplace_back(rebuild_distributed(file_.objects, builder_, found.content));
+      } else {
+        added = &result_.index.tensors.emplace_back(builder_.rebuild(found.content));
+      }
+    } catch (error const& cause) {
+      // An oddity among the things that were pickled along does not cost the user the weights.
+      bool const is_extra = found.is_in_object || is_numpy_array(file_.objects, found.content);
+      if (!is_extra || cause.code() != errc::unsupported)
+        fail(cause.code(), "tensor '{}': {}", found.name, cause.what());
+      if (unsupported_.empty()) first_cause_ = formatted("'{}': {}", found.name, cause.what());
+      return unsupported_.push_back({found.name, !is_optimizer_state(found.name) && !is_bookkeeping(found.name)});
+    }
+    if (file_.missing_bytes != 0 && builder_.last_storage_end() > file_.size) lost_.push_back("'" + found.name + "'");
+    added->name = std::move(found.name);
+  }
+
+  /// A part that cannot be flattened has none by name, and is found by its storages.
+  std::vector<named_item> tensors_if_sound(item part) {
+    try {
+      return walker_.tensors_below(part);
+    } catch (error const&) {
+      return {};
+    }
+  }
+
+  void note_the_rest(chosen_root const& chosen, bool is_root_given) {
+    std::vector<unread_part> parts;
+    for (named_item const& part : chosen.others) {
+      std::vector<named_item> const tensors = tensors_if_sound(part.content);
+      for (named_item const& found : tensors) covered_.account_for(found.content);
+      bool const has_weights = std::ranges::any_of(tensors, [&](named_item const& found) {
+        return !is_training_state(found.name.empty() ? part.name : part.name + "." + found.name);
+      });
+      if (!tensors.empty()) parts.push_back({part.name, has_weights && !is_root_given});
+    }
+    std::vector<unread_part> unnamed = covered_.claim_rest(chosen.content);
+    for (named_item const& part : chosen.others) {
+      if (!covered_.claim_rest(part.content).empty())
+        parts.push_back({part.name, !is_root_given && !is_training_state(part.name + ".")});
+    }
+    std::vector<unread_part> outside = covered_.claim_rest(file_.root);
+    for (unread_part& orphan : covered_.orphans()) outside.push_back(std::move(orphan));
+    for (unread_part const& part : outside) unnamed.push_back({part.name, part.may_be_weights && !is_root_given});
+
+    report_unread(result_.index, path_, parts, root_remedy);
+    report_unread(result_.index, path_, unsupported_, first_cause_);
+    report_unread(result_.index, path_, unnamed, "no key leads there, so save such tensors in a state dict");
+  }
+
+  container const& file_;
+  std::string const& path_;
+  flattener walker_;
+  rebuilder builder_;
+  coverage covered_;
+  rank_contents result_;
+  std::vector<std::string> lost_;
+  std::vector<unread_part> unsupported_;
+  std::string first_cause_;
+};
+
+}  // namespace
+
+object scalars_in(pickle::heap const& objects, item parent) {
+  flattener const walker{objects};
   std::vector<named_item> children;
-  if (!file.objects.pairs(file.root).empty()) children = walker.children(file.root);
+  if (walker.is_filled_mapping(parent) ||
+      (!objects.pairs(objects.state_of(parent)).empty() && !objects.function_of(parent).starts_with("__torch__."))) {
+    children = walker.children(parent);
+  }
+  std::erase_if(children, [&](named_item const& child) { return scalar_value(objects, child.content).is_null(); });
   std::stable_sort(children.begin(), children.end(),
                    [](named_item const& a, named_item const& b) { return a.name < b.name; });
   object metadata;
   for (named_item const& child : children) {
-    value scalar = scalar_value(file.objects, child.content);
-    if (!scalar.is_null() && (metadata.empty() || (metadata.end() - 1)->key != child.name))
-      metadata.add(child.name, std::move(scalar));
+    if (metadata.empty() || (metadata.end() - 1)->key != child.name)
+      metadata.add(child.name, scalar_value(objects, child.content));
   }
   return metadata;
 }
 
-}  // namespace
+rank_contents read_rank(container const& file, std::string const& path, std::string const& root,
+                        std::span<char const* const> usual) {
+  return file_reader{file, path}.read(root, usual);
+}
 
-checkpoint read(container const& file, std::string const& path, std::string const& root) {
-  checkpoint index;
-  index.format = file_format::torch;
-  note_foreign_globals(file.objects, path, index);
-  flattener walker{file.objects};
-  index.metadata = scalars_of(file, walker);
-  item const weights = root.empty()  ? usual_root(file, walker)
-                       : root == "." ? file.root
-                                     : named_root(file.root, walker, root);
-
-  index.has_other_parts = weights.bits != file.root.bits;
-  rebuilder builder{file};
-  std::vector<std::string> lost;
-  for (named_item& found : walker.tensors_below(weights)) {
-    try {
-      index.tensors.push_back(builder.rebuild(found.content));
-    } catch (error const& cause) {
-      fail(cause.code(), "tensor '{}': {}", found.name, cause.what());
+checkpoint as_whole(rank_contents contents) {
+  if (contents.distributed.empty()) return std::move(contents.index);
+  for (distributed_tensor& entry : contents.distributed) {
+    std::uint64_t held = 0;
+    for (tensor_box const& piece : entry.pieces) held += element_count(piece.dims);
+    if (held < entry.count() && entry.ranks > 1) {
+      fail(errc::unsupported,
+           "tensor '{}': this file has only one rank's part of it; put the files of all {} ranks in one folder, "
+           "with names that differ as rank_0 and rank_1 do",
+           entry.name, entry.ranks);
     }
-    if (file.missing_bytes != 0 && builder.last_storage_end() > file.size) lost.push_back("'" + found.name + "'");
-    index.tensors.back().name = std::move(found.name);
+    contents.index.tensors.push_back(join_pieces(std::move(entry)));
   }
-  if (file.missing_bytes != 0) fail_truncated(file.size, file.size + file.missing_bytes, lost);
-  if (index.tensors.empty()) index.warnings.push_back(formatted("{}: no tensors were found in this torch file", path));
-  sort_tensors(index);
-  return index;
+  sort_tensors(contents.index);
+  return std::move(contents.index);
 }
 
 }  // namespace gpudiff::torch

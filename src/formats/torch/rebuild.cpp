@@ -16,9 +16,6 @@ using pickle::kind;
 constexpr std::string_view utils = "torch._utils._rebuild_";
 constexpr std::string_view from_type = "torch._tensor._rebuild_from_type";
 
-bool is_complex(dtype type) { return type == dtype::c64 || type == dtype::c128; }
-std::uint32_t word_bytes(dtype type) { return traits_of(type).block_bytes / (is_complex(type) ? 2 : 1); }
-
 /// A view can carry flags that negate it, or its imaginary part, without touching the storage.
 location with_lazy_signs(location data, dtype type, heap const& objects, item flags) {
   bool const negated = objects.get(flags, "neg").bits != 0;
@@ -35,11 +32,10 @@ location with_lazy_signs(location data, dtype type, heap const& objects, item fl
 
 bool is_tensor(heap const& objects, item found) {
   std::string_view const function = objects.function_of(found);
-  return function.starts_with(utils) || function.starts_with(from_type);
+  return function.starts_with(utils) || function.starts_with(from_type) || is_numpy_array(objects, found);
 }
 
-tensor rebuilder::rebuild(item call) {
-  heap const& objects = file_.objects;
+tensor_call unwrap_tensor(heap const& objects, item call) {
   std::string_view function = objects.function_of(call);
   item arguments = objects.at(call, pickle::node::arguments);
   for (std::size_t depth = 0; depth < limits::nesting; ++depth) {
@@ -50,18 +46,22 @@ tensor rebuilder::rebuild(item call) {
     }
     if (!function.starts_with(utils)) break;
     std::string_view const what = function.substr(utils.size());
-    if (what == "tensor" || what == "tensor_v2" || what == "tensor_v3" || what == "qtensor")
-      return rebuild_view(what, arguments);
-    if (!what.starts_with("parameter")) {
-      fail(errc::unsupported,
-           "it is a {}, which is unsupported: it has no dense data of its own; save it as a plain tensor",
-           what.starts_with("meta") ? "tensor on the meta device" : replace_all(what, "_", " "));
-    }
+    if (!what.starts_with("parameter")) return {what, arguments};
     item const inner = objects.at(arguments, 0);
     function = objects.function_of(inner);
     arguments = objects.at(inner, pickle::node::arguments);
   }
-  fail(errc::corrupt_file, "its wrapper holds no tensor");
+  return {};
+}
+
+tensor rebuilder::rebuild(item call) {
+  if (is_numpy_array(file_.objects, call)) return arrays_.rebuild(call);
+  tensor_call const inner = unwrap_tensor(file_.objects, call);
+  if (inner.what.empty()) fail(errc::corrupt_file, "its wrapper holds no tensor");
+  if (inner.is_dense() || inner.what == "qtensor") return rebuild_view(inner.what, inner.arguments);
+  fail(errc::unsupported,
+       "it is a {}, which is unsupported: it has no dense data of its own; save it as a plain tensor",
+       inner.what.starts_with("meta") ? "tensor on the meta device" : replace_all(inner.what, "_", " "));
 }
 
 tensor rebuilder::rebuild_view(std::string_view function, item arguments) {

@@ -4,22 +4,12 @@
 
 #include "align/conventions.hpp"
 #include "align/pairing.hpp"
-#include "core/contains.hpp"
 #include "core/text.hpp"
 #include "formats/run_folder.hpp"
+#include "formats/training_state.hpp"
 
 namespace gpudiff::audit {
 namespace {
-
-bool is_optimizer_state(std::string const& name) {
-  static std::vector<std::string> const patterns{"optim*",    "opt.*",        "*.optim.*",        "*.optimizer.*",
-                                                 "*.exp_avg", "*.exp_avg_sq", "*.momentum_buffer"};
-  return (contains(name, "opt") || contains(name, "exp_avg") || name.ends_with("momentum_buffer")) &&
-         any_glob_matches(patterns, name);
-}
-
-/// Random states and best scores change without rhyme, and sit among the weights of a file that has no usual root.
-bool is_bookkeeping(std::string const& name) { return name.starts_with("rng") || name.starts_with("callbacks."); }
 
 void note_problem(audit_input& subject, error const& cause) {
   if (cause.code() == errc::interrupted || cause.code() == errc::device || cause.code() == errc::refused) throw cause;

@@ -6,6 +6,7 @@
 #include "core/parallel.hpp"
 #include "core/text.hpp"
 #include "formats/delta_keys.hpp"
+#include "formats/training_state.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {
@@ -20,7 +21,7 @@ std::string exact_delta_message(std::string const& path) {
 
 std::uint64_t model::parameters() const {
   std::uint64_t total = 0;
-  for (tensor const* entry : tensors) total += entry->count();
+  for (tensor const* entry : tensors) total += is_optimizer_state(entry->name) ? 0 : entry->count();
   return total;
 }
 

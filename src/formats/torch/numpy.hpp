@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+
+#include "core/value.hpp"
+#include "formats/checkpoint.hpp"
+#include "formats/pickle/heap.hpp"
+
+// NumPy's arrays and scalars, whose bytes lie inside the pickle.
+namespace gpudiff::torch {
+
+/// Whether this is an array of numbers, as opposed to text or objects. Its dtype may be unsupported.
+bool is_numpy_array(pickle::heap const& objects, pickle::item found);
+
+/// The list that an array of objects holds, else none.
+pickle::item objects_of_numpy_array(pickle::heap const& objects, pickle::item found);
+
+/// Null for anything but a scalar of 32 or 64 bits.
+value numpy_scalar(pickle::heap const& objects, pickle::item found);
+
+class numpy_reader {
+ public:
+  explicit numpy_reader(pickle::heap const& objects) : objects_{objects} {}
+
+  /// The result has no name.
+  tensor rebuild(pickle::item found);
+
+ private:
+  struct buffer {
+    location where;
+    std::uint64_t bytes = 0;
+  };
+
+  buffer const& buffer_of(pickle::item content);
+
+  pickle::heap const& objects_;
+  /// By the text that holds them, so that arrays which share bytes do not multiply them.
+  std::map<std::pair<char const*, bool>, buffer> buffers_;
+};
+
+}  // namespace gpudiff::torch

@@ -1,0 +1,70 @@
+#include "formats/unread.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace gpudiff {
+
+void list_unread(checkpoint& index, std::vector<unread_part> const& parts) {
+  std::vector<unread_part>& all = index.unread;
+  all.insert(all.end(), parts.begin(), parts.end());
+  std::sort(all.begin(), all.end(), [](unread_part const& a, unread_part const& b) {
+    return a.name == b.name ? a.may_be_weights && !b.may_be_weights : natural_less(a.name, b.name);
+  });
+  auto const same_name = [](unread_part const& a, unread_part const& b) { return a.name == b.name; };
+  all.erase(std::unique(all.begin(), all.end(), same_name), all.end());
+}
+
+void report_unread(checkpoint& index, std::string const& path, std::vector<unread_part> const& parts,
+                   std::string_view remedy) {
+  list_unread(index, parts);
+  std::vector<std::string> names;
+  for (unread_part const& part : parts) {
+    if (part.may_be_weights) names.push_back("'" + part.name + "'");
+  }
+  if (names.empty()) return;
+  sort_naturally(names);
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  index.warnings.push_back(formatted("{}: {} {} not read, and may hold weights; {}", path, join_some(names, 6),
+                                     names.size() == 1 ? "was" : "were", remedy));
+}
+
+std::string part_beside(std::string_view prefix, std::string_view name) {
+  auto const common = std::mismatch(prefix.begin(), prefix.end(), name.begin(), name.end()).first - prefix.begin();
+  return std::string{name.substr(0, name.find('.', static_cast<std::size_t>(common)))};
+}
+
+void fail_empty_root(std::string const& root, std::vector<std::string> keys) {
+  sort_naturally(keys);
+  keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+  fail(errc::usage, "--root '{}': there are no tensors under it; the keys with tensors are {}", root,
+       keys.empty() ? "none" : join_some(keys, 10));
+}
+
+void select_root(checkpoint& index, std::string const& root) {
+  if (root.empty() || root == ".") return;
+  std::string const prefix = root + ".";
+  std::vector<tensor> kept;
+  std::vector<unread_part> others;
+  for (tensor& entry : index.tensors) {
+    if (entry.name.starts_with(prefix)) {
+      entry.name.erase(0, prefix.size());
+      kept.push_back(std::move(entry));
+    } else {
+      others.push_back({part_beside(prefix, entry.name), false});
+    }
+  }
+  if (kept.empty()) {
+    std::vector<std::string> keys;
+    keys.reserve(others.size());
+    for (unread_part const& part : others) keys.push_back(part.name);
+    fail_empty_root(root, std::move(keys));
+  }
+  index.tensors = std::move(kept);
+  index.has_other_parts = true;
+  list_unread(index, others);
+  sort_tensors(index);
+}
+
+}  // namespace gpudiff

@@ -28,11 +28,17 @@ fuzz() {
 
 status=0
 {
-  fuzz pickle tests/fixtures/torch/legacy* && fuzz safetensors tests/fixtures/model.safetensors &&
-    fuzz index tests/fixtures/sharded/*.json && fuzz dcp tests/fixtures/dcp/.metadata
+  fuzz pickle tests/fixtures/torch/legacy* tests/fixtures/objects/legacy.pt &&
+    fuzz safetensors tests/fixtures/model.safetensors &&
+    fuzz index tests/fixtures/sharded/*.json && fuzz dcp tests/fixtures/dcp/.metadata &&
+    fuzz folder tests/fixtures/seeds/folder_* &&
+    fuzz ranks tests/fixtures/zero/stage2/*/mp_rank_00* tests/fixtures/zero/stage3/*/*pp_rank_0_* \
+      tests/fixtures/zero/stage2_short* tests/fixtures/ranks/{fsdp_and_tensor_parallel/rank0.pt,*/model-rank-0.pt} \
+      tests/fixtures/ranks/{*/shard-00001*,*/__0_0.distcp,megatron/*/mp_rank_00/*}
 } &
 first_half=$!
-fuzz zip tests/fixtures/torch/zip* && fuzz gguf tests/fixtures/gguf/*.gguf && fuzz manifest examples/jobs.json &&
+fuzz zip tests/fixtures/torch/zip* tests/fixtures/objects/{zip_protocol4,hidden,two_models}.pt &&
+  fuzz gguf tests/fixtures/gguf/*.gguf && fuzz manifest examples/jobs.json &&
   fuzz exact_delta tests/fixtures/seeds/exact_delta && fuzz workbook tests/fixtures/seeds/workbook* || status=1
 wait "$first_half" || status=1
 exit "$status"

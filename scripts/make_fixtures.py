@@ -4,7 +4,7 @@
 import shutil
 from pathlib import Path
 
-from fixtures import dcp_folder, fuzz_seeds, gguf_files, rank_saves, torch_files, torch_objects
+from fixtures import big_endian_gguf, dcp_folder, fuzz_seeds, gguf_files, rank_saves, torch_files, torch_objects
 
 FIXTURES = Path(__file__).resolve().parent.parent / "tests/fixtures"
 # These need more libraries, and each has a script of its own.
@@ -21,6 +21,7 @@ def main() -> None:
     torch_objects.write_all(FIXTURES)
     rank_saves.write_all(FIXTURES)
     gguf_files.write_all(FIXTURES)
+    big_endian_gguf.write_all(FIXTURES)
     fuzz_seeds.write(FIXTURES / "seeds")
     dcp_folder.save(torch_files.dense(torch_files.model()), FIXTURES / "dcp", ranks=2)
 

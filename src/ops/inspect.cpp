@@ -5,6 +5,7 @@
 #include "catalog/pruning.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
+#include "formats/gguf/metadata.hpp"
 #include "ops/diffusion/components.hpp"
 #include "ops/framework/declarations.hpp"
 #include "report/sheet.hpp"
@@ -110,7 +111,7 @@ object describe(shared_inspection const& seen) {
                                 {"ema", seen->waste.ema_bytes},
                                 {"precision", seen->waste.precision_bytes}});
   described.add("broken_position_ids", seen->broken_ids);
-  described.add("metadata", input.index->metadata);
+  described.add("metadata", gguf::shortened(input.index->metadata));
   described.add("foreign_globals", input.index->foreign_globals);
   described.add("unknown_keys", seen->unknown_keys);
   described.add("tensors", lazy_array{input.tensors.size(),
@@ -122,7 +123,7 @@ table metadata_table(object const& metadata, bool whole) {
   constexpr std::size_t longest = 96;
   std::vector<array> rows;
   for (member const& entry : metadata) {
-    std::string text = plain_text(entry.content);
+    std::string text = plain_text(whole ? entry.content : gguf::shortened(entry.content));
     if (!whole && text.size() > longest) {
       std::size_t cut = longest;
       while (cut > 0 && (text[cut] & 0xC0) == 0x80) --cut;

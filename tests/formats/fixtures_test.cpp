@@ -137,8 +137,6 @@ TEST_F(fixtures, gguf_is_read_in_either_byte_order_and_in_parts) {
     EXPECT_THAT(contents(name), UnorderedElementsAreArray(load("gguf/plain.safetensors"))) << name;
     EXPECT_EQ(number(open(name).metadata["llama.block_count"]), 2);
   }
-  EXPECT_EQ(to_json(open("gguf/big.gguf").metadata["tokenizer.ggml.tokens"]),
-            R"(["t0","t1","t2","t3","t4","t5","t6","t7","... 92 more"])");
   shell("cp gguf/split-00001-of-00002.gguf gguf/split-00002-of-00002.gguf");
   EXPECT_THAT(problem_with("gguf/split-00001-of-00002.gguf"), HasSubstr("is not part 2 of 2"));
 }

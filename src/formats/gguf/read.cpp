@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "formats/byte_cursor.hpp"
+#include "formats/gguf/byte_order.hpp"
+#include "formats/gguf/metadata.hpp"
 #include "formats/limits.hpp"
-#include "formats/views/mapped.hpp"
 
 namespace gpudiff::gguf {
 namespace {
@@ -23,8 +23,6 @@ constexpr auto type_names = std::to_array<std::string_view>(
      "IQ2_S", "IQ4_XS", "I8",    "I16",  "I32",  "I64",     "F64",    "IQ1_M",   "BF16",  "",       "",
      "",      "TQ1_0",  "TQ2_0", "",     "",     "",        "MXFP4",  "NVFP4",   "Q1_0",  "Q2_0"});
 
-enum class value_type : uint32_t { u8, i8, u16, i16, u32, i32, f32, boolean, string, array, u64, i64, f64 };
-
 class header_reader {
  public:
   header_reader(location const& file, uint64_t size)
@@ -32,12 +30,12 @@ class header_reader {
 
   checkpoint read() {
     read_version();
-    uint64_t const tensors = read_count("tensors", 24);
-    uint64_t const keys = read_count("metadata keys", 13);
+    uint64_t const tensors = read_count(input_, big_endian_, "tensors", 24);
+    uint64_t const keys = read_count(input_, big_endian_, "metadata keys", 13);
     if (tensors != 0) require_room_for_tensor(tensors - 1);
     checkpoint index;
     index.format = file_format::gguf;
-    index.metadata = read_metadata(keys);
+    index.metadata = read_metadata(input_, keys, big_endian_);
     for (uint64_t i = 0; i < tensors; ++i) {
       tensor& entry = index.tensors.emplace_back();
       entry.name = read_string();
@@ -63,64 +61,6 @@ class header_reader {
     if (big_endian_) version = __builtin_bswap32(version);
     if (version != 2 && version != 3)
       fail(errc::unsupported, "GGUF version {} is unsupported; versions 2 and 3 can be read", version);
-  }
-
-  uint64_t read_count(char const* what, uint64_t least_bytes_each) {
-    auto const count = number<uint64_t>();
-    if (count > input_.remaining() / least_bytes_each) {
-      fail(errc::corrupt_file, "truncated or damaged: it claims {} {}, but only {} follow", count, what,
-           counted(input_.remaining(), "byte"));
-    }
-    return count;
-  }
-
-  object read_metadata(uint64_t keys) {
-    object metadata;
-    std::set<std::string> seen;
-    for (uint64_t i = 0; i < keys; ++i) {
-      std::string const key{read_string()};
-      if (!seen.insert(key).second) fail(errc::corrupt_file, "duplicate metadata key '{}'", key);
-      metadata.add(key, with_context("metadata '" + key + "'", [&] { return read_value(number<value_type>(), 0); }));
-    }
-    return metadata;
-  }
-
-  value read_value(value_type type, std::size_t depth) {
-    switch (type) {
-      case value_type::u8: return number<std::uint8_t>();
-      case value_type::i8: return number<std::int8_t>();
-      case value_type::u16: return number<std::uint16_t>();
-      case value_type::i16: return number<std::int16_t>();
-      case value_type::u32: return number<uint32_t>();
-      case value_type::i32: return number<std::int32_t>();
-      case value_type::u64: return number<uint64_t>();
-      case value_type::i64: return number<std::int64_t>();
-      case value_type::f32: return static_cast<double>(number<float>());
-      case value_type::f64: return number<double>();
-      case value_type::boolean: return number<std::uint8_t>() != 0;
-      case value_type::string: return read_string();
-      case value_type::array: return read_array(depth + 1);
-    }
-    fail(errc::corrupt_file, "unknown metadata type {}", static_cast<uint32_t>(type));
-  }
-
-  /// A vocabulary has 150,000 entries that nobody wants in a report.
-  value read_array(std::size_t depth) {
-    constexpr uint64_t longest_whole = 16;
-    constexpr uint64_t kept_of_longer = 8;
-    // Below the nesting of JSON, so that a report with this array in it can be read back.
-    if (depth > limits::nesting / 2)
-      fail(errc::unsupported, "arrays are nested deeper than the limit of {} levels", limits::nesting / 2);
-    auto const type = number<value_type>();
-    uint64_t const count = read_count("items", 1);
-    uint64_t const kept = count <= longest_whole ? count : kept_of_longer;
-    array items;
-    for (uint64_t i = 0; i < count; ++i) {
-      value item = read_value(type, depth);
-      if (i < kept) items.push_back(std::move(item));
-    }
-    if (kept < count) items.emplace_back(formatted("... {} more", count - kept));
-    return items;
   }
 
   void read_tensor(tensor& entry) {
@@ -158,22 +98,7 @@ class header_reader {
     }
     require_no_overlap(index.tensors);
     require_tensors_within(index.tensors, size_);
-    if (big_endian_) swap_plain_tensors(index);
-  }
-
-  /// gguf-py swaps the plain types and leaves raw blocks, BF16 among them, as it got them.
-  void swap_plain_tensors(checkpoint& index) const {
-    bool has_raw_blocks = false;
-    for (tensor& entry : index.tensors) {
-      bool const is_raw = is_quantized(entry.type) || entry.type == dtype::bf16;
-      if (!is_raw) entry.where = byte_swapped(entry.where, traits_of(entry.type).block_bytes);
-      has_raw_blocks = has_raw_blocks || is_raw;
-    }
-    if (has_raw_blocks) {
-      index.warnings.push_back(
-          file_.data->origin() +
-          ": big-endian; its BF16 and quantized blocks are read as little-endian, as gguf-py writes them");
-    }
+    if (big_endian_) undo_big_endian(index, file_.data->origin());
   }
 
   location const& file_;

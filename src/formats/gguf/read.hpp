@@ -7,7 +7,7 @@
 
 namespace gpudiff::gguf {
 
-/// One GGUF file of version 2 or 3, in either byte order. Long arrays in its metadata are shortened.
+/// One GGUF file of version 2 or 3, in either byte order.
 checkpoint read(location const& file, std::uint64_t size);
 
 /// If `given`, whose file is called `name`, is one part of a split model, opens the others and joins them all.

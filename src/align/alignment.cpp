@@ -3,27 +3,40 @@
 #include <algorithm>
 #include <utility>
 
+#include "align/component.hpp"
 #include "align/conventions.hpp"
+#include "align/experts.hpp"
 #include "align/to_gguf.hpp"
-#include "align/views.hpp"
 #include "core/text.hpp"
+#include "weights/scales.hpp"
 
 namespace gpudiff {
 namespace {
 
 using tensor_list = std::vector<tensor const*>;
 
+void note_spellings(alignment& result, tensor_pair const& pair) {
+  std::string a = pair.a->name;
+  std::string b = pair.b->name;
+  std::string const example = a + " = " + b;
+  for (auto const& [rule, respelled] :
+       {std::pair{"adapter_name", &without_adapter_name}, std::pair{"parametrization", &without_parametrization}}) {
+    std::string const old_a = std::exchange(a, respelled(a));
+    std::string const old_b = std::exchange(b, respelled(b));
+    if ((a == old_a) != (b == old_b) || (a == b && old_a != old_b)) result.note(rule, example);
+  }
+  std::size_t const cut_a = a.rfind('.') + 1;
+  std::size_t const cut_b = b.rfind('.') + 1;
+  if (a.substr(0, cut_a) != b.substr(0, cut_b)) result.note("wrapper_prefix", example);
+  if (a.substr(cut_a) != b.substr(cut_b)) result.note("gamma_beta", example);
+}
+
 void pair_plain_names(alignment& result) {
   tensor_list& a = result.names.only_in_a;
   tensor_list& b = result.names.only_in_b;
   for (name_match const& match : match_plain_names(names_of(a), names_of(b))) {
-    tensor_pair const pair{std::exchange(a[match.a], nullptr), std::exchange(b[match.b], nullptr)};
-    std::size_t const cut_a = pair.a->name.rfind('.') + 1;
-    std::size_t const cut_b = pair.b->name.rfind('.') + 1;
-    std::string const example = pair.a->name + " = " + pair.b->name;
-    if (pair.a->name.substr(0, cut_a) != pair.b->name.substr(0, cut_b)) result.note("wrapper_prefix", example);
-    if (pair.a->name.substr(cut_a) != pair.b->name.substr(cut_b)) result.note("gamma_beta", example);
-    result.names.pairs.push_back(pair);
+    result.names.pairs.push_back({std::exchange(a[match.a], nullptr), std::exchange(b[match.b], nullptr)});
+    note_spellings(result, result.names.pairs.back());
   }
   std::erase(a, nullptr);
   std::erase(b, nullptr);
@@ -55,30 +68,25 @@ void pair_tied_head(alignment& result, bool head_is_in_a) {
   }
 }
 
-tensor const* scale_of(checkpoint const& index, tensor const& weight) {
-  if (!is_float(weight.type) || traits_of(weight.type).block_bytes != 1 || !weight.name.ends_with("weight"))
-    return nullptr;
-  std::string const module = weight.name.substr(0, weight.name.rfind("weight"));
-  for (char const* suffix : {"weight_scale", "scale_weight", "weight_scale_inv"}) {  // The last multiplies too.
-    if (tensor const* const scale = index.find(module + suffix); scale != nullptr && scales(*scale, weight))
-      return scale;
+void drop_lone_activation_scales(alignment& result) {
+  for (tensor_list* side : {&result.names.only_in_a, &result.names.only_in_b}) {
+    std::erase_if(*side, [&](tensor const* entry) {
+      if (!is_activation_scale(entry->name)) return false;
+      result.note("activation_scale", entry->name);
+      return true;
+    });
   }
-  return nullptr;
 }
 
-/// Replaces FP8 weights by their products with their scales. Where both sides have a scale, the two compare as they
-/// are.
-tensor_list with_scales_applied(alignment& result, aligned_side const& side, checkpoint const& other) {
-  tensor_list tensors;
-  std::set<tensor const*> used;
-  for (tensor const* entry : side.tensors) {
-    tensor const* const scale = scale_of(side.index, *entry);
-    bool const applies = scale != nullptr && other.find(scale->name) == nullptr;
-    tensors.push_back(applies ? result.keep(times_scale(*entry, *scale)) : entry);
-    if (applies && used.insert(scale).second) result.note("fp8_scale", entry->name + " x " + scale->name);
+/// Where both sides are packed alike nothing is noted, so that a quantized model and its copy are identical.
+void note_packings(alignment& result) {
+  for (tensor_pair const& pair : result.names.pairs) {
+    if (pair.a->is_packed() == pair.b->is_packed() && pair.same_type()) continue;
+    tensor const* const packed = pair.b->is_packed() ? pair.b : pair.a;
+    if (!packed->is_packed()) continue;
+    result.note(packed->type_name().starts_with("F8_") ? "fp8_scale" : "dequantized",
+                join(packed->packed_as->parts, " x "));
   }
-  std::erase_if(tensors, [&](tensor const* entry) { return used.contains(entry); });
-  return tensors;
 }
 
 }  // namespace
@@ -89,20 +97,21 @@ void alignment::note(std::string const& rule, std::string const& example) {
 
 alignment align(aligned_side const& a, aligned_side const& b, alignment_depth depth) {
   alignment result;
-  if (depth == alignment_depth::values) {
-    tensor_list const scaled_a = with_scales_applied(result, a, b.index);
-    result.names = pair_by_name(scaled_a, with_scales_applied(result, b, a.index));
-    bool const a_is_gguf = a.index.format == file_format::gguf;
-    if (a_is_gguf != (b.index.format == file_format::gguf))
-      pair_with_gguf(result, (a_is_gguf ? a : b).index.metadata, a_is_gguf);
-  } else {
-    result.names = pair_by_name(a.tensors, b.tensors);
-  }
+  result.names = pair_by_name(a.tensors, b.tensors);
   if (depth == alignment_depth::none) return result;
+  bool const a_is_gguf = a.index.format == file_format::gguf;
+  if (depth == alignment_depth::values && a_is_gguf != (b.index.format == file_format::gguf))
+    pair_with_gguf(result, (a_is_gguf ? a : b).index.metadata, a_is_gguf);
   pair_plain_names(result);
+  if (depth == alignment_depth::values) {
+    drop_lone_activation_scales(result);
+    pair_fused_experts(result);
+    if (result.names.pairs.empty()) pair_component(result, a.index, b.index);
+  }
   // A's head would put B's embedding in a second pair, which only a comparison of values can use.
   if (depth == alignment_depth::values) pair_tied_head(result, /*head_is_in_a=*/true);
   pair_tied_head(result, /*head_is_in_a=*/false);
+  if (depth == alignment_depth::values) note_packings(result);
   if (result.rules.empty()) return result;
   std::stable_sort(result.names.pairs.begin(), result.names.pairs.end(),
                    [](tensor_pair const& x, tensor_pair const& y) { return natural_less(x.a->name, y.a->name); });

@@ -24,6 +24,9 @@ struct alignment {
   /// For a view with rows permuted or transposed, the tensor before that.
   std::map<tensor const*, tensor const*> unarranged{};
 
+  /// Where one input is a component of the other, what the whole model puts before its names.
+  std::string component_prefix{};
+
   tensor const* keep(tensor view) { return &views.emplace_back(std::move(view)); }
   void note(std::string const& rule, std::string const& example);
 };
@@ -35,8 +38,8 @@ struct aligned_side {
 
 enum class alignment_depth {
   none,
-  names,   ///< wrapper prefixes, gamma and beta, and a tied head
-  values,  ///< also FP8 scales, and what converting to GGUF does
+  names,   ///< wrapper prefixes, other spellings and a tied head
+  values,  ///< also fused experts, a component, and what converting to GGUF does
 };
 
 /// Equal names always win, and nothing is paired on its shape alone.

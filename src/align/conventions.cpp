@@ -1,11 +1,34 @@
 #include "align/conventions.hpp"
 
+#include <algorithm>
 #include <map>
 #include <set>
 
+#include "core/contains.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff {
+
+std::string without_adapter_name(std::string const& name) {
+  if (!contains(name, ".default")) return name;
+  std::string saved = replace_all(name + ".", ".modules_to_save.default.", ".");
+  saved = replace_all(saved, ".lora_magnitude_vector.default.weight.", ".lora_magnitude_vector.");
+  saved = replace_all(saved, ".default.", ".");
+  saved.pop_back();
+  return saved;
+}
+
+std::string without_parametrization(std::string const& name) {
+  constexpr std::string_view marker = ".parametrizations.";
+  std::size_t const start = ("." + name).rfind(marker);
+  if (start == std::string::npos) return name;
+  static std::map<std::string, std::string> const suffixes{
+      {".original0", "_g"}, {".original1", "_v"}, {".original", "_orig"}, {".0._u", "_u"}, {".0._v", "_v"}};
+  std::string const rest = name.substr(start + marker.size() - 1);
+  std::size_t const dot = std::min(rest.find('.'), rest.size());
+  auto const suffix = suffixes.find(rest.substr(dot));
+  return suffix == suffixes.end() ? name : name.substr(0, start) + rest.substr(0, dot) + suffix->second;
+}
 
 std::string plain_name(std::string const& name) {
   // These wrap any module; the others only a whole model, as DDP, PEFT and a task's head do.
@@ -15,8 +38,8 @@ std::string plain_name(std::string const& name) {
   static std::set<std::string> const prefixes{"module",  "model",   "base_model", "transformer", "language_model",
                                               "bert",    "roberta", "distilbert", "albert",      "electra",
                                               "deberta", "mpnet",   "gpt_neox",   "vit",         "swin",
-                                              "resnet",  "dinov2",  "wav2vec2"};
-  std::vector<std::string> parts = split(name, '.');
+                                              "resnet",  "dinov2",  "wav2vec2",   "params",      "params_ema"};
+  std::vector<std::string> parts = split(without_parametrization(without_adapter_name(name)), '.');
   std::string last = parts.back() == "gamma" ? "weight" : parts.back() == "beta" ? "bias" : parts.back();
   parts.pop_back();
   std::string plain;

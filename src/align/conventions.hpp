@@ -6,7 +6,13 @@
 
 namespace gpudiff {
 
-/// A name without wrapper prefixes, with `weight` and `bias` for `gamma` and `beta`.
+/// A name as PEFT saves it: without the adapter's name `default`, which a live model has.
+std::string without_adapter_name(std::string const& name);
+
+/// A name as torch's older weight_norm and spectral_norm spell it: `weight_g` for `parametrizations.weight.original0`.
+std::string without_parametrization(std::string const& name);
+
+/// A name after both of those, without wrapper prefixes, with `weight` and `bias` for `gamma` and `beta`.
 std::string plain_name(std::string const& name);
 
 struct name_match {

@@ -13,6 +13,7 @@ struct tensor_pair {
   tensor const* b;
 
   [[nodiscard]] bool same_shape() const { return a->dims == b->dims; }
+  [[nodiscard]] bool same_type() const { return a->type_name() == b->type_name(); }
 };
 
 /// Each list is in natural order.

@@ -4,17 +4,14 @@
 #include <utility>
 
 #include "align/conventions.hpp"
+#include "align/experts.hpp"
+#include "align/gguf_tables.hpp"
 #include "align/views.hpp"
 #include "core/contains.hpp"
-#include "core/json_read.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff {
 namespace {
-
-constexpr std::string_view conversions_text =
-#include "embedded/gguf.inc"
-    ;
 
 struct gguf_place {
   std::string name;
@@ -36,16 +33,17 @@ class converter {
   void run() {
     if (originals_.empty() || converted_.empty()) return;
     if (rules_.is_null()) return warn_unknown();
-    std::map<std::string, std::map<std::optional<std::uint64_t>, tensor const*>> sources;
-    for (tensor const* entry : originals_) {
-      if (auto const place = place_of(plain_name(entry->name))) sources[place->name].emplace(place->expert, entry);
-    }
+    for (tensor const* entry : originals_) add_source(*entry);
     for (tensor const* target : converted_) {
-      auto const found = sources.find(target->name);
-      if (found == sources.end()) continue;
-      found->second.begin()->first ? pair_experts(found->second, *target)
-                                   : pair_one(*found->second.begin()->second, *target);
+      if (auto const found = sources_.find(target->name); found == sources_.end()) {
+        pair_gate_and_up(*target);
+      } else if (found->second.begin()->first) {
+        pair_stack(experts_for(target->name), *target);
+      } else {
+        pair_one(*found->second.begin()->second, *target);
+      }
     }
+    mark_fused_as_used();
     std::vector<std::string> const expected = tables_["on_one_side"].texts();
     for (std::vector<tensor const*>* side : {&originals_, &converted_}) {
       std::erase_if(*side, [&](tensor const* entry) {
@@ -57,6 +55,33 @@ class converter {
   }
 
  private:
+  using tensor_list = std::vector<tensor const*>;
+
+  void add_source(tensor const& entry) {
+    std::string const name = plain_name(entry.name);
+    bool const is_fused = is_fused_experts(entry);
+    if (auto const place = place_of(is_fused && !name.ends_with(".weight") ? name + ".weight" : name))
+      sources_[place->name].emplace(place->expert, &entry);
+    if (!is_fused) return;
+    tensor_list pieces;
+    for (expert_matrix& matrix : split_experts(entry)) {
+      auto const place = place_of(matrix.separate_name);
+      if (!place) continue;
+      pieces.push_back(result_.keep(std::move(matrix.view)));
+      sources_[place->name].emplace(place->expert, pieces.back());
+    }
+    if (!pieces.empty()) pieces_.emplace_back(&entry, std::move(pieces));
+  }
+
+  void mark_fused_as_used() {
+    for (auto const& [fused, pieces] : pieces_) {
+      if (!std::all_of(pieces.begin(), pieces.end(), [&](tensor const* piece) { return used_.contains(piece); }))
+        continue;
+      used_.insert(fused);
+      result_.note("fused_experts", fused->name);
+    }
+  }
+
   void warn_unknown() {
     std::vector<std::string> known;
     for (member const& entry : tables_["architectures"].members()) known.push_back(entry.key);
@@ -96,18 +121,23 @@ class converter {
     return kept;
   }
 
+  /// A packed original stays as it is, for the kernels to decode, and the GGUF's tensor is moved back instead.
   void pair_one(tensor const& original, tensor const& target) {
     tensor const* view = &original;
+    tensor const* other = &target;
     if (rules_["rope_permuted"].is_true() && any_glob_matches({"*.attn_q.*", "*.attn_k.*"}, target.name)) {
-      if (splits_into_heads(original, heads_of(target.name))) {
-        view = rearranged(view, rope_permuted(original, heads_of(target.name)), "rope_permutation");
+      bool const back = original.is_packed();
+      tensor const*& moved = back ? other : view;
+      if (splits_into_heads(*moved, heads_of(target.name))) {
+        moved = rearranged(moved, rope_permuted(*moved, heads_of(target.name), back), "rope_permutation");
       } else if (result_.warnings.empty()) {
         result_.warnings.push_back(formatted(
             "the GGUF's head count is missing or does not fit '{}', so its rows were not permuted", original.name));
       }
-    } else if (original.dims.size() == 2 && is_rearrangeable(original) &&
+    } else if (original.dims.size() == 2 && (is_rearrangeable(original) || original.is_packed()) &&
                any_glob_matches(rules_["transposed"].texts(), original.name)) {
-      view = rearranged(view, transposed(original), "transposition");
+      tensor const*& moved = original.is_packed() && is_rearrangeable(target) && target.dims.size() == 2 ? other : view;
+      moved = rearranged(moved, transposed(*moved), "transposition");
     } else if (is_float(original.type) && any_glob_matches(rules_["plus_one"].texts(), original.name)) {
       result_.note("norm_plus_one", original.name);
       view = result_.keep(plus_one(original));
@@ -116,34 +146,43 @@ class converter {
     tensor squeezed = *view;
     while (squeezed.dims.size() > target.dims.size() && squeezed.dims[0] == 1)
       squeezed.dims.erase(squeezed.dims.begin());
-    add_pair(squeezed.dims != view->dims ? result_.keep(squeezed) : view, &target);
+    if (squeezed.dims != view->dims) view = result_.keep(squeezed);
+    result_.note("gguf_names", original.name + " = " + target.name);
+    result_.names.pairs.push_back(gguf_is_a_ ? tensor_pair{other, view} : tensor_pair{view, other});
     used_.insert({&original, &target});
   }
 
-  /// Pairs go by A's names: one for the stack if that is the GGUF, else one for each expert.
-  void pair_experts(std::map<std::optional<std::uint64_t>, tensor const*> const& experts, tensor const& target) {
-    std::vector<tensor> parts;
-    for (auto const& [number, expert] : experts) {
-      if (number != parts.size() ||
-          (!parts.empty() && (expert->type != parts[0].type || expert->dims != parts[0].dims)))
-        return;
-      parts.push_back(*expert);
+  /// In order. Empty if one is missing in between.
+  [[nodiscard]] tensor_list experts_for(std::string const& gguf_name) const {
+    tensor_list experts;
+    auto const found = sources_.find(gguf_name);
+    if (found == sources_.end()) return {};
+    for (auto const& [number, expert] : found->second) {
+      if (number != experts.size()) return {};
+      experts.push_back(expert);
     }
-    if (parts[0].count() == 0) return;
-    tensor whole = stacked(parts);
-    result_.note("stacked_experts", target.name);
-    used_.insert(&target);
-    for (auto const& [number, expert] : experts) used_.insert(expert);
-    if (gguf_is_a_ || whole.dims != target.dims) return add_pair(result_.keep(std::move(whole)), &target);
-    for (auto const& [number, expert] : experts) {
-      add_pair(expert, result_.keep({{target.name, target.type, expert->dims},
-                                     target.where.after(target.bytes() / parts.size() * number.value_or(0))}));
-    }
+    return experts;
   }
 
-  void add_pair(tensor const* original, tensor const* target) {
-    result_.note("gguf_names", original->name + " = " + target->name);
-    result_.names.pairs.push_back(gguf_is_a_ ? tensor_pair{target, original} : tensor_pair{original, target});
+  /// The converter can fuse separate experts too: each one's gate, then its up.
+  void pair_gate_and_up(tensor const& target) {
+    if (!contains(target.name, ".ffn_gate_up_exps.")) return;
+    tensor_list const gates = experts_for(replace_all(target.name, "_gate_up_", "_gate_"));
+    tensor_list const ups = experts_for(replace_all(target.name, "_gate_up_", "_up_"));
+    if (gates.size() != ups.size()) return;
+    tensor_list both;
+    for (std::size_t i = 0; i < gates.size(); ++i) both.insert(both.end(), {gates[i], ups[i]});
+    pair_stack(both, target);
+  }
+
+  void pair_stack(tensor_list const& experts, tensor const& target) {
+    std::size_t const first = result_.names.pairs.size();
+    if (!pair_with_stack(result_, experts, target, gguf_is_a_)) return;
+    result_.note("stacked_experts", target.name);
+    for (std::size_t i = first; i < result_.names.pairs.size(); ++i)
+      result_.note("gguf_names", experts[i - first]->name + " = " + target.name);
+    used_.insert(&target);
+    used_.insert(experts.begin(), experts.end());
   }
 
   alignment& result_;
@@ -154,14 +193,17 @@ class converter {
   bool gguf_is_a_;
   std::vector<tensor const*>& originals_;
   std::vector<tensor const*>& converted_;
+  /// By GGUF name, then by expert.
+  std::map<std::string, std::map<std::optional<std::uint64_t>, tensor const*>> sources_;
+  /// Each tensor of fused experts, with its matrices.
+  std::vector<std::pair<tensor const*, tensor_list>> pieces_;
   std::set<tensor const*> used_;
 };
 
 }  // namespace
 
 void pair_with_gguf(alignment& result, object const& gguf_metadata, bool gguf_is_a) {
-  static value const tables = parse_relaxed_json(std::string{conversions_text});
-  converter{result, tables, gguf_metadata, gguf_is_a}.run();
+  converter{result, gguf_tables(), gguf_metadata, gguf_is_a}.run();
 }
 
 }  // namespace gpudiff

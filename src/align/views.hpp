@@ -7,11 +7,13 @@
 // Tensors as a conversion would have changed them. Each keeps its name and reads its original when it is read.
 namespace gpudiff {
 
-/// Whether its elements can be rearranged one by one, which those of a block type cannot.
+/// Whether its elements can be rearranged one by one at little cost. Those of a block type cannot be at all, and those
+/// of a packed weight would have to be decoded on the host.
 bool is_rearrangeable(tensor const& entry);
 
 tensor transposed(tensor const& matrix);
 
+/// Also true of a block type whose rows are whole blocks.
 bool splits_into_heads(tensor const& entry, std::uint64_t heads);
 /// From Hugging Face's order of a head's rows, two halves, to ggml's, pairs; or back.
 tensor rope_permuted(tensor const& entry, std::uint64_t heads, bool back = false);
@@ -19,15 +21,13 @@ tensor rope_permuted(tensor const& entry, std::uint64_t heads, bool back = false
 /// The first rows, which are the first bytes.
 tensor first_rows(tensor const& entry, std::uint64_t rows);
 
-/// Tensors of one dtype and shape, along a new first axis.
-tensor stacked(std::span<tensor const> parts);
+/// The `number`th run of `dims` elements, which must be whole blocks.
+tensor piece_of(tensor const& whole, shape const& dims, std::uint64_t number);
+
+/// Tensors of one dtype and shape, one after the other along a new first axis.
+tensor stacked(std::span<tensor const* const> parts);
 
 /// In F32.
 tensor plus_one(tensor const& entry);
-
-/// Whether `scale` has one value for the tensor, for each row, or for each block of a matrix.
-bool scales(tensor const& scale, tensor const& weight);
-/// In F32.
-tensor times_scale(tensor const& weight, tensor const& scale);
 
 }  // namespace gpudiff

@@ -80,7 +80,7 @@ std::vector<pattern_count> count_runs(byte_view sorted, std::uint32_t width) {
 
 class tile_fold::open_item {
  public:
-  explicit open_item(scan_item const& item) : tiles_{tiles_of(item)} {
+  explicit open_item(scan_item const& item) : tiles_{tiles_of(item)}, keeps_pair_tiles_{item.wanted.pair_tiles} {
     total_.inputs.resize(item.inputs.size());
     if (item.wanted.pair_sums) total_.pairs.resize(item.inputs.size() - 1);
     if (!item.wanted.digest) return;
@@ -132,6 +132,7 @@ class tile_fold::open_item {
       kernels::pair_accumulator sum{total_.pairs[tile.input]};
       sum.merge({tile.content.pair});
       total_.pairs[tile.input] = sum.sums;
+      if (keeps_pair_tiles_) total_.pair_tiles.push_back(tile.content.pair);
     } else if (tile.kind == kernel::transform) {
       total_.loss.overflowed += tile.content.loss.overflowed;
       total_.loss.underflowed += tile.content.loss.underflowed;
@@ -140,6 +141,7 @@ class tile_fold::open_item {
 
   std::mutex mutex_;
   std::uint64_t tiles_;
+  bool keeps_pair_tiles_;
   std::uint64_t next_tile_ = 0;
   std::map<std::uint64_t, range_result> early_;
   std::vector<kernels::hash_stream> digests_;

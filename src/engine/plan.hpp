@@ -23,6 +23,7 @@ struct measures {
   bool digest = false;       ///< of each input
   bool checksum = false;     ///< CRC-32 of each input
   bool pair_sums = false;    ///< of each input with the next
+  bool pair_tiles = false;   ///< with `pair_sums` of two inputs: also those of each tile
   bool sorted = false;       ///< the first input's bit patterns; for at most `sort_limit` elements
   bool histogram = false;    ///< of the first input, for the item's `digits`
 };
@@ -65,6 +66,7 @@ struct pattern_count {
 struct scan_result {
   std::vector<input_result> inputs;
   std::vector<kernels::pair_partial> pairs;
+  std::vector<kernels::pair_partial> pair_tiles;
   std::vector<pattern_count> sorted;
   std::vector<kernels::bin_count> bins;  ///< ascending
   kernels::loss_partial loss{};

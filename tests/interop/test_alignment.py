@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import gguf
 import numpy as np
 import pytest
@@ -21,6 +24,9 @@ HEAD_NORMS = {"self_attn.q_norm": 0, "self_attn.k_norm": 0}
 LAYERS = {
     "llama": ATTENTION | NORMS | MLP,
     "llama mixtral": ATTENTION | NORMS | MIXTRAL,
+    "granite": ATTENTION | NORMS | MLP,
+    "smollm3": ATTENTION | NORMS | MLP,
+    "olmo2": ATTENTION | MLP | HEAD_NORMS | {"post_attention_layernorm": 0, "post_feedforward_layernorm": 0},
     "qwen2": ATTENTION | NORMS | MLP,
     "qwen3": ATTENTION | NORMS | MLP | HEAD_NORMS,
     "qwen2moe": ATTENTION | NORMS | QWEN_EXPERTS | {"mlp.shared_expert.up_proj": 64, "mlp.shared_expert_gate": 1},
@@ -61,13 +67,14 @@ def convert(weights, architecture, quantized=False, kv_heads=KV_HEADS, spoil=Non
             part = rest.split(".", 1)[1]
             x = np.stack([weights[name.replace(rest, f"{i}.{part}")].numpy() for i in range(EXPERTS)])
             name = f"{stem.replace('block_sparse_moe', 'feed_forward')}.experts.{part}"
-        if architecture == "llama" and name.endswith(("q_proj.weight", "k_proj.weight")):
+        if architecture in ("llama", "granite", "smollm3") and name.endswith(("q_proj.weight", "k_proj.weight")):
             x = permuted(x, HEADS if "q_proj" in name else kv_heads)
         x = x + 1 if architecture.startswith("gemma") and name.endswith("norm.weight") else x
         converted[names.get_name(name, (".weight",))] = x.T if ".c_" in name else x
     writer = gguf.GGUFWriter("m.gguf", architecture)
     writer.add_head_count(HEADS)
     writer.add_head_count_kv(KV_HEADS)
+    writer.add_layer_norm_rms_eps(1e-5)
     for name, x in converted.items():
         kind = gguf.GGMLQuantizationType.Q4_0 if quantized and x.ndim > 1 else gguf.GGMLQuantizationType.F32
         writer.add_tensor(
@@ -109,6 +116,44 @@ def test_each_mistake_of_a_conversion_is_named(gpudiff, quantized):
     assert {name.split(".")[-2] for name in report["worse_than_expected"]} == (
         {"k_proj", "o_proj", "up_proj", "down_proj"} if quantized else set()
     )
+
+
+def test_fused_experts_equal_their_gguf(gpudiff):
+    weights = hugging_face_model("qwen3moe")
+    convert(weights, "qwen3moe")
+    for layer in (0, 10):
+        stem = f"model.layers.{layer}.mlp.experts"
+        gate, up, down = (
+            torch.stack([weights.pop(f"{stem}.{i}.{name}_proj.weight") for i in range(EXPERTS)])
+            for name in ("gate", "up", "down")
+        )
+        weights |= {f"{stem}.gate_up_proj": torch.cat([gate, up], dim=1), f"{stem}.down_proj": down}
+    save_file(weights, "m.safetensors")
+    for inputs in (("m.safetensors", "m.gguf"), ("m.gguf", "m.safetensors")):
+        assert gpudiff("diff", *inputs, "--check")["total"]["count"] == sum(x.numel() for x in weights.values())
+
+
+def test_scaled_fp8_agrees_with_a_quantized_gguf_whose_rows_are_permuted(gpudiff):
+    weights = hugging_face_model("llama")
+    convert(weights, "llama", quantized=True)
+    for name in [name for name in weights if "_proj" in name]:
+        weights |= {name: (64 * weights[name]).to(torch.float8_e4m3fn), f"{name}_scale": torch.tensor(1 / 64)}
+    save_file(weights, "m.safetensors")
+    for inputs in (("m.safetensors", "m.gguf"), ("m.gguf", "m.safetensors")):
+        assert gpudiff("diff", *inputs, "--check", "--allow-rounding")["same_weights"]
+
+
+def test_settings_are_compared_with_a_gguf_where_they_correspond(gpudiff):
+    weights = hugging_face_model("llama")
+    convert(weights, "llama")
+    Path("hf").mkdir()
+    save_file(weights, "hf/model.safetensors")
+    config = {"num_attention_heads": HEADS, "num_key_value_heads": 1, "rms_norm_eps": 1e-5, "rope_theta": 500000}
+    Path("hf/config.json").write_text(json.dumps(config | {"use_cache": True}))
+    assert gpudiff("diff", "m.gguf", "hf", "--check", "--same-config", status=1)["config"] == [
+        {"key": "num_key_value_heads", "a": KV_HEADS, "b": 1},
+        {"key": "rope_theta", "a": 10000, "b": 500000},
+    ]
 
 
 def test_an_unknown_architecture_is_said_and_not_guessed(gpudiff):

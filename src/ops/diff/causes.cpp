@@ -4,21 +4,10 @@
 #include <cmath>
 
 #include "align/views.hpp"
-#include "engine/statistics.hpp"
+#include "ops/diff/precision.hpp"
 
 namespace gpudiff {
 namespace {
-
-double rounding_error(dtype type) {
-  static std::map<dtype, double> const errors{{dtype::f64, 0},        {dtype::f32, 0},         {dtype::f16, 0.0002},
-                                              {dtype::bf16, 0.0017},  {dtype::f8_e4m3, 0.027}, {dtype::f8_e5m2, 0.053},
-                                              {dtype::q8_0, 0.0053},  {dtype::q6_k, 0.018},    {dtype::q5_k, 0.036},
-                                              {dtype::q5_1, 0.038},   {dtype::q5_0, 0.042},    {dtype::q4_k, 0.071},
-                                              {dtype::q4_1, 0.078},   {dtype::q4_0, 0.086},    {dtype::iq4_nl, 0.076},
-                                              {dtype::iq4_xs, 0.077}, {dtype::q3_k, 0.15},     {dtype::q2_k, 0.3}};
-  auto const found = errors.find(type);
-  return found != errors.end() ? found->second : undefined;
-}
 
 /// The best explanation so far of one pair.
 struct suspect {
@@ -109,7 +98,7 @@ std::vector<difference> measure_starts(engine& runner, std::vector<rearrangement
   scan_plan plan;
   for (rearrangement const& c : candidates) {
     auto const start_of = [&](tensor const& t) {
-      return &starts.emplace_back(tensor{{t.name, t.type, {std::min(limit, t.count())}}, t.where});
+      return &starts.emplace_back(tensor{{t.name, t.type, {std::min(limit, t.count())}, t.packed_as}, t.where});
     };
     plan.items.push_back({.inputs = {start_of(c.view), start_of(c.other)}, .wanted = {.pair_sums = true}});
   }
@@ -145,16 +134,10 @@ void try_rearrangements(engine& runner, std::vector<suspect>& suspects, alignmen
 
 }  // namespace
 
-double expected_error(tensor_pair const& pair) {
-  return pair.a->type == pair.b->type ? undefined
-                                      : std::hypot(rounding_error(pair.a->type), rounding_error(pair.b->type));
-}
-
 bool is_worse_than_expected(compared_pair const& entry) {
   tensor_pair const& pair = entry.pair;
   bool const went_non_finite = entry.found.sums.non_finite != 0 && !std::isnan(expected_error(pair));
-  return (is_quantized(pair.a->type) || is_quantized(pair.b->type)) &&
-         (went_non_finite || entry.found.rel_l2() > 2 * expected_error(pair));
+  return has_quantized_side(pair) && (went_non_finite || entry.found.rel_l2() > 2 * expected_error(pair));
 }
 
 void find_causes(engine& runner, comparison& result) {
@@ -174,7 +157,9 @@ void find_causes(engine& runner, comparison& result) {
     tensor_pair const& pair = entry.pair;
     bool const is_reversed =
         !pair.same_shape() && pair.a->dims.size() == 2 && pair.b->dims == shape{pair.a->dims[1], pair.a->dims[0]};
-    if (is_reversed && is_real(pair.a->type) && is_real(pair.b->type)) suspects.push_back({pair, &entry.why, 0, {}});
+    if (is_reversed && is_real(pair.a->type) && is_real(pair.b->type) && pair.a->is_understood() &&
+        pair.b->is_understood())
+      suspects.push_back({pair, &entry.why, 0, {}});
   }
   try_rearrangements(runner, suspects, result.aligned);
 }

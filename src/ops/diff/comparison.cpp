@@ -4,8 +4,12 @@
 #include <cmath>
 #include <limits>
 
+#include "core/json_write.hpp"
 #include "core/text.hpp"
+#include "formats/gguf/metadata.hpp"
 #include "ops/diff/causes.hpp"
+#include "ops/diff/precision.hpp"
+#include "ops/diff/verdict.hpp"
 #include "report/change_map.hpp"
 #include "report/sheet.hpp"
 
@@ -47,7 +51,7 @@ object describe_pair(compared_pair const& entry) {
 
 object describe_mismatch(mismatched_pair const& mismatch) {
   tensor_pair const& pair = mismatch.pair;
-  auto const side = [](tensor const& entry) { return object{{"dtype", name_of(entry.type)}, {"shape", entry.dims}}; };
+  auto const side = [](tensor const& entry) { return object{{"dtype", entry.type_name()}, {"shape", entry.dims}}; };
   object described{{"name", pair.a->name}, {"a", side(*pair.a)}, {"b", side(*pair.b)}};
   if (mismatch.shared_rows) {
     object rows{{"rows", std::min(pair.a->dims[0], pair.b->dims[0])}};
@@ -85,7 +89,7 @@ std::vector<table> diagnosis_tables(comparison const& c) {
   };
   explain(c.compared);
   explain(c.mismatched);
-  return {table_of_rows("Worse than their quantization explains",
+  return {table_of_rows("Over twice the usual error of their types",
                         {{"tensor"}, {"rel_l2", cell_style::real}, {"expected", cell_style::real}, {"cause"}},
                         std::move(worse)),
           table_of_rows("Causes", {{"tensor"}, {"cause"}, {"detail"}}, std::move(causes))};
@@ -95,6 +99,56 @@ table alignment_table(comparison const& c) {
   std::vector<array> rows;
   for (auto const& [rule, use] : c.aligned.rules) rows.push_back({rule, use.tensors, use.example});
   return table_of_rows("Aligned", {{"rule"}, {"tensors", cell_style::count}, {"example"}}, std::move(rows));
+}
+
+array describe_settings(comparison const& c) {
+  array described;
+  for (setting_difference const& entry : c.settings.differences) {
+    object setting{{"key", entry.key}, {"a", gguf::shortened(entry.a)}, {"b", gguf::shortened(entry.b)}};
+    if (entry.first_difference) setting.add("first_difference", *entry.first_difference);
+    described.emplace_back(std::move(setting));
+  }
+  return described;
+}
+
+/// Long texts and lists are shown from near their first difference.
+table settings_table(comparison const& c) {
+  constexpr std::size_t longest = 48;
+  std::vector<array> rows;
+  for (setting_difference const& entry : c.settings.differences) {
+    auto const text_of = [&](value const& content) -> std::string {
+      if (!entry.first_difference) return content.is_null() ? "(absent)" : plain_text(gguf::shortened(content));
+      std::size_t const i = *entry.first_difference;
+      lazy_array const* const lazy = content.if_lazy();
+      if (i >= (lazy != nullptr ? lazy->size : content.items().size())) return "(absent)";
+      return to_json(gguf::shortened(lazy != nullptr ? lazy->item(i) : content.items()[i]));
+    };
+    std::array texts{text_of(entry.a), text_of(entry.b)};
+    auto const shared = static_cast<std::size_t>(std::ranges::mismatch(texts[0], texts[1]).in1 - texts[0].begin());
+    std::size_t const start = shared < longest ? 0 : shared - longest / 4;
+    for (std::string& text : texts)
+      text = (start == 0 ? "" : "...") + text.substr(start, longest) + (text.size() > start + longest ? "..." : "");
+    rows.push_back(
+        {entry.key + (entry.first_difference ? formatted("[{}]", *entry.first_difference) : ""), texts[0], texts[1]});
+  }
+  return table_of_rows("Different settings", {{"key"}, {"in A"}, {"in B"}}, std::move(rows));
+}
+
+table failures_table(shared_comparison const& c) {
+  std::size_t const count = c->failures ? c->failures->size() : 0;
+  return {formatted("Fails the check ({})", with_commas(count)),
+          {{"name"}, {"reason"}},
+          count,
+          [c](std::size_t i) -> array {
+            return {(*c->failures)[i].first, (*c->failures)[i].second};
+          }};
+}
+
+value describe_failures(shared_comparison const& c) {
+  if (!c->failures) return {};
+  return lazy_array{c->failures->size(), [c](std::size_t i) {
+                      return object{{"name", (*c->failures)[i].first}, {"reason", (*c->failures)[i].second}};
+                    }};
 }
 
 object data_of(shared_comparison const& c) {
@@ -110,6 +164,9 @@ object data_of(shared_comparison const& c) {
   for (compared_pair const* entry : worse_than_expected(*c)) worse.emplace_back(entry->pair.a->name);
   return {{"models", describe_models(c->inputs)},
           {"identical", c->identical()},
+          {"same_weights", has_same_weights(*c)},
+          {"failures", describe_failures(c)},
+          {"config", describe_settings(*c)},
           {"total", c->structure_only ? value{} : value{total}},
           {"alignment", std::move(rules)},
           {"worse_than_expected", std::move(worse)},
@@ -144,7 +201,7 @@ table moved_table(shared_comparison const& c) {
            {"nan+inf", count}},
           moved->size(),
           [c, moved](std::size_t i) -> array {
-            auto const& [pair, d, why] = *(*moved)[i].second;
+            auto const& [pair, d, why, judged] = *(*moved)[i].second;
             return {pair.a->name,     static_cast<double>(d.sums.changed) / static_cast<double>(d.count),
                     d.rel_l2(),       d.max_abs(),
                     d.rmse(),         d.cosine(),
@@ -157,7 +214,7 @@ table one_sided_table(shared_comparison const& c, std::string const& title, std:
           {{"tensor"}, {"dtype"}, {"shape"}},
           tensors.size(),
           [c, &tensors](std::size_t i) -> array {
-            return {tensors[i]->name, name_of(tensors[i]->type), shape_text(tensors[i]->dims)};
+            return {tensors[i]->name, tensors[i]->type_name(), shape_text(tensors[i]->dims)};
           },
           10};
 }
@@ -168,7 +225,7 @@ table mismatch_table(shared_comparison const& c) {
           c->mismatched.size(),
           [c](std::size_t i) -> array {
             auto const side = [](tensor const* entry) {
-              return formatted("{} {}", name_of(entry->type), shape_text(entry->dims));
+              return formatted("{} {}", entry->type_name(), shape_text(entry->dims));
             };
             return {c->mismatched[i].pair.a->name, side(c->mismatched[i].pair.a), side(c->mismatched[i].pair.b),
                     c->mismatched[i].shared_rows.value_or(difference{}).rel_l2()};
@@ -190,7 +247,7 @@ std::vector<chart> charts_of(comparison const& c) {
   constexpr std::size_t most_modules = 48;
   change_map map;
   std::vector<std::string> modules;
-  for (auto const& [pair, d, why] : c.compared) {
+  for (auto const& [pair, d, why, judged] : c.compared) {
     layer_and_module const place = split_name(pair.a->name);
     auto const column =
         static_cast<std::size_t>(std::find(modules.begin(), modules.end(), place.module) - modules.begin());
@@ -198,29 +255,6 @@ std::vector<chart> charts_of(comparison const& c) {
     map.add(place.layer, column, d.sums.sum_dd, d.sums.sum_aa);
   }
   return {map.to_chart("Relative change by layer and module", modules, 128)};
-}
-
-std::string verdict_of(comparison const& c, std::size_t moved) {
-  std::size_t const pairs = c.aligned.names.pairs.size();
-  if (!c.identical()) return formatted("Same structure: {}; values were not compared", counted(pairs, "tensor"));
-  if (c.identical() == true) {
-    return formatted("{}: {}, {}", c.has_tolerance ? "Equal within tolerance" : "Identical", counted(pairs, "tensor"),
-                     counted(c.total.count, "value"));
-  }
-  if (pairs == 0) return "Different: no tensor name in common, so nothing was compared";
-  std::vector<std::string> parts;
-  auto const mention = [&](std::size_t number, char const* what) {
-    if (number != 0) parts.push_back(formatted("{} {}", with_commas(number), what));
-  };
-  if (!c.structure_only)
-    parts.push_back(formatted("{} of {} changed", with_commas(moved), counted(c.compared.size(), "compared tensor")));
-  mention(c.aligned.names.only_in_a.size(), "only in A");
-  mention(c.aligned.names.only_in_b.size(), "only in B");
-  mention(c.mismatched.size(), "of another shape or dtype");
-  mention(c.not_compared.size(), "not compared");
-  mention(c.second.changed.size(), "renamed");
-  if (!c.aligned.rules.empty()) parts.emplace_back("after alignment");
-  return "Different: " + join(parts, ", ");
 }
 
 }  // namespace
@@ -234,11 +268,13 @@ report report_comparison(shared_comparison const& result) {
                   one_sided_table(result, "Only in A", result->aligned.names.only_in_a),
                   one_sided_table(result, "Only in B", result->aligned.names.only_in_b),
                   one_sided_table(result, "Not compared", result->not_compared)};
-  shown.verdict = verdict_of(*result, shown.tables[0].rows);
+  shown.verdict = verdict_of(*result);
   std::vector<table> const diagnosis = diagnosis_tables(*result);
   shown.tables.insert(shown.tables.begin(), diagnosis.begin(), diagnosis.end());
+  shown.tables.insert(shown.tables.begin(), {failures_table(result), settings_table(*result)});
   shown.tables.push_back(alignment_table(*result));
-  shown.mood = result->identical().value_or(true) ? tone::good : tone::neutral;
+  bool const agrees = result->identical().value_or(true) || has_same_weights(*result) == true;
+  shown.mood = agrees && result->settings.differences.empty() ? tone::good : tone::neutral;
   shown.notes = {"A: " + result->inputs[0].path, "B: " + result->inputs[1].path};
   if (difference const& total = result->total; total.sums.changed != 0) {
     auto const real = [](double number) { return cell_text(number, cell_style::real); };

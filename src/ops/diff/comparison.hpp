@@ -1,11 +1,14 @@
 #pragma once
 
+#include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "align/alignment.hpp"
 #include "align/rename.hpp"
+#include "align/settings.hpp"
 #include "engine/difference.hpp"
 #include "ops/framework/context.hpp"
 
@@ -24,10 +27,19 @@ struct explanation {
   std::optional<std::uint64_t> heads{};
 };
 
+enum class closeness {
+  equal,
+  rounded,   ///< its types explain its changes
+  doubtful,  ///< only another reading can tell
+  apart,
+  non_finite,  ///< a side has a NaN or infinity that the other has not
+};
+
 struct compared_pair {
   tensor_pair pair;
   difference found{};
   explanation why{};
+  closeness judged = closeness::equal;
 };
 
 struct mismatched_pair {
@@ -35,6 +47,9 @@ struct mismatched_pair {
   std::optional<difference> shared_rows{};
   explanation why{};
 };
+
+/// A name, and the reason.
+using check_failure = std::pair<std::string, std::string>;
 
 /// Everything that `diff` learned.
 struct comparison {
@@ -44,6 +59,13 @@ struct comparison {
   std::vector<mismatched_pair> mismatched;
   std::vector<compared_pair> compared;
   std::vector<tensor const*> not_compared;
+  /// The parts of either input that may be weights and were not read: "ema in A".
+  std::vector<std::string> unread;
+  /// For pairs that another reading found `apart`, what it found.
+  std::map<compared_pair const*, std::string> excesses;
+  settings_comparison settings;
+  /// Kept where --check has terms of its own, since the other lists do not then tell what failed.
+  std::optional<std::vector<check_failure>> failures;
   difference total;
   bool structure_only = false;
   bool has_tolerance = false;
@@ -52,10 +74,15 @@ struct comparison {
     return aligned.rules.empty() && aligned.names.only_in_a.empty() && aligned.names.only_in_b.empty() &&
            mismatched.empty() && second.changed.empty();
   }
+  /// Whether each tensor has one of its shape to be compared with.
+  [[nodiscard]] bool is_all_paired() const {
+    return aligned.names.only_in_a.empty() && aligned.names.only_in_b.empty() && not_compared.empty() &&
+           std::all_of(mismatched.begin(), mismatched.end(), [](auto const& entry) { return entry.pair.same_shape(); });
+  }
   /// Unknown when only the structure was compared, and agrees.
   [[nodiscard]] std::optional<bool> identical() const {
-    if (structure_only && same_structure()) return std::nullopt;
-    return same_structure() && not_compared.empty() && total.sums.changed == 0;
+    if (!same_structure() || !unread.empty()) return false;
+    return structure_only ? std::nullopt : std::optional{not_compared.empty() && total.sums.changed == 0};
   }
 };
 

@@ -4,6 +4,9 @@
 #include "core/text.hpp"
 #include "ops/diff/causes.hpp"
 #include "ops/diff/comparison.hpp"
+#include "ops/diff/precision.hpp"
+#include "ops/diff/rounding.hpp"
+#include "ops/diff/verdict.hpp"
 #include "ops/framework/declarations.hpp"
 
 namespace gpudiff {
@@ -19,71 +22,128 @@ std::optional<tensor_pair> shared_rows(tensor_pair const& pair, alignment& align
                      aligned.keep(first_rows(*pair.b, std::min(a[0], b[0])))};
 }
 
+bool is_understood(tensor_pair const& pair) { return pair.a->is_understood() && pair.b->is_understood(); }
+
+/// The tensors of an unknown quantization may be the weights that the other side seems to have alone.
+void set_aside_unknown_packings(comparison& result) {
+  for (auto* side : {&result.aligned.names.only_in_a, &result.aligned.names.only_in_b}) {
+    auto const is_unknown = [](tensor const* entry) { return !entry->is_understood(); };
+    std::copy_if(side->begin(), side->end(), std::back_inserter(result.not_compared), is_unknown);
+    std::erase_if(*side, is_unknown);
+  }
+  std::stable_sort(result.not_compared.begin(), result.not_compared.end(),
+                   [](tensor const* x, tensor const* y) { return natural_less(x->name, y->name); });
+}
+
 void compare_values(op_context& context, comparison& result, bool aligns) {
   scan_plan plan;
   plan.allowed = {context.task().amount("atol"), context.task().amount("rtol")};
   result.has_tolerance = plan.allowed.absolute != 0 || plan.allowed.relative != 0;
   auto const is_comparable = [](tensor_pair const& pair) {
-    return is_decodable(pair.a->type) && is_decodable(pair.b->type);
+    return is_decodable(pair.a->type) && is_decodable(pair.b->type) && is_understood(pair);
   };
   std::vector<difference*> results;
   auto const compare = [&](tensor_pair const& pair, difference& into) {
     into.count = pair.a->count();
     results.push_back(&into);
-    plan.items.push_back({.inputs = {pair.a, pair.b}, .wanted = {.pair_sums = true}});
+    plan.items.push_back(
+        {.inputs = {pair.a, pair.b}, .wanted = {.pair_sums = true, .pair_tiles = has_quantized_side(pair)}});
   };
   result.compared.reserve(result.aligned.names.pairs.size());
   for (tensor_pair const& pair : result.aligned.names.pairs) {
-    if (!pair.same_shape()) continue;
+    if (!pair.same_shape() && is_understood(pair)) continue;
     is_comparable(pair) ? compare(pair, result.compared.emplace_back(compared_pair{pair}).found)
                         : result.not_compared.push_back(pair.a);
   }
+  set_aside_unknown_packings(result);
   for (mismatched_pair& entry : result.mismatched) {
     if (!aligns || entry.pair.same_shape() || !is_comparable(entry.pair)) continue;
     if (auto const rows = shared_rows(entry.pair, result.aligned)) compare(*rows, entry.shared_rows.emplace());
   }
-  plan.deliver = [&](std::size_t i, scan_result const& found) { results[i]->sums = found.pairs[0]; };
+  plan.deliver = [&](std::size_t i, scan_result const& found) {
+    results[i]->sums = found.pairs[0];
+    if (i < result.compared.size()) result.compared[i].judged = judge_by_sums(result.compared[i], found.pair_tiles);
+  };
   context.runner().scan(plan);
   for (compared_pair const& entry : result.compared) result.total.merge(entry.found);
   find_causes(context.runner(), result);
   if (!result.not_compared.empty()) {
-    context.warn(
-        formatted("not compared, since their dtype is unsupported: {}", join_some(names_of(result.not_compared))));
+    context.warn(formatted("not compared, since their dtype or quantization is unsupported: {}",
+                           join_some(names_of(result.not_compared))));
   }
 }
 
-bool fails_check(comparison const& c) {
-  return !c.aligned.names.only_in_a.empty() || !c.aligned.names.only_in_b.empty() || !c.not_compared.empty() ||
-         c.total.sums.changed != 0 ||
-         std::any_of(c.mismatched.begin(), c.mismatched.end(),
-                     [](mismatched_pair const& entry) { return !entry.pair.same_shape(); });
+/// Pairs are read again only where the verdict or the check depends on it.
+void judge_changes(engine& runner, comparison& result, check_terms const& terms) {
+  bool const may_be_same = result.is_all_paired() &&
+                           std::none_of(result.compared.begin(), result.compared.end(),
+                                        [](compared_pair const& entry) { return entry.judged == closeness::apart; });
+  if (may_be_same || terms.allow_rounding || terms.max_rel_l2) find_new_non_finite(runner, result);
+  if (may_be_same || terms.allow_rounding) settle_rounding(runner, result, terms.allow_rounding);
+}
+
+void warn_of_rescaling(op_context& context, comparison const& result) {
+  auto const is_rescaled = [](tensor const* entry) { return entry->is_packed() && entry->packed_as->is_rescaled; };
+  for (tensor_pair const& pair : result.aligned.names.pairs) {
+    if (is_rescaled(pair.a) == is_rescaled(pair.b)) continue;
+    return context.warn(
+        formatted("{} rescales channels, and the norm or layer before them, so its distance from the base is not pure "
+                  "quantization error",
+                  (is_rescaled(pair.a) ? pair.a : pair.b)->type_name()));
+  }
+}
+
+void pair_inputs(op_context& context, comparison& result, bool aligns) {
+  model const& a = result.inputs[0];
+  model const& b = result.inputs[1];
+  result.second = with_context(
+      b.path, [&] { return rename_tensors(b.tensors, parse_renames(context.task().option("rename").texts())); });
+  result.aligned = align({*a.index, a.tensors}, {*b.index, result.second.tensors},
+                         aligns ? alignment_depth::values : alignment_depth::none);
+  for (std::string const& warning : result.aligned.warnings) context.warn(warning);
+  for (tensor_pair const& pair : result.aligned.names.pairs) {
+    if (!pair.same_type() || !pair.same_shape()) result.mismatched.push_back({pair});
+  }
+  if (result.aligned.names.pairs.empty()) {
+    context.warn(
+        formatted("{} and {} have no tensor name in common; --rename OLD=NEW pairs names that differ", a.path, b.path));
+  }
+  warn_of_rescaling(context, result);
+  for (model const* input : {&a, &b}) {
+    for (unread_part const& part : input->index->unread) {
+      if (part.may_be_weights) result.unread.push_back(part.name + (input == &a ? " in A" : " in B"));
+    }
+  }
 }
 
 report run_diff(op_context& context) {
   job const& task = context.task();
-  auto const result = std::make_shared<comparison>();
-  result->inputs = context.open_inputs();
-  model const& a = result->inputs[0];
-  model const& b = result->inputs[1];
-  result->second =
-      with_context(b.path, [&] { return rename_tensors(b.tensors, parse_renames(task.option("rename").texts())); });
   bool const aligns = task.option("align").text() == "auto";
-  result->aligned = align({*a.index, a.tensors}, {*b.index, result->second.tensors},
-                          aligns ? alignment_depth::values : alignment_depth::none);
-  for (std::string const& warning : result->aligned.warnings) context.warn(warning);
-  for (tensor_pair const& pair : result->aligned.names.pairs) {
-    if (pair.a->type != pair.b->type || !pair.same_shape()) result->mismatched.push_back({pair});
-  }
-  if (result->aligned.names.pairs.empty()) {
-    context.warn(
-        formatted("{} and {} have no tensor name in common; --rename OLD=NEW pairs names that differ", a.path, b.path));
-  }
+  check_terms const terms{task.flag("allow_rounding"), task.option("max_rel_l2").if_number(), task.flag("same_dtypes"),
+                          task.flag("same_config")};
+  bool const has_terms = terms.allow_rounding || terms.max_rel_l2 || terms.same_dtypes || terms.same_config;
+  auto const result = std::make_shared<comparison>();
+  result->inputs = context.open_inputs(selection::all_inputs, aligns ? view::decoded : view::stored);
+  pair_inputs(context, *result, aligns);
+  result->settings =
+      compare_settings(*result->inputs[0].index, *result->inputs[1].index, result->aligned.component_prefix);
+  if (terms.same_config && result->settings.is_empty)
+    context.warn("--same-config compared nothing: neither input has a config.json or GGUF metadata");
+  if (has_terms && !task.flag("check"))
+    context.warn("nothing can fail without --check, which the options for rounding, dtypes and settings refine");
   result->structure_only = task.flag("structure_only");
-  if (!result->structure_only) compare_values(context, *result, aligns);
+  if (!result->structure_only) {
+    compare_values(context, *result, aligns);
+    judge_changes(context.runner(), *result, terms);
+  }
+  std::vector<check_failure> failures;
+  if (task.flag("check")) failures = failures_of(*result, terms);
+  bool const fails = !failures.empty();
+  if (task.flag("check") && has_terms) result->failures = std::move(failures);
 
   report shown = report_comparison(result);
-  shown.check_failed = task.flag("check") && fails_check(*result);
-  if (shown.check_failed) shown.mood = tone::bad;
+  shown.check_failed = fails;
+  if (fails) shown.mood = tone::bad;
   return shown;
 }
 
@@ -99,28 +159,36 @@ void prepare_diff(job& task) {
 
 op_spec diff_op() {
   using enum option_kind;
-  return {.name = "diff",
-          .summary = "what changed between two checkpoints, and by how much",
-          .inputs = {"A", "B"},
-          .options =
-              {
-                  {.name = "check", .help = "exit 1 if a name, a shape or a value differs"},
-                  {.name = "atol",
-                   .kind = amount,
-                   .placeholder = "X",
-                   .help = "a value has changed if |b - a| > atol + rtol * |a|",
-                   .fallback = 0},
-                  {.name = "rtol", .kind = amount, .placeholder = "X", .help = "see --atol", .fallback = 0},
-                  {.name = "structure_only", .help = "compare names, shapes and dtypes, from the headers alone"},
-                  align_option("pair names across wrappers, and undo conversions", "auto"),
-                  rename_option("B"),
-                  {.name = "file1", .kind = input_path, .placeholder = "A", .help = "another way to name A"},
-                  {.name = "file2", .kind = input_path, .placeholder = "B", .help = "another way to name B"},
-              },
-          .run = run_diff,
-          .prepare = prepare_diff,
-          .reads_headers_only = [](job const& task) { return task.flag("structure_only"); },
-          .has_input_options = true};
+  return {
+      .name = "diff",
+      .summary = "what changed between two checkpoints, and by how much",
+      .inputs = {"A", "B"},
+      .options =
+          {
+              {.name = "check", .help = "exit 1 if a name, a shape or a value differs"},
+              {.name = "allow_rounding", .help = "with --check: pass pairs whose error is what their types explain"},
+              {.name = "max_rel_l2",
+               .kind = amount,
+               .placeholder = "X",
+               .help = "with --check: pass pairs whose rel_l2 is at most X"},
+              {.name = "same_dtypes", .help = "with --check: also fail if a dtype differs"},
+              {.name = "same_config", .help = "with --check: also fail if a setting differs"},
+              {.name = "atol",
+               .kind = amount,
+               .placeholder = "X",
+               .help = "a value has changed if |b - a| > atol + rtol * |a|",
+               .fallback = 0},
+              {.name = "rtol", .kind = amount, .placeholder = "X", .help = "see --atol", .fallback = 0},
+              {.name = "structure_only", .help = "compare names, shapes and dtypes, from the headers alone"},
+              align_option("pair names across wrappers, and undo conversions", "auto"),
+              rename_option("B"),
+              {.name = "file1", .kind = input_path, .placeholder = "A", .help = "another way to name A"},
+              {.name = "file2", .kind = input_path, .placeholder = "B", .help = "another way to name B"},
+          },
+      .run = run_diff,
+      .prepare = prepare_diff,
+      .reads_headers_only = [](job const& task) { return task.flag("structure_only"); },
+      .has_input_options = true};
 }
 
 }  // namespace gpudiff

@@ -1,0 +1,124 @@
+#include "ops/diff/verdict.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/text.hpp"
+#include "ops/diff/precision.hpp"
+
+namespace gpudiff {
+namespace {
+
+std::optional<std::string> objection_to(comparison const& c, compared_pair const& entry, check_terms const& terms) {
+  double const distance = entry.found.rel_l2();
+  if (entry.judged == closeness::non_finite) return "NaN or infinity differs";
+  if (entry.judged == closeness::equal || (terms.allow_rounding && entry.judged == closeness::rounded) ||
+      (terms.max_rel_l2 && distance <= *terms.max_rel_l2))
+    return std::nullopt;
+  if (terms.allow_rounding && c.excesses.contains(&entry)) return c.excesses.at(&entry);
+  std::string const figure = std::isnan(distance) ? "it changed" : formatted("rel_l2 is {:.3g}", distance);
+  if (!terms.allow_rounding) return figure;
+  if (entry.pair.same_type()) return formatted("{}, and both are {}", figure, entry.pair.a->type_name());
+  return formatted("{}, which {} and {} do not explain", figure, entry.pair.a->type_name(), entry.pair.b->type_name());
+}
+
+std::size_t count_judged(comparison const& c, closeness judged) {
+  return static_cast<std::size_t>(
+      std::count_if(c.compared.begin(), c.compared.end(), [&](compared_pair const& e) { return e.judged == judged; }));
+}
+
+bool changed_by_rounding_only(comparison const& c) {
+  return count_judged(c, closeness::equal) + count_judged(c, closeness::rounded) == c.compared.size();
+}
+
+std::string size_of(comparison const& c) {
+  return formatted("{}, {}", counted(c.aligned.names.pairs.size(), "tensor"), counted(c.total.count, "value"));
+}
+
+std::string likeness_of(comparison const& c) {
+  bool const is_lossy = std::any_of(c.compared.begin(), c.compared.end(), [](compared_pair const& entry) {
+    return entry.judged == closeness::rounded && has_quantized_side(entry.pair);
+  });
+  if (is_lossy) return "within quantization error";
+  if (!c.mismatched.empty()) return "in other dtypes";
+  return c.aligned.rules.empty() ? "under other names" : "after alignment";
+}
+
+std::string list_differences(comparison const& c) {
+  std::vector<std::string> parts;
+  auto const mention = [&](std::size_t number, char const* what) {
+    if (number != 0) parts.push_back(formatted("{} {}", with_commas(number), what));
+  };
+  std::size_t const moved = c.compared.size() - count_judged(c, closeness::equal);
+  if (!c.structure_only)
+    parts.push_back(formatted("{} of {} changed", with_commas(moved), counted(c.compared.size(), "compared tensor")));
+  if (std::size_t const rounded = count_judged(c, closeness::rounded); rounded != 0)
+    parts.back() += formatted(" ({} of them by about what rounding explains)", with_commas(rounded));
+  mention(c.aligned.names.only_in_a.size(), "only in A");
+  mention(c.aligned.names.only_in_b.size(), "only in B");
+  mention(c.mismatched.size(), "of another shape or dtype");
+  mention(c.not_compared.size(), "not compared");
+  mention(c.second.changed.size(), "renamed");
+  if (!c.aligned.rules.empty()) parts.emplace_back("after alignment");
+  return join(parts, ", ");
+}
+
+std::string verdict_on_tensors(comparison const& c) {
+  bool const all_read = c.unread.empty();
+  if (c.structure_only && c.same_structure()) {
+    return formatted("{}: {}; values were not compared", all_read ? "Same structure" : "Incomplete",
+                     counted(c.aligned.names.pairs.size(), "tensor") + (all_read ? "" : " of one structure"));
+  }
+  if (c.identical() == true)
+    return formatted("{}: {}", c.has_tolerance ? "Equal within tolerance" : "Identical", size_of(c));
+  if (!c.structure_only && c.is_all_paired() && changed_by_rounding_only(c)) {
+    if (!all_read) return formatted("Incomplete: what was read agrees ({})", size_of(c));
+    return formatted("Same weights, {}{}: {}", likeness_of(c), c.has_tolerance ? " and within tolerance" : "",
+                     size_of(c));
+  }
+  if (c.aligned.names.pairs.empty() && c.not_compared.empty())
+    return "Different: no tensor name in common, so nothing was compared";
+  return "Different: " + list_differences(c);
+}
+
+}  // namespace
+
+std::vector<check_failure> failures_of(comparison const& c, check_terms const& terms) {
+  std::vector<check_failure> failures;
+  for (std::string const& part : c.unread) failures.emplace_back(part, "not read");
+  for (tensor const* entry : c.aligned.names.only_in_a) failures.emplace_back(entry->name, "only in A");
+  for (tensor const* entry : c.aligned.names.only_in_b) failures.emplace_back(entry->name, "only in B");
+  for (tensor const* entry : c.not_compared) failures.emplace_back(entry->name, "not compared");
+  for (compared_pair const& entry : c.compared) {
+    if (auto reason = objection_to(c, entry, terms)) failures.emplace_back(entry.pair.a->name, std::move(*reason));
+  }
+  for (mismatched_pair const& entry : c.mismatched) {
+    tensor_pair const& pair = entry.pair;
+    if (!pair.same_shape()) {
+      failures.emplace_back(pair.a->name, "of another shape");
+    } else if (terms.same_dtypes) {
+      failures.emplace_back(pair.a->name, formatted("{} against {}", pair.a->type_name(), pair.b->type_name()));
+    }
+  }
+  if (!terms.same_config) return failures;
+  for (setting_difference const& entry : c.settings.differences) failures.emplace_back(entry.key, "another setting");
+  for (std::string const& gap : c.settings.gaps) failures.emplace_back("config.json", gap);
+  return failures;
+}
+
+std::optional<bool> has_same_weights(comparison const& c) {
+  if (!c.unread.empty() || !c.is_all_paired()) return false;
+  return c.structure_only ? std::nullopt : std::optional{changed_by_rounding_only(c)};
+}
+
+std::string verdict_of(comparison const& c) {
+  std::string verdict = verdict_on_tensors(c);
+  if (!c.unread.empty()) verdict += "; not read: " + join_some(c.unread);
+  std::vector<std::string> keys;
+  keys.reserve(c.settings.differences.size());
+  for (setting_difference const& entry : c.settings.differences) keys.push_back(entry.key);
+  if (!keys.empty()) verdict += "; settings differ: " + join_some(keys, 2);
+  return verdict;
+}
+
+}  // namespace gpudiff

@@ -174,6 +174,12 @@ TEST(diff_verdict, nothing_is_clean_over_unread_weights) {
   }
 }
 
+TEST_F(conversions, a_file_with_an_unread_part_agrees_with_itself_only_under_a_root) {
+  write("m", read_file(GPUDIFF_SOURCE_DIR "/tests/fixtures/torch/zip_protocol2.ckpt"));
+  EXPECT_THAT(failing("m m --allow-rounding"), testing::IsSupersetOf({"ema in A", "ema in B"}));
+  EXPECT_THAT(failing("m m --allow-rounding --root ema"), IsEmpty());
+}
+
 TEST_F(conversions, settings_that_differ_are_listed_less_versions_paths_and_renamings) {
   for (std::string const folder : {"a", "b", "bare"})
     save(folder + "/model.safetensors", {vector_of("w", dtype::f32, {1})});

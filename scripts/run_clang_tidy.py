@@ -12,7 +12,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 def host_commands(build: Path) -> list[dict[str, str]]:
-    """Return one command for each source or united folder, leaving out those for nvcc, which clang does not understand."""
+    """Return a command for each source or united folder, less those for nvcc, which clang does not understand."""
     entries = json.loads((build / "compile_commands.json").read_text())
     commands = {entry["file"]: entry for entry in entries if "nvcc" not in entry["command"].split()[0]}
     model = commands[str(ROOT / "src/core/format.cpp")]

@@ -56,7 +56,7 @@ TEST_F(pipeline, the_end_of_a_tensor_of_over_2_to_the_32_elements_lands_in_its_p
   // Leaves the last three elements to the device.
   for (std::uint64_t dealt = 0; dealt < tiles_of(plan.items[0]) - 1;)
     dealt = chunks.next().value().ranges.back().end_tile;
-  folder results{plan};
+  tile_fold results{plan};
   activity watcher;
   std::atomic<std::uint64_t> bytes_read = 0;
   read_ahead fetcher{plan, 1 << 30, 1};

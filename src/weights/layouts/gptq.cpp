@@ -23,6 +23,8 @@ recognition_result as_gptq(candidate& found) {
   auto const bits = static_cast<std::uint32_t>(std::min<std::uint64_t>(zeros.dims[1] * 32 / outputs, 32));
   if (zeros.dims.size() != 2 || bits < 2 || bits > 8 || zeros.dims[1] * 32 != outputs * bits)
     fail_misfit(zeros, formatted("2 to 8 bits for each of {}", counted(outputs, "output")));
+  // GPTQModel writes these widths in the same shapes, but split into planes of bits.
+  if (bits > 4 && bits < 8) fail(errc::unsupported, "GPTQ of {} bits cannot be decoded", bits);
   if (codes.dims[0] * 32 % bits != 0) fail_misfit(codes, formatted("whole codes of {} bits", bits));
 
   shape const dims{outputs, codes.dims[0] * 32 / bits};

@@ -27,8 +27,9 @@ recognition_result as_mlx(candidate& found) {
   shape dims = codes.dims;
   dims.back() = dims.back() * 32 / bits;
   std::uint64_t const group = std::clamp<std::uint64_t>(settings["group_size"].if_count().value_or(64), 1, dims.back());
+  if (dims.back() % group != 0) fail_misfit(codes, formatted("whole groups of {} codes", group));
   shape wanted = dims;
-  wanted.back() = divide_up(dims.back(), group);
+  wanted.back() = dims.back() / group;
   if (scales.dims != wanted) fail_misfit(scales, shape_text(wanted));
   packed_matrix matrix{
       .codes = codes.where, .grid = {1, dims.back(), 1, group, wanted.back()}, .scales = numbers_of(scales)};

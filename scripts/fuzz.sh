@@ -26,6 +26,16 @@ fuzz() {
   fi
 }
 
+# A seed is a fixture's config, a zero byte and its weights.
+fuzz_packed() {
+  local seeds=build/fuzz/seeds/packed config
+  mkdir -p "$seeds"
+  for config in tests/fixtures/packed/*/model/config.json; do
+    cat "$config" <(printf '\0') "${config%/*}/model.safetensors" >"$seeds/$(basename "${config%/model/*}")"
+  done
+  fuzz packed "$seeds"/*
+}
+
 status=0
 {
   fuzz pickle tests/fixtures/torch/legacy* tests/fixtures/objects/legacy.pt &&
@@ -40,5 +50,6 @@ first_half=$!
 fuzz zip tests/fixtures/torch/zip* tests/fixtures/objects/{zip_protocol4,hidden,two_models}.pt &&
   fuzz gguf tests/fixtures/gguf/*.gguf && fuzz manifest examples/jobs.json &&
   fuzz exact_delta tests/fixtures/seeds/exact_delta && fuzz workbook tests/fixtures/seeds/workbook* || status=1
+fuzz_packed || status=1
 wait "$first_half" || status=1
 exit "$status"

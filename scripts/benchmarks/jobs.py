@@ -62,6 +62,10 @@ class Field:
         command += ["-o", str(self.output)] if self.job.writes else []
         return Contender(command, {"GPUDIFF_CPU_TARGET": cpu_target} if cpu_target else {})
 
+    def gpudiff_against(self, other: Path) -> Contender:
+        """With `other` in place of the job's last file."""
+        return Contender([str(other) if word == self.paths[-1] else word for word in self.gpudiff().command])
+
     def floor(self, threads: int | None = None) -> Contender | None:
         settings = [str(threads or self.threads), str(self.output), str(self.output_bytes)]
         return Contender([str(BUILD / "gpudiff_floor"), *settings, *self.paths]) if self.job.scans else None

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from benchmarks import packed
 from benchmarks.jobs import JOBS, Field, Job
 from benchmarks.processes import BUILD, Contender, alternate, evict
 
@@ -87,6 +88,25 @@ def by_size(job: Job, settings: Settings) -> Iterator[Row]:
     }
 
 
+def by_packing(job: Job, settings: Settings) -> Iterator[Row]:
+    if job != Job("diff", "llm"):
+        return
+    field = settings.field(job)
+    folders = {form: packed.folder_of(form, field.files[0]) for form in packed.FORMS}
+    for folder in 2 * list(folders.values()):  # Into the cache, as the field's own files are.
+        field.gpudiff_against(folder).run()
+    tuned = field.gpudiff()
+    contenders = {"BF16 fine-tune": tuned} | {form: field.gpudiff_against(folder) for form, folder in folders.items()}
+    settings.race(field, *contenders.values())
+    for name, contender in contenders.items():
+        yield {
+            "Against": name,
+            "gpudiff, s": str(contender),
+            "Over the fine-tune": ratio(contender, tuned),
+            "Peak MiB": f"{contender.peak_mib:.0f}",
+        }
+
+
 def cpu_targets() -> list[str]:
     """Return this processor's, best first."""
     backends = json.loads(subprocess.check_output([BUILD / "gpudiff", "doctor", "--json"]))["backends"]
@@ -111,6 +131,7 @@ TABLES: dict[str, Callable[[Job, Settings], Iterator[Row]]] = {
     "threads": by_threads,
     "size": by_size,
     "targets": by_target,
+    "packed": by_packing,
 }
 
 

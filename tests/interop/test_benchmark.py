@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from benchmarks import in_torch
+from benchmarks import in_torch, packed
 from benchmarks.processes import Contender
 from references import raw
 from safetensors.torch import load_file, save_file
@@ -47,6 +47,17 @@ def test_torch_versions_write_the_same_delta_and_see_the_same_structure(gpudiff)
     assert Path("delta.raw").read_bytes() == raw(delta["large"]) + raw(delta["small"])
     save_file({"large": delta["large"]}, "part.safetensors")
     assert in_torch.structure(FILES[0], "part.safetensors") == {("small", "BF16", (7, 5))}
+
+
+@pytest.mark.parametrize("form", packed.FORMS)
+def test_packed_forms_are_the_base_model_rounded(gpudiff, form):
+    # Columns differ in size, so a weight in the wrong place or group is far off.
+    weights = {"up_proj.weight": torch.randn(256, 384) * (1 + torch.rand(384)), "norm.weight": torch.randn(384)}
+    save_file({name: x.bfloat16() for name, x in weights.items()}, "base.safetensors")
+    report = gpudiff("diff", "base.safetensors", packed.folder_of(form, Path("base.safetensors")))
+    errors = {entry["name"]: entry["rel_l2"] for entry in report["tensors"]}
+    assert errors == {"norm.weight": 0, "up_proj.weight": pytest.approx(0.026 if form == "fp8" else 0.11, rel=0.2)}
+    assert report["only_in_b"] == []
 
 
 def test_serial_share_inverts_amdahls_law():

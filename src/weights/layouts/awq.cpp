@@ -23,6 +23,7 @@ recognition_result as_awq(candidate& found) {
   shape const dims{8 * codes.dims[1], codes.dims[0]};
   tensor const zeros = found.take_matrix(*module + "qzeros", dtype::i32);
   if (zeros.dims != shape{zeros.dims[0], codes.dims[1]}) fail_misfit(zeros, formatted("[groups, {}]", codes.dims[1]));
+  if (dims[1] % zeros.dims[0] != 0) fail_misfit(codes, formatted("{} whole groups", zeros.dims[0]));
   tensor const scales =
       with_last_axes_swapped(found.take(*module + "scales", {dtype_kind::floating}, {zeros.dims[0], dims[0]}));
   packed_matrix matrix{.codes = transposed_nibbles(codes, order),

@@ -9,15 +9,17 @@ inline recognised_weight fp4_weight(std::string name, tensor const& codes, tenso
   bool const is_mx = scales.type == dtype::f8_e8m0;
   shape dims = codes.dims;
   dims.back() = 2 * bytes_of(codes.type, dims.back());
+  std::uint64_t const group = is_mx ? 32 : 16;
+  if (dims.back() % group != 0) fail_misfit(codes, formatted("rows of whole groups of {} codes", group));
   shape wanted = dims;
-  wanted.back() = divide_up(dims.back(), is_mx ? 32 : 16);
+  wanted.back() /= group;
   if (scales.dims != wanted) fail_misfit(scales, shape_text(wanted));
   return {std::move(name),
           dims,
           {.codes = codes.where,
            .bits = 4,
            .levels = e2m1_levels(),
-           .grid = {1, dims.back(), 1, is_mx ? 32U : 16U, wanted.back()},
+           .grid = {1, dims.back(), 1, group, wanted.back()},
            .scales = numbers_of(scales)},
           {.name = is_mx ? "MXFP4" : "NVFP4", .expected_error = is_mx ? mxfp4_error : nvfp4_error},
           std::move(method)};

@@ -1,6 +1,7 @@
 """Packed weights of many tiles against NumPy formulas, which are first held to the real libraries' fixtures."""
 
 import json
+import subprocess
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -11,11 +12,13 @@ import packed_formulas as formulas
 import packed_samples as samples
 import pytest
 import torch
+from conftest import BINARY
 from fixtures import gguf_files
 from references import assert_difference, assert_statistics
 from safetensors.torch import load_file, save_file
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures/packed"
+EMULATED = BINARY.with_name("gpudiff_emulated")
 INDEX = json.loads((FIXTURES / "index.json").read_text())
 
 # By the start of a fixture's name; the first that fits.
@@ -149,6 +152,15 @@ def test_large_weights_decode_as_the_formulas_do_on_any_threads_and_target(gpudi
         pairs = {entry["name"]: entry for entry in diff()["tensors"]}
         for name, weight in decoded.items():
             assert_difference(pairs[name], base[name].float(), weight)
+
+
+@pytest.mark.skipif(not EMULATED.exists(), reason="the CUDA emulation was not built")
+@pytest.mark.parametrize("case", CASES)
+def test_large_weights_decode_to_the_same_bytes_on_emulated_cuda(gpudiff, case):
+    write_model(case)
+    cast_to_f32(gpudiff, "--device", "cpu")
+    subprocess.run([EMULATED, "cast", "model", "--dtype=f32", "--device=cuda", "-ocuda.safetensors"], check=True)
+    assert Path("cuda.safetensors").read_bytes() == Path("out.safetensors").read_bytes()
 
 
 @pytest.mark.parametrize("case", ["gptq_desc_act", "bnb_nf4_double", "ct_mxfp8"])

@@ -45,6 +45,10 @@ struct checkpoint_figures {
   std::vector<tensor_figures> optimizer{};
   /// ZIP records that do not match their checksums, each with the tensor that it holds.
   std::vector<std::pair<std::optional<std::string>, std::string>> wrong_checksums{};
+  /// From its own record, else from its name.
+  std::optional<double> step{};
+  /// The training loss near that step, where the trainer saved it. It may be NaN or infinite.
+  std::optional<double> loss{};
 };
 
 }  // namespace gpudiff::audit

@@ -18,12 +18,14 @@ enum class rule {
   duplicate,
   optimizer,
   frozen,
-  half_overflow
+  half_overflow,
+  diverged,
+  stale
 };
 
-constexpr std::array<std::string_view, 10> names_of_enum(rule /*tag*/) {
-  return {"unreadable", "non_finite", "structure", "zeroed", "magnitude",
-          "spike",      "duplicate",  "optimizer", "frozen", "half_overflow"};
+constexpr std::array<std::string_view, 12> names_of_enum(rule /*tag*/) {
+  return {"unreadable", "non_finite", "structure", "zeroed",        "magnitude", "spike",
+          "duplicate",  "optimizer",  "frozen",    "half_overflow", "diverged",  "stale"};
 }
 
 /// One error makes a checkpoint bad.

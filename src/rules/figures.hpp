@@ -49,6 +49,9 @@ struct checkpoint_figures {
   std::optional<double> step{};
   /// The training loss near that step, where the trainer saved it. It may be NaN or infinite.
   std::optional<double> loss{};
+  /// Signed sums of a sample of its matrices: sketches lie about as far apart as their checkpoints, in proportion.
+  /// Always finite. Empty without a matrix, and in a history that 0.1.0 stored.
+  std::vector<double> sketch{};
 };
 
 }  // namespace gpudiff::audit

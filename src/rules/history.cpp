@@ -60,6 +60,11 @@ void history::add(checkpoint_figures const& figures, steps const& moves) {
   last_ = figures;
 }
 
+void history::restart_from(checkpoint_figures const& figures, steps const& /*moves*/) {
+  tensors_.clear();
+  add(figures, steps(figures.tensors.size()));
+}
+
 tensor_history const& history::of(std::string const& name) const {
   auto const found = tensors_.find(name);
   return found != tensors_.end() ? found->second : unseen_;

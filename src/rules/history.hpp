@@ -30,6 +30,9 @@ class history {
  public:
   /// Takes in a good checkpoint.
   void add(checkpoint_figures const& figures, steps const& moves);
+  /// Takes as the new baseline a checkpoint that was accepted on purpose, or a bad one that training went on from.
+  /// Its jump does not count as usual, and what follows is not held against what came before it.
+  void restart_from(checkpoint_figures const& figures, steps const& moves);
 
   /// The last good checkpoint, or null.
   [[nodiscard]] checkpoint_figures const* last() const { return last_ ? &*last_ : nullptr; }

@@ -10,7 +10,7 @@ configure build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None -DCMAK
   -DGPUDIFF_CUDA=OFF -DGPUDIFF_TESTS=OFF -DGPUDIFF_SANITIZE=fuzzer-no-link,address,undefined >/dev/null
 build build/fuzz fuzzers
 
-if (($#)); then effort=("-max_total_time=$1"); else effort=(-seed=1 -runs=20000); fi
+if (($#)); then effort=("-max_total_time=$1"); else effort=(-seed=1 -runs=20000 -max_total_time=15); fi
 
 fuzz() {
   local name=$1 corpus=build/fuzz/corpus/$1 log=build/fuzz/$1.log

@@ -92,7 +92,7 @@ value scalar_value(heap const& objects, item found) {
   switch (found.type) {
     case kind::boolean: return found.bits != 0;
     case kind::integer: return found.bits;
-    case kind::real: return std::bit_cast<double>(found.bits);
+    case kind::real: return python_float(std::bit_cast<double>(found.bits));
     case kind::text: return objects.text(found);
     default: break;
   }

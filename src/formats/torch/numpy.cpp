@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "core/contains.hpp"
 #include "core/utf8.hpp"
@@ -131,6 +132,11 @@ item objects_of_numpy_array(heap const& objects, item found) {
   return parts && parts->content.type == kind::list ? parts->content : item{};
 }
 
+value python_float(double number) {
+  if (std::isfinite(number)) return number;
+  return std::isnan(number) ? "NaN" : number > 0 ? "Infinity" : "-Infinity";
+}
+
 value numpy_scalar(heap const& objects, item found) {
   std::string_view const function = objects.function_of(found);
   if (!function.starts_with("numpy.") || !function.ends_with(".multiarray.scalar")) return {};
@@ -141,8 +147,8 @@ value numpy_scalar(heap const& objects, item found) {
   if (code[1] != static_cast<char>('0' + bytes.size())) return {};
   if (code == "i8") return little_at<std::int64_t>(bytes, 0);
   if (code == "i4") return little_at<std::int32_t>(bytes, 0);
-  if (code == "f8") return little_at<double>(bytes, 0);
-  if (code == "f4") return static_cast<double>(little_at<float>(bytes, 0));
+  if (code == "f8") return python_float(little_at<double>(bytes, 0));
+  if (code == "f4") return python_float(static_cast<double>(little_at<float>(bytes, 0)));
   return {};
 }
 

@@ -18,6 +18,9 @@ pickle::item objects_of_numpy_array(pickle::heap const& objects, pickle::item fo
 /// Null for anything but a scalar of 32 or 64 bits.
 value numpy_scalar(pickle::heap const& objects, pickle::item found);
 
+/// One that is not finite becomes the word that Python's JSON has for it, since a `value` would make it null.
+value python_float(double number);
+
 class numpy_reader {
  public:
   explicit numpy_reader(pickle::heap const& objects) : objects_{objects} {}

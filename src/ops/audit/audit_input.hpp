@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "ops/audit/progress.hpp"
 #include "ops/framework/context.hpp"
 #include "rules/rules.hpp"
 
@@ -22,6 +23,7 @@ struct audit_input {
   std::shared_ptr<std::deque<tensor>> renamed = std::make_shared<std::deque<tensor>>();
   /// From the input before it in its window.
   steps moves{};
+  progress reached{};
 
   [[nodiscard]] bool is_readable() const { return figures.problem.empty(); }
 };

@@ -105,6 +105,7 @@ class walker {
     shared_input before = last_good_;
     std::vector<std::string> usual_names = names_in(past_.last());
     std::uint64_t bytes = 0;
+    std::optional<double> previous_step = past_.last() != nullptr ? past_.last()->step : std::nullopt;
     for (std::size_t i = first; i < paths_.size(); ++i) {
       if (!present_.contains(paths_[i])) continue;
       for (std::string const& file : files_under(context_.inputs(), task_.resolve(paths_[i])))
@@ -115,12 +116,19 @@ class walker {
       window_[i] = {std::make_shared<audit_input>(open_audit_input(context_, paths_[i], usual_names)), nullptr,
                     std::move(stamp)};
       members.push_back(window_[i].subject.get());
+      audit_input& added = *members.back();
+      recording_failure(added, [&] {
+        added.reached = read_progress(context_.inputs(), task_.resolve(paths_[i]), added.indexes, previous_step);
+      });
+      previous_step = added.reached.step;
       if (usual_names.empty()) usual_names = names_of(members.back()->weights);
     }
     context_.runner().expect(bytes);
     measure(context_, members, known);
     for (auto& [position, slot] : window_) {
       slot.compared_with = before;
+      slot.subject->figures.step = slot.subject->reached.step;
+      slot.subject->figures.loss = slot.subject->reached.loss;
       if (slot.subject->is_readable() || slot.subject->problem_may_pass) before = slot.subject;
     }
   }

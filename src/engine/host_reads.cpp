@@ -55,6 +55,16 @@ std::span<double const> value_reader::next_tile() {
   return values_;
 }
 
+double value_in_tile(dtype type, byte_view bytes, std::uint32_t index) {
+  kernels::operand const stored = kernels::make_operand(type, 0);
+  auto const* const data = reinterpret_cast<kernels::u8 const*>(bytes.data());
+  if (!stored.blocked) return kernels::elements{data, type, stored.block_bytes}.real(index);
+  std::vector<float> block(stored.block_values);
+  kernels::scalar_widen(stored, data + std::size_t{index / stored.block_values} * stored.block_bytes,
+                        stored.block_values, block.data());
+  return block[index % stored.block_values];
+}
+
 file_hashes hash_file(engine& runner, input_file const& file, bool is_safetensors) {
   return with_context(file.path(), [&] {
     file_hashes hashes;

@@ -24,6 +24,9 @@ class value_reader {
   std::vector<double> values_;
 };
 
+/// One value from the bytes of a real tensor's tile.
+double value_in_tile(dtype type, byte_view bytes, std::uint32_t index);
+
 /// The hashes that model sites and web UIs publish, in lower-case hex.
 struct file_hashes {
   std::string sha256;

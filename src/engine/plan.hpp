@@ -97,6 +97,8 @@ struct scan_plan {
   /// Where outputs go. Without one they are computed and dropped.
   atomic_file* sink = nullptr;
   std::optional<frame_sink> frames{};
+  /// Sees each tile of the items that want a digest, while it is in cache. Called on all threads at once.
+  std::function<void(tile_view const&)> inspect{};
 };
 
 }  // namespace gpudiff

@@ -173,6 +173,7 @@ class worker {
         bytes += inputs[i].size();
         if (item.wanted.digest) slot.leaves[placed.first_input + i] = kernels::hash_bytes(inputs[i]);
       }
+      if (plan_.inspect && item.wanted.digest) plan_.inspect({placed.span.item, placed.tile, placed.count, inputs});
       if (!plan_.frames) continue;
       plan_.frames->encode({placed.span.item, placed.tile, placed.count, inputs}, frames_);
       if (frames_.size() > most_frame_bytes) append_frames();

@@ -54,4 +54,7 @@ struct checkpoint_figures {
   std::vector<double> sketch{};
 };
 
+/// Null if it has no such tensor.
+tensor_figures const* find_figures(checkpoint_figures const* figures, std::string const& name);
+
 }  // namespace gpudiff::audit

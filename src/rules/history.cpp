@@ -1,9 +1,12 @@
 #include "rules/history.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 
 #include "io/paths.hpp"
+#include "rules/quantile.hpp"
+#include "rules/roles.hpp"
 
 namespace gpudiff::audit {
 namespace {
@@ -44,8 +47,14 @@ bool tensor_history::is_settled() const {
   return checkpoints >= memory && largest_step > 0 && largest_value < 2 * recent_largest.back();
 }
 
+bool tensor_history::has_rested() const {
+  return std::any_of(recent_steps.begin(), recent_steps.begin() + std::min(steps, memory),
+                     [](tensor_step const& step) { return step.changed == 0; });
+}
+
 void history::add(checkpoint_figures const& figures, steps const& moves) {
-  if (last_) longest_gap_ = std::max(longest_gap_, step_number(figures.path) - step_number(last_->path));
+  model_pace const pace = pace_to(figures, moves);
+  longest_gap_ = std::max(longest_gap_, pace.step.over.length);
   for (std::size_t i = 0; i < figures.tensors.size(); ++i) {
     tensor_history& own = tensors_[figures.tensors[i].name];
     ++own.checkpoints;
@@ -55,14 +64,35 @@ void history::add(checkpoint_figures const& figures, steps const& moves) {
     ++own.steps;
     own.largest_step = std::max(own.largest_step, moves[i]->rmse);
     remember(own.recent_steps, *moves[i]);
+    if (moves[i]->rmse <= 0) continue;
+    ++own.strides;
+    remember(own.recent_strides, stride{moves[i]->rmse, pace.step.over});
   }
+  if (last_ && !last_->sketch.empty() && !are_sketched_alike(*last_, figures)) trail_.clear();
+  trail_.push_back({figures.path, pace, figures.sketch});
+  still_growing_ = still_growing_ && pace.growth >= least_runaway_growth;
+  if (figures.loss && std::isfinite(*figures.loss)) add_loss(*figures.loss);
   paths_by_digest_.emplace(figures.digest, figures.path);
   last_ = figures;
 }
 
+void history::add_loss(double loss) {
+  loss_still_rising_ = loss_still_rising_ && (losses_.empty() || loss > losses_.back());
+  if (loss_still_rising_) losses_.clear();
+  losses_.push_back(loss);
+}
+
 void history::restart_from(checkpoint_figures const& figures, steps const& /*moves*/) {
+  // The new pace may be any: the rate may have been raised for good.
   tensors_.clear();
+  trail_.clear();
+  bool const had_grown = pace_to(figures, steps(figures.tensors.size())).growth >= least_runaway_growth;
+  bool const had_risen = figures.loss && !losses_.empty() && *figures.loss > losses_.back();
+  losses_.clear();
+  last_.reset();
   add(figures, steps(figures.tensors.size()));
+  still_growing_ = had_grown;
+  loss_still_rising_ = had_risen;
 }
 
 tensor_history const& history::of(std::string const& name) const {
@@ -75,9 +105,40 @@ std::string const* history::find_digest(std::string const& digest) const {
   return found != paths_by_digest_.end() ? &found->second : nullptr;
 }
 
-double history::gap_ratio(std::string const& path) const {
-  if (!last_ || longest_gap_ <= 0) return 1;
-  return std::max(1.0, (step_number(path) - step_number(last_->path)) / longest_gap_);
+interval history::interval_to(checkpoint_figures const& next) const {
+  if (!last_) return {};
+  bool const are_recorded = last_->step && next.step;
+  double const from = are_recorded ? *last_->step : step_number(last_->path);
+  double const to = are_recorded ? *next.step : step_number(next.path);
+  return to > from ? interval{to - from, (from + to) / 2} : interval{};
+}
+
+double history::gap_ratio(checkpoint_figures const& next) const {
+  return longest_gap_ > 0 ? std::max(1.0, interval_to(next).length / longest_gap_) : 1;
+}
+
+model_pace history::pace_to(checkpoint_figures const& next, steps const& moves) const {
+  std::vector<double> sizes;
+  std::vector<double> relative_sizes;
+  std::vector<double> growths;
+  for (std::size_t const i : model_matrices(next.tensors)) {
+    tensor_figures const& t = next.tensors[i];
+    tensor_figures const* const before = find_figures(last(), t.name);
+    if (before == nullptr || before->rms <= 0 || !std::isfinite(before->rms)) continue;
+    if (t.rms != before->rms) growths.push_back(t.rms / before->rms);
+    if (!moves[i] || moves[i]->rmse <= 0) continue;
+    sizes.push_back(moves[i]->rmse);
+    relative_sizes.push_back(moves[i]->rmse / before->rms);
+  }
+  return {{quantile(sizes, 0.5, 0), interval_to(next)}, quantile(relative_sizes, 0.5, 0), quantile(growths, 0.5, 1)};
+}
+
+bool are_sketched_alike(checkpoint_figures const& a, checkpoint_figures const& b) {
+  if (a.sketch.empty() || a.sketch.size() != b.sketch.size()) return false;
+  std::vector<std::size_t> const in_a = model_matrices(a.tensors);
+  std::vector<std::size_t> const in_b = model_matrices(b.tensors);
+  return std::equal(in_a.begin(), in_a.end(), in_b.begin(), in_b.end(),
+                    [&](std::size_t i, std::size_t j) { return a.tensors[i].dims == b.tensors[j].dims; });
 }
 
 }  // namespace gpudiff::audit

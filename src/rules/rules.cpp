@@ -8,25 +8,17 @@
 #include "core/format.hpp"
 #include "core/text.hpp"
 #include "io/paths.hpp"
+#include "rules/loss.hpp"
+#include "rules/quantile.hpp"
+#include "rules/roles.hpp"
+#include "rules/whole_model.hpp"
 
-// docs/audits.md gives the reasons for the constants, and how they fare on real training runs.
+// docs/audit-rules.md gives the reasons for the constants.
 namespace gpudiff::audit {
 namespace {
 
 constexpr double any_finite = std::numeric_limits<double>::max();
 constexpr double largest_half = 65504;
-
-double quantile(std::vector<double> values, double share, double if_empty) {
-  if (values.empty()) return if_empty;
-  auto const place = values.begin() + static_cast<std::ptrdiff_t>(share * static_cast<double>(values.size() - 1));
-  std::nth_element(values.begin(), place, values.end());
-  return *place;
-}
-
-/// Running statistics, scales and counters follow the data, not the optimizer, and may jump.
-bool is_volatile(tensor_figures const& t) {
-  return t.count() <= 4 || contains(t.name, "running_") || contains(t.name, "amax");
-}
 
 /// A mask has -inf, or the lowest finite value, in many places or beside one other value.
 bool holds_mask(tensor_figures const& t) {
@@ -50,9 +42,12 @@ neighbourhood survey(checkpoint_figures const& current, steps const& moves, hist
   std::vector<double> jumps;
   std::vector<double> speed_ups;
   std::vector<double> cosines;
+  // Averages lag behind what they follow, and would halve every median.
+  std::vector<std::size_t> const matrices = model_matrices(current.tensors);
+  bool const skips_averages = !matrices.empty() && !is_average(current.tensors[matrices[0]].name);
   for (std::size_t i = 0; i < current.tensors.size(); ++i) {
     tensor_figures const& t = current.tensors[i];
-    if (!is_fractional(t.type) || is_volatile(t)) continue;
+    if (!is_fractional(t.type) || is_volatile(t) || (skips_averages && is_average(t.name))) continue;
     tensor_history const& own = past.of(t.name);
     if (double const largest = own.checkpoints != 0 ? own.largest_value : t.largest(); largest > 0)
       values.push_back(largest);
@@ -62,7 +57,6 @@ neighbourhood survey(checkpoint_figures const& current, steps const& moves, hist
     cosines.push_back(moves[i]->cosine);
     if (own.usual_step() > 0) speed_ups.push_back(moves[i]->rmse / own.usual_step());
   }
-  // The lower median throughout: of two tensors, the damaged one must not set the standard.
   bool const alone = sizes.size() < 2;
   return {quantile(values, 0.75, 1),
           alone ? 0 : quantile(sizes, 0.5, 0),
@@ -143,12 +137,17 @@ bool lost_its_direction(subject const& s) {
   // What grows from almost nothing takes a new direction, but a settled tensor may be re-initialised to any size.
   bool const kept_its_size = s.now.rms < 2 * s.before->rms || (s.past.is_settled() && s.past.lowest_cosine() > 0.9 &&
                                                                s.now.rms > 2 * s.others.large_step);
-  return s.now.count() >= 64 && s.step->cosine < 0.3 && s.before->rms > 0 && held_it && kept_its_size &&
-         (others_hold_theirs || all_lost_it);
+  // A bias that is a few steps long turns round whenever its gradient does.
+  bool const has_direction = s.now.dims.size() >= 2 || (s.before->rms > 5 * s.others.large_step &&
+                                                        (s.past.steps == 0 || s.past.lowest_cosine() > 0.98));
+  return has_direction && s.now.count() >= 64 && s.step->cosine < 0.3 && s.before->rms > 0 && held_it &&
+         kept_its_size && (others_hold_theirs || all_lost_it);
 }
 
 maybe_finding spike(subject const& s) {
   if (!s.step || s.step->changed == 0 || is_volatile(s.now)) return {};
+  // An average that starts late has the whole way so far to catch up.
+  if (is_average(s.now.name) && s.past.strides < 2) return {};
   if (lost_its_direction(s)) {
     return finding{rule::spike, s.now.name,
                    formatted("it is unrelated to its previous values, as if re-initialised or shuffled: cosine {:.2f}, "
@@ -160,7 +159,9 @@ maybe_finding spike(subject const& s) {
   // Weights that barely move go in whole steps of their dtype.
   double const rounding =
       s.before->rms * (traits_of(s.now.type).block_bytes == 1 || is_blocked(s.now.type) ? 0x1p-3 : 0x1p-8);
-  double const usual = s.past.usual_step();
+  // What woke up shortly before a save has not shown its pace.
+  double const usual = s.past.has_rested() && s.past.usual_step() > 0 ? std::max(s.past.usual_step(), s.others.step)
+                                                                      : s.past.usual_step();
   bool const alone = usual > 0 ? moved > factor * usual * std::max(1.0, s.others.speed_up) &&
                                      moved > factor / 2 * s.others.step && (s.others.step > 0 || s.gap_ratio < 3)
                                : s.others.large_step > 0 && moved > factor * s.others.large_step;
@@ -245,10 +246,10 @@ std::vector<finding> judge(checkpoint_figures const& current, checkpoint_figures
   }
   check_structure(current, baseline, found);
   std::string const* const original = past.find_digest(current.digest);
-  if (original != nullptr)
+  if (original != nullptr && !may_have_stood_still(current, past))
     found.push_back({rule::duplicate, {}, formatted("its weights equal those of {}", *original)});
   neighbourhood const others = survey(current, moves, past);
-  double const gap_ratio = past.gap_ratio(current.path);
+  double const gap_ratio = past.gap_ratio(current);
   for (std::size_t i = 0; i < current.tensors.size() && original == nullptr; ++i) {
     tensor_figures const& t = current.tensors[i];
     if (!is_fractional(t.type) || t.count() == 0) continue;
@@ -258,6 +259,9 @@ std::vector<finding> judge(checkpoint_figures const& current, checkpoint_figures
     }
   }
   check_optimizer(current, found);
+  if (maybe_finding result = original == nullptr ? diverged_weights(current, moves, past) : std::nullopt)
+    found.push_back(std::move(*result));
+  if (maybe_finding result = diverged_loss(current, past)) found.push_back(std::move(*result));
   return found;
 }
 

@@ -16,10 +16,8 @@ struct thresholds {
 };
 
 /// Judges a checkpoint against the good ones before it. `moves` are from `baseline`, which is null for the first.
+/// Where its files are gone they are all empty, and its figures and sketch stand in.
 std::vector<finding> judge(checkpoint_figures const& current, checkpoint_figures const* baseline, steps const& moves,
                            history const& past, thresholds const& limits);
-
-/// Null if it has no such tensor.
-tensor_figures const* find_figures(checkpoint_figures const* figures, std::string const& name);
 
 }  // namespace gpudiff::audit

@@ -54,12 +54,12 @@ TEST(audit_history, a_tensor_settles_once_it_has_moved_and_stopped_doubling) {
 TEST(audit_history, measures_a_gap_by_the_largest_whole_number_in_the_file_name) {
   history past;
   add(past, "run9999/epoch=1-step=100-loss=0.98765.ckpt");
-  EXPECT_EQ(past.gap_ratio("step=5000"), 1);  // There is no gap to compare with yet.
+  EXPECT_EQ(past.gap_ratio({.path = "step=5000"}), 1);  // There is no gap to compare with yet.
   add(past, "run9999/epoch=1-step=300-loss=0.87654.ckpt");
   add(past, "run9999/epoch=2-step=400-loss=0.76543.ckpt");
-  EXPECT_EQ(past.gap_ratio("run9999/epoch=3-step=1400-loss=0.65432.ckpt"), 5);
-  EXPECT_EQ(past.gap_ratio("step=450"), 1);
-  EXPECT_EQ(past.gap_ratio("final"), 1);
+  EXPECT_EQ(past.gap_ratio({.path = "run9999/epoch=3-step=1400-loss=0.65432.ckpt"}), 5);
+  EXPECT_EQ(past.gap_ratio({.path = "step=450"}), 1);
+  EXPECT_EQ(past.gap_ratio({.path = "final"}), 1);
 }
 
 }  // namespace

@@ -156,13 +156,15 @@ TEST_F(audit_rules, spike_is_a_factor_of_the_usual_step) {
   EXPECT_THAT(findings(), IsEmpty());
 }
 
-TEST_F(audit_rules, spike_allows_all_to_speed_up_but_not_to_explode) {
+TEST_F(audit_rules, all_may_speed_up_but_not_burst_or_explode) {
   train();
-  move_all(0.2);
+  move_all(0.039);
   EXPECT_THAT(findings(), IsEmpty());
+  move_all(0.2);
+  EXPECT_THAT(findings(), ElementsAre(is(rule::diverged, std::nullopt)));
   move_all(2);
   EXPECT_THAT(findings(), ElementsAre(is(rule::spike, "a"), is(rule::spike, "b"), is(rule::spike, "c"),
-                                      is(rule::spike, "d.weight")));
+                                      is(rule::spike, "d.weight"), is(rule::diverged, std::nullopt)));
   next_.path = "step-1400";  // Ten times the usual gap explains it.
   EXPECT_THAT(findings(), IsEmpty());
 }

@@ -9,6 +9,7 @@
 #include "engine/difference.hpp"
 #include "engine/digest.hpp"
 #include "ops/audit/locate_values.hpp"
+#include "ops/audit/sketcher.hpp"
 
 namespace gpudiff::audit {
 namespace {
@@ -37,6 +38,7 @@ class window_scan {
 
   void run(engine& runner) {
     plan_.deliver = [this](std::size_t item, scan_result const& found) { take(item, found); };
+    plan_.inspect = [this](tile_view const& tile) { take_samples(tile); };
     runner.scan(plan_);
     for (member& entry : members_) {
       if (!entry.is_known) finish(entry);
@@ -52,6 +54,7 @@ class window_scan {
     std::map<std::pair<std::string, std::uint64_t>, checksummed_bytes const*> unclaimed{};
     std::deque<tensor> records{};
     std::vector<std::pair<checksummed_bytes const*, bool>> verified{};
+    sketcher sketch{};
   };
 
   /// Where the results of one input of an item go.
@@ -61,6 +64,7 @@ class window_scan {
     std::optional<tensor_step>* step = nullptr;
     kernels::hash128* digest = nullptr;
     std::optional<std::size_t> checksum{};
+    sketcher::sample* sample = nullptr;
   };
 
   void add_input(std::size_t item, tensor const& entry, target place) {
@@ -100,6 +104,7 @@ class window_scan {
           continues ? before->second : new_item({.sizes = true, .digest = true, .pair_sums = true});
       target place{.owner = &owner, .step = &subject.moves[i]};
       if (!owner.is_known) place.figures = &subject.figures.tensors[i];
+      place.sample = owner.sketch.sample_of(i);
       if (!owner.is_known && is_fractional(entry.type))
         place.digest = &owner.digests.emplace_back(named_digest{entry.name, {}}).digest;
       add_input(item, entry, place);
@@ -109,9 +114,10 @@ class window_scan {
 
   static void prepare(member& owner) {
     audit_input& subject = *owner.subject;
-    subject.figures = {.path = subject.figures.path};
+    subject.figures = {.path = subject.figures.path, .step = subject.figures.step, .loss = subject.figures.loss};
     for (tensor const* entry : subject.weights) subject.figures.tensors.push_back(figures_of(*entry, {}));
     subject.figures.optimizer.assign(subject.optimizer.size(), {});
+    owner.sketch = sketcher{subject.figures.tensors};
     owner.digests.reserve(subject.weights.size());
     for (auto const& index : subject.indexes) {
       for (checksummed_bytes const& stored : index->checksums) {
@@ -138,6 +144,13 @@ class window_scan {
     }
   }
 
+  void take_samples(tile_view const& tile) {
+    for (std::size_t i = 0; i < tile.inputs.size(); ++i) {
+      if (sketcher::sample* const sample = targets_[tile.item][i].sample)
+        sample->take(tile.tile, tile.count, tile.inputs[i]);
+    }
+  }
+
   void take(std::size_t item, scan_result const& found) {
     for (std::size_t i = 0; i < targets_[item].size(); ++i) {
       target const& place = targets_[item][i];
@@ -154,6 +167,7 @@ class window_scan {
   static void finish(member& entry) {
     audit_input& subject = *entry.subject;
     subject.figures.digest = digest_text(model_digest(std::move(entry.digests)));
+    subject.figures.sketch = entry.sketch.finish();
     find_positive_infinities(subject);
     for (auto const& [stored, matches] : entry.verified) {
       if (matches) continue;

@@ -50,6 +50,7 @@ struct matrix_steps {
   std::vector<double> over_recent, over_largest, over_rms, strides;
 
   [[nodiscard]] std::optional<finding> burst(std::string const& whose) const {
+    if (strides.size() < 2) return {};  // One alone is a spike.
     double const speed_up = quantile(over_recent, 0.5, 0);
     double const relative = quantile(over_rms, 0.5, 0);
     // A warm restart goes back to a pace that the run has had before.
@@ -140,7 +141,9 @@ std::optional<finding> retreat(sketch_view now, std::span<waypoint const> trail)
   // A converged model wanders about one place, in steps of one size.
   double usual = 0;
   for (stride const& s : sketch_strides(trail, 2)) usual = std::max(usual, s.size);
-  if (share >= (jump > 1.25 * usual ? 0.75 : 0.1)) return {};
+  // Undoing just the last step is a recovery from it.
+  bool const undoes_one_step = nearest + 2 == trail.end();
+  if (share >= (jump > 1.25 * usual ? 0.75 : undoes_one_step ? 0 : 0.1)) return {};
   return divergence(
       formatted("the weights went back, as after a restart or a rollback: their distance to {} is {:.2f} "
                 "of that to {}",

@@ -2,7 +2,6 @@
 """Train small models, plant each fault in each checkpoint from the fourth on, and count what `audit` finds."""
 
 import argparse
-import json
 import random
 import subprocess
 import sys
@@ -14,10 +13,9 @@ from typing import Any
 
 import torch
 from safetensors.torch import save_file
+from trials.auditing import audit
 from trials.faults import TENSOR_FAULTS
 from trials.training import RECIPES, Recipe, Weights, train
-
-BINARY = Path(__file__).resolve().parent.parent / "build/gpudiff"
 
 
 def save(path: Path, weights: Weights, optimizer: dict[str, Any]) -> None:
@@ -25,10 +23,6 @@ def save(path: Path, weights: Weights, optimizer: dict[str, Any]) -> None:
         torch.save({"model": weights, "optimizer": optimizer}, path)
     else:
         save_file(weights, path)
-
-
-def audit(folder: Path) -> Any:
-    return json.loads(subprocess.run([BINARY, "audit", folder, "--json"], capture_output=True, check=False).stdout)
 
 
 def plant(paths: list[Path], index: int, weights: Weights, rng: random.Random) -> Iterator[tuple[str, str | None]]:

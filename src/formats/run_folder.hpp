@@ -3,27 +3,28 @@
 #include <string>
 #include <vector>
 
+#include "formats/series.hpp"
 #include "io/store.hpp"
 
 namespace gpudiff {
 
-struct run_listing {
-  /// In natural order. Empty if the folder is itself a checkpoint, or holds none.
-  std::vector<std::string> checkpoints;
-  /// Checkpoints outside the numbered series, such as last.ckpt, which is a copy with no place in the order.
-  std::vector<std::string> left_out;
+struct training_run : series {
+  /// Saves with no place in the order, such as last.ckpt or a final model.
+  std::vector<save> extras{};
 };
 
-/// The names of a training run's checkpoints in a folder.
-run_listing list_run(store const& files, std::string const& folder);
+struct run_listing {
+  /// Empty if the folder is itself a checkpoint, or holds none.
+  std::vector<training_run> runs;
+  /// What may hold tensors and is in no run.
+  std::vector<std::string> unread;
+};
 
-/// Every file of a checkpoint, readable or not.
-std::vector<std::string> files_under(store const& files, std::string const& path);
+/// The training runs in a folder and below it. Their paths start with `shown`.
+run_listing list_runs(store const& files, std::string const& folder, std::string const& shown);
 
-/// `path` if it is a file; for a folder, the weights and indexes below it. A folder that cannot be listed has none.
-std::vector<std::string> checkpoint_files_under(store const& files, std::string const& path);
-
-/// The optimizer's own file or folder beside a Trainer's weights, or empty.
-std::string optimizer_beside(store const& files, std::string const& checkpoint_path);
+/// Whether `later` lies in another folder than `earlier`, under like names and at later steps.
+bool continues(training_run const& earlier, training_run const& later);
+void append_run(training_run& earlier, training_run later);
 
 }  // namespace gpudiff

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <utility>
+#include <tuple>
 
 #include "core/text.hpp"
 
@@ -24,22 +24,50 @@ int likeness_to_step(std::string_view before) {
   return is_in_word ? 0 : 1;
 }
 
-}  // namespace
+struct step_place {
+  int likeness = -1;
+  double number = 0;
+  std::size_t start = 0, end = 0;
+};
 
-std::optional<double> step_in_name(std::string const& name) {
+step_place find_step(std::string const& name) {
   std::string const text = lower_case(name);
-  std::pair<int, double> best{-1, 0};
+  step_place best;
   for (std::size_t at = text.find_first_of(name_digits); at != std::string::npos;) {
     std::size_t end = std::min(text.find_first_not_of(name_digits, at), text.size());
     if (text[end] == '.' && is_number(text.substr(end + 1, 1))) {
       end = text.find_first_not_of(name_digits, end + 1);
     } else {
-      best = std::max(best, {likeness_to_step(std::string_view{text}.substr(0, at)),
-                             static_cast<double>(std::strtoull(&text[at], nullptr, 10))});
+      step_place const next{likeness_to_step(std::string_view{text}.substr(0, at)),
+                            static_cast<double>(std::strtoull(&text[at], nullptr, 10)), at, end};
+      if (std::tie(next.likeness, next.number) >= std::tie(best.likeness, best.number)) best = next;
     }
     at = text.find_first_of(name_digits, end);
   }
-  return best.first < 0 ? std::nullopt : std::optional{best.second};
+  return best;
 }
+
+}  // namespace
+
+std::optional<double> step_in_name(std::string const& name) {
+  step_place const found = find_step(name);
+  return found.likeness < 0 ? std::nullopt : std::optional{found.number};
+}
+
+bool names_a_step(std::string const& name) { return is_number(name) || find_step(name).likeness >= 2; }
+
+std::string without_step(std::string const& name) {
+  step_place const found = find_step(name);
+  return found.likeness < 0 ? name : name.substr(0, found.start) + "#" + name.substr(found.end);
+}
+
+std::string pattern_of(std::string const& name) {
+  std::size_t const version = glob_matches("*-v[0-9]*.ckpt", name) ? name.rfind("-v") : name.size();
+  std::string pattern = replace_numbers(name.substr(0, version), "#");
+  for (char const* score : {"=-#", "=nan", "=inf"}) pattern = replace_all(pattern, score, "=#");
+  return replace_all(pattern, "#.#", "#") + name.substr(version);
+}
+
+std::string series_prefix(std::string const& name) { return name.substr(0, name.find_first_of(name_digits)); }
 
 }  // namespace gpudiff

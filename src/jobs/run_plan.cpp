@@ -7,7 +7,7 @@
 #include "core/error.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
-#include "formats/run_folder.hpp"
+#include "formats/checkpoint_files.hpp"
 #include "io/local_store.hpp"
 #include "io/paths.hpp"
 #include "jobs/make_job.hpp"

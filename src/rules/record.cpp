@@ -1,6 +1,7 @@
 #include "rules/record.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <span>
 #include <utility>
@@ -10,7 +11,8 @@
 namespace gpudiff::audit {
 namespace {
 
-constexpr std::uint64_t record_format = 1;
+/// Format 2 only adds keys to format 1. Without them a record has no step, loss, sketch, inventory or descent.
+constexpr std::uint64_t record_format = 2;
 
 /// Reads an array from front to back. JSON has null where a sum overflowed.
 class fields {
@@ -46,11 +48,25 @@ void read_tensor_row(value const& stored, record& entry) {
                                        : std::nullopt);
 }
 
+void read_format_2(value const& stored, record& entry) {
+  entry.figures.step = stored["step"].if_number();
+  entry.figures.loss =
+      stored["loss_is_nan"].is_true() ? std::numeric_limits<double>::quiet_NaN() : stored["loss"].if_number();
+  for (value const& sum : stored["sketch"].items()) entry.figures.sketch.push_back(sum.if_number().value_or(0));
+  for (value const& name : stored["beside"].items()) entry.holds.beside.insert(name.text());
+  for (value const& name : stored["parts"].items()) entry.holds.parts.insert(name.text());
+  entry.holds.unread = stored["unread"].texts();
+  entry.lacks = stored["lacks"].texts();
+  entry.descends_from = stored["descends_from"].text();
+  entry.lost_baseline = stored["lost_baseline"].text();
+  entry.is_accepted = stored["accepted"].is_true();
+}
+
 }  // namespace
 
-bool record::is_good() const {
-  return std::none_of(findings.begin(), findings.end(), [](finding const& found) { return found.is_error(); });
-}
+bool record::has_error() const { return std::ranges::any_of(findings, &finding::is_error); }
+
+bool record::is_good() const { return is_accepted || (!has_error() && descends_from.empty()); }
 
 value to_value(record const& entry) {
   array findings;
@@ -65,19 +81,31 @@ value to_value(record const& entry) {
                 {"stamp", entry.stamp},
                 {"previous", entry.previous},
                 {"problem", entry.figures.problem},
-                {"digest", entry.figures.digest}};
+                {"digest", entry.figures.digest},
+                {"step", entry.figures.step},
+                {"loss", entry.figures.loss},
+                {"loss_is_nan", !std::isfinite(entry.figures.loss.value_or(0))},
+                {"sketch", array(entry.figures.sketch.begin(), entry.figures.sketch.end())},
+                {"beside", array(entry.holds.beside.begin(), entry.holds.beside.end())},
+                {"parts", array(entry.holds.parts.begin(), entry.holds.parts.end())},
+                {"unread", entry.holds.unread},
+                {"lacks", entry.lacks},
+                {"descends_from", entry.descends_from},
+                {"lost_baseline", entry.lost_baseline},
+                {"accepted", entry.is_accepted}};
   stored.add("findings", std::move(findings));
   stored.add("tensors", std::move(tensors));
   return stored;
 }
 
 record record_from(value const& stored) {
-  if (stored["format"].if_count() != record_format)
-    fail(errc::unsupported, "its format is not one that this gpudiff knows");
+  std::uint64_t const format = stored["format"].if_count().value_or(0);
+  if (format < 1 || format > record_format) fail(errc::unsupported, "its format is not one that this gpudiff knows");
   record entry{.figures = {stored["path"].text(), stored["problem"].text(), stored["digest"].text()},
                .format = enum_named<file_format>(stored["container"].text()),
                .stamp = stored["stamp"].text(),
                .previous = stored["previous"].text()};
+  if (format >= 2) read_format_2(stored, entry);
   for (value const& row : stored["tensors"].items()) read_tensor_row(row, entry);
   for (value const& stored_finding : stored["findings"].items()) {
     fields row{stored_finding};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,15 @@
 #include "rules/rules.hpp"
 
 namespace gpudiff::audit {
+
+/// What a checkpoint holds besides its model.
+struct inventory {
+  /// The names of those weights that are not the model's: an EMA's, or a second model's.
+  std::set<std::string> beside{};
+  /// The files and parts that training needs to resume, under names that are the same at every step.
+  std::set<std::string> parts{};
+  std::vector<std::string> unread{};
+};
 
 /// All that is known of one audited checkpoint. As JSON it is what a nightly run keeps.
 struct record {
@@ -19,13 +29,22 @@ struct record {
   /// The state of its files and gpudiff's version, and the checkpoint before it: a verdict holds while they do.
   std::string stamp{};
   std::string previous{};
+  inventory holds{};
+  /// The parts that the good checkpoints before it had, and it has not.
+  std::vector<std::string> lacks{};
+  /// The key of the bad checkpoint that it went on from. Its findings are then only what is new.
+  std::string descends_from{};
+  /// The name of the checkpoint that it could not be compared with, since that was gone.
+  std::string lost_baseline{};
+  bool is_accepted = false;
 
+  [[nodiscard]] bool has_error() const;
   [[nodiscard]] bool is_good() const;
 };
 
 value to_value(record const& entry);
 
-/// Throws for a format that this version does not know.
+/// Reads format 1 too. Throws for a format that this version does not know.
 record record_from(value const& stored);
 
 }  // namespace gpudiff::audit

@@ -50,8 +50,9 @@ class released_state : public released_inputs {
   /// The same for the record of an audited checkpoint.
   void adopt_record(std::string const& name) const {
     std::string const checkpoint = "rotating/" + name;
+    std::string const now = stamp_now(checkpoint);  // Today's stamp leaves out the inode.
     substitute(formatted("{}/{}.json", history_, name), short_hash("0.1.0\n " + stamps_[checkpoint].text()),
-               short_hash(formatted("{}\n {}", version(), stamp_now(checkpoint))));
+               short_hash(formatted("{}\n {}", version(), now.substr(0, now.rfind(' ')))));
   }
 
   void substitute(std::string const& file, std::string const& was, std::string const& is) const {
@@ -113,7 +114,8 @@ class released_state : public released_inputs {
 
 TEST_F(released_state, audit_history_outlives_its_checkpoints_and_the_upgrade) {
   ASSERT_TRUE(report_of("audit rotating")["first_bad"].is_null()) << "only the history knows what step 6 repeats";
-  expect_released_audit(4);  // Step 5 is audited again, and what it moved from is gone.
+  expect_released_audit(7);  // Step 5 is audited again, and keeps its moves from step 4, which is gone.
+  expect_released_audit(7);  // Now from records of both formats.
 }
 
 TEST_F(released_state, the_record_of_an_unchanged_checkpoint_is_reused) {

@@ -75,7 +75,7 @@ TEST_F(auditing, a_healthy_run_has_no_finding_and_is_read_about_once) {
   value const report = read_json("gpudiff-out/a.json");
   EXPECT_THAT(findings(report), IsEmpty());
   EXPECT_EQ(to_json(array{report["first_bad"], report["last_good"]}), R"([null,"run/step-5700.safetensors"])");
-  EXPECT_THAT(report["warnings"].texts(), ElementsAre(HasSubstr("last.safetensors")));
+  EXPECT_EQ(report["models"].items().back()["path"].text(), "run/last.safetensors");
 }
 
 TEST_F(auditing, each_fault_blames_its_checkpoint_and_tensor_alone) {

@@ -1,43 +1,53 @@
-#include <algorithm>
+#include <map>
 
+#include "core/contains.hpp"
 #include "core/text.hpp"
-#include "formats/run_folder.hpp"
-#include "io/paths.hpp"
+#include "ops/audit/file_state.hpp"
+#include "ops/audit/runs.hpp"
 #include "ops/audit/walk.hpp"
 #include "ops/framework/declarations.hpp"
 
 namespace gpudiff {
 namespace {
 
-std::vector<std::string> checkpoints_of(op_context& context) {
-  job const& task = context.task();
-  std::vector<std::string> given = task.inputs;
-  // A shell sorts step-1000 before step-900.
-  if (std::is_sorted(given.begin(), given.end())) sort_naturally(given);
-  std::vector<std::string> checkpoints;
-  for (std::string const& input : given) {
-    std::string const path = task.resolve(input);
-    if (!context.inputs().status(path)) fail(errc::io, "{}: there is no such file or folder", path);
-    run_listing const listing = context.inputs().is_folder(path) ? list_run(context.inputs(), path) : run_listing{};
-    for (std::string const& name : listing.checkpoints) checkpoints.push_back(join_path(input, name));
-    if (!listing.left_out.empty())
-      context.warn(
-          formatted("{}: left out, as no part of the numbered series: {}", input, join_some(listing.left_out)));
-    if (!listing.checkpoints.empty()) continue;
-    if (given.size() == 1 && files_under(context.inputs(), path).empty())
-      fail(errc::usage, "{}: there are no checkpoints in this folder", path);
-    checkpoints.push_back(input);
+/// Each input must have a recent save. A folder may also hold runs that ended long ago.
+void check_age(op_context& context, audit::audit_plan const& plan, audit::outcome& found) {
+  std::string const& limit = context.task().option("max_age").text();
+  std::optional<double> const longest = audit::seconds_in(limit);
+  if (!longest) return;
+  std::map<std::size_t, std::pair<double, std::string>> newest;
+  for (audit::planned_run const& run : plan.runs) {
+    std::vector<save> candidates = run.extras;
+    candidates.push_back(run.saves.back());
+    for (save const& one : candidates) {
+      std::pair const own{audit::state_of_files(context, one).age_seconds, one.path};
+      auto& best = newest.try_emplace(run.input, own).first->second;
+      best = std::min(best, own);
+    }
   }
-  return checkpoints;
+  for (auto const& [input, best] : newest) {
+    if (best.first > *longest) found.add_stale(best.second, limit);
+  }
 }
 
 report run_audit(op_context& context) {
-  audit::outcome const found = audit::walk_run(context, checkpoints_of(context));
+  audit::audit_plan const plan = audit::plan_runs(context);
+  audit::outcome found{context.task().option("accept").texts()};
+  for (std::string const& path : plan.unread) found.add_unread(path);
+  for (audit::planned_run const& run : plan.runs) {
+    found.begin_run(audit::path_of_run(plan, run));
+    audit::walk_run(context, run, found);
+  }
   context.require_includes_matched();
+  for (std::string const& pattern : found.unmatched_accepts())
+    context.warn(formatted("--accept '{}' matches no checkpoint", pattern));
+  if (!contains(context.task().option("ignore").texts(), "stale")) check_age(context, plan, found);
   return found.to_report();
 }
 
 void prepare_audit(job& task) {
+  if (value const& age = task.option("max_age"); !age.is_null() && !audit::seconds_in(age.text()))
+    fail(errc::usage, "--max-age '{}': give a time such as 90s, 30m, 12h or 2d", age.text());
   std::vector<std::string> const rules = enum_names<audit::rule>();
   for (std::string const& entry : task.option("ignore").texts()) {
     std::string const rule = canonical_key(entry.substr(0, entry.find(':')));
@@ -67,6 +77,20 @@ op_spec audit_op() {
                        .placeholder = "RULE[:GLOB]",
                        .help = "silence a rule, for all tensors or some",
                        .repeatable = true},
+                      {.name = "accept",
+                       .kind = text,
+                       .placeholder = "GLOB",
+                       .help = "take these checkpoints as intended, and as the new baseline",
+                       .repeatable = true},
+                      {.name = "max_age",
+                       .kind = text,
+                       .placeholder = "TIME",
+                       .help = "the newest checkpoint may be this old, such as 12h"},
+                      {.name = "settle",
+                       .kind = amount,
+                       .placeholder = "SECONDS",
+                       .help = "an incomplete newest checkpoint is pending for this long",
+                       .fallback = 600},
                       {.name = "spike_factor",
                        .kind = amount,
                        .placeholder = "X",

@@ -3,11 +3,13 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <set>
 #include <vector>
 
+#include "formats/series.hpp"
 #include "ops/audit/progress.hpp"
 #include "ops/framework/context.hpp"
-#include "rules/rules.hpp"
+#include "rules/record.hpp"
 
 namespace gpudiff::audit {
 
@@ -15,7 +17,7 @@ namespace gpudiff::audit {
 struct audit_input {
   checkpoint_figures figures;
   std::optional<file_format> format{};
-  /// Its problem is the system's, such as a failed read, and may be gone tomorrow.
+  /// Its problem is the system's, such as a failed read, and no damage.
   bool problem_may_pass = false;
   std::vector<std::shared_ptr<checkpoint const>> indexes{};
   std::vector<tensor const*> weights{};
@@ -24,15 +26,18 @@ struct audit_input {
   /// From the input before it in its window.
   steps moves{};
   progress reached{};
+  inventory holds{};
+  /// What its readers found odd.
+  std::vector<std::string> warnings{};
 
   [[nodiscard]] bool is_readable() const { return figures.problem.empty(); }
 };
 
 /// A damaged checkpoint gives an input with a problem, not an error.
 /// Under --align auto, its weights take those of `usual_names` that they stand for, in natural order.
-audit_input open_audit_input(op_context& context, std::string const& path, std::vector<std::string> const& usual_names);
+audit_input open_audit_input(op_context& context, save const& source, std::vector<std::string> const& usual_names);
 
-/// Runs `action`. If it fails for a reason that lies in the checkpoint, the input becomes unreadable with that problem.
+/// Runs `action`. If it meets damage or a failed read, the input becomes unreadable with that problem.
 void recording_failure(audit_input& subject, std::function<void()> const& action);
 
 }  // namespace gpudiff::audit

@@ -105,7 +105,7 @@ class window_scan {
       target place{.owner = &owner, .step = &subject.moves[i]};
       if (!owner.is_known) place.figures = &subject.figures.tensors[i];
       place.sample = owner.sketch.sample_of(i);
-      if (!owner.is_known && is_fractional(entry.type))
+      if (!owner.is_known && is_fractional(entry.type) && !subject.holds.beside.contains(entry.name))
         place.digest = &owner.digests.emplace_back(named_digest{entry.name, {}}).digest;
       add_input(item, entry, place);
     }
@@ -117,7 +117,12 @@ class window_scan {
     subject.figures = {.path = subject.figures.path, .step = subject.figures.step, .loss = subject.figures.loss};
     for (tensor const* entry : subject.weights) subject.figures.tensors.push_back(figures_of(*entry, {}));
     subject.figures.optimizer.assign(subject.optimizer.size(), {});
-    owner.sketch = sketcher{subject.figures.tensors};
+    // The sketch is of the model alone, so what lies beside it passes for no matrix.
+    std::vector<tensor_figures> sketched = subject.figures.tensors;
+    for (tensor_figures& t : sketched) {
+      if (subject.holds.beside.contains(t.name)) t.dims.clear();
+    }
+    owner.sketch = sketcher{sketched};
     owner.digests.reserve(subject.weights.size());
     for (auto const& index : subject.indexes) {
       for (checksummed_bytes const& stored : index->checksums) {

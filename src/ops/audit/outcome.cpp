@@ -2,19 +2,22 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "core/format.hpp"
+#include "core/text.hpp"
 #include "formats/folder.hpp"
+#include "io/paths.hpp"
 #include "report/sheet.hpp"
 
 namespace gpudiff::audit {
 
-void outcome::add(record const& entry, standing state) {
+double outcome::add_to_charts(record const& entry, standing state) {
   double all_moved = 0;
   double all_size = 0;
   for (std::size_t i = 0; i < entry.moves.size(); ++i) {
     tensor_figures const& t = entry.figures.tensors[i];
-    if (!entry.moves[i] || !is_fractional(t.type)) continue;
+    if (!entry.moves[i] || !is_fractional(t.type) || entry.holds.beside.contains(t.name)) continue;
     auto const count = static_cast<double>(t.count());
     double const moved = entry.moves[i]->rmse * entry.moves[i]->rmse * count;
     double const size = t.rms * t.rms * count;
@@ -26,13 +29,66 @@ void outcome::add(record const& entry, standing state) {
   }
   if (!entry.is_good() && state != standing::pending) bad_steps_.push_back(steps_.size());
   steps_.push_back(checkpoint_stem(entry.figures.path));
+  return std::sqrt(all_moved / all_size);
+}
+
+void outcome::begin_run(std::string path) {
+  runs_.push_back({std::move(path)});
+  ancestors_.clear();
+}
+
+void outcome::add(record const& entry, standing state, std::string const& key) {
+  std::string const& path = entry.figures.path;
+  double const moved = state == standing::extra ? std::nan("") : add_to_charts(entry, state);
+  auto const cause = std::ranges::find_if(entry.findings, &finding::is_error);
+  if (cause != entry.findings.end()) ancestors_.try_emplace(key, ancestor{path, *cause});
   if (state == standing::deleted) return;
-  bool const is_pending = state == standing::pending;
-  checkpoints_.push_back({entry.figures.path, entry.format,
-                          is_pending        ? verdict::pending
-                          : entry.is_good() ? verdict::good
-                                            : verdict::bad,
-                          is_pending ? std::vector<finding>{} : entry.findings, std::sqrt(all_moved / all_size)});
+  audit::verdict const judged = state == standing::pending ? verdict::pending
+                                : entry.is_good()          ? verdict::good
+                                                           : verdict::bad;
+  checkpoints_.push_back({path, entry.format, judged, entry.findings, moved, entry.figures.step, entry.figures.loss,
+                          runs_.size() - 1, entry.is_accepted});
+  if (judged == verdict::pending) return checkpoints_.back().findings.clear();
+  if (entry.is_accepted) std::erase_if(checkpoints_.back().findings, std::mem_fn(&finding::is_error));
+  if (auto const source = ancestors_.find(entry.descends_from); source != ancestors_.end() && !entry.is_accepted)
+    add_heir(source->second);
+  unread_.insert(entry.holds.unread.begin(), entry.holds.unread.end());
+  if (!entry.lost_baseline.empty()) add_unread(entry.lost_baseline + " (deleted baseline)");
+  audited_run& run = runs_.back();
+  if (run.first_bad.is_null() && judged == verdict::bad) run.first_bad = path;
+  if (run.first_bad.is_null() && state != standing::extra) run.last_good = path;
+}
+
+void outcome::add_heir(ancestor& source) {
+  checkpoints_.back().descends_from = source.path;
+  if (source.heirs++ == 0) {
+    source.first_heir = checkpoints_.size() - 1;
+    checkpoints_.back().findings.insert(checkpoints_.back().findings.begin(), {source.cause.rule, {}, {}});
+  }
+  checkpoints_[source.first_heir].findings[0].message = formatted(
+      "{} from {}, which is bad ({}{}); if that was on purpose, use --accept",
+      source.heirs == 1 ? "it descends" : formatted("it and {} descend", counted(source.heirs - 1, "later checkpoint")),
+      source.path, source.cause.tensor ? *source.cause.tensor + ": " : "", source.cause.message);
+}
+
+void outcome::add_stale(std::string const& path, std::string const& limit) {
+  auto const found = std::ranges::find(checkpoints_, path, &audited::path);
+  if (found == checkpoints_.end()) return;
+  found->findings.push_back({rule::stale, {}, formatted("it is the newest checkpoint, and is older than {}", limit)});
+  stale_.push_back(formatted("{} is older than {}", path, limit));
+}
+
+void outcome::warn_once(op_context& context, std::string const& warning) {
+  if (warned_.insert(warning.substr(warning.find(':') + 1)).second) context.warn(warning);
+}
+
+bool outcome::is_named_for_accepting(std::string const& path) {
+  auto const matches = [&](std::string pattern) {
+    if (pattern.ends_with('/')) pattern.pop_back();
+    return glob_matches(pattern, path) || glob_matches("*/" + pattern, "/" + path) || pattern == checkpoint_stem(path);
+  };
+  std::erase_if(unmatched_accepts_, matches);
+  return std::ranges::any_of(accepts_, matches);
 }
 
 std::vector<chart> outcome::charts() const {
@@ -43,21 +99,62 @@ std::vector<chart> outcome::charts() const {
   return both;
 }
 
+outcome::audited_run const& outcome::leading_run() const {
+  auto const bad = std::ranges::find_if(runs_, [](audited_run const& run) { return !run.first_bad.is_null(); });
+  return bad != runs_.end() ? *bad : runs_[0];
+}
+
+object outcome::describe(audited const& entry) const {
+  bool const is_whole = entry.step && std::abs(*entry.step) < 0x1p53 && std::floor(*entry.step) == *entry.step;
+  object model{{"path", entry.path},
+               {"format", entry.format ? value{name_of(*entry.format)} : value{}},
+               {"verdict", name_of(entry.verdict)},
+               {"step", is_whole ? value{static_cast<std::int64_t>(*entry.step)} : value{entry.step}},
+               {"moved", entry.moved},
+               {"loss", entry.loss},
+               {"run", runs_[entry.run].path}};
+  if (entry.is_accepted) model.add("accepted", true);
+  if (!entry.descends_from.empty()) model.add("descends_from", entry.descends_from);
+  return model;
+}
+
+void outcome::add_headline(report& result) const {
+  auto const count = [&](verdict wanted) {
+    return static_cast<std::size_t>(std::ranges::count(checkpoints_, wanted, &audited::verdict));
+  };
+  std::size_t const bad = count(verdict::bad);
+  std::size_t const judged = bad + count(verdict::good);
+  std::string const total =
+      counted(judged, "checkpoint") + (runs_.size() > 1 ? " of " + counted(runs_.size(), "run") : "");
+  result.check_failed = bad != 0 || !stale_.empty();
+  result.mood = result.check_failed ? tone::bad : judged == 0 ? tone::neutral : tone::good;
+  if (bad != 0) {
+    audited_run const& run = leading_run();
+    result.verdict = formatted(
+        "Bad from {}: {}", run.first_bad.text(),
+        run.last_good.is_null() ? "there is no good checkpoint before it" : "roll back to " + run.last_good.text());
+    result.notes.push_back(formatted("{} of {} failed.", with_commas(bad), total));
+  } else if (!stale_.empty()) {
+    result.verdict = "Stale: " + join_some(stale_);
+  } else {
+    result.verdict = judged == 0 ? "Nothing was judged: no checkpoint is complete" : "Good: no error in " + total;
+  }
+  if (!unread_.empty()) result.verdict += "; not read: " + join_some({unread_.begin(), unread_.end()});
+  for (audited const& entry : checkpoints_) {
+    if (entry.verdict == verdict::pending)
+      result.notes.push_back(entry.path + " is still being written, and was not judged.");
+    if (entry.is_accepted) result.notes.push_back(entry.path + " was accepted as intended.");
+  }
+}
+
 report outcome::to_report() const {
-  value first_bad;
-  value last_good;
   array models;
   array findings;
   std::vector<array> checkpoint_rows;
   std::vector<array> finding_rows;
   std::vector<record_list> sheet;
-  std::size_t bad = 0;
   for (audited const& entry : checkpoints_) {
-    if (entry.verdict == verdict::bad && bad++ == 0) first_bad = entry.path;
-    if (entry.verdict == verdict::good && bad == 0) last_good = entry.path;
-    models.emplace_back(object{{"path", entry.path},
-                               {"format", entry.format ? value{name_of(*entry.format)} : value{}},
-                               {"verdict", name_of(entry.verdict)}});
+    models.emplace_back(describe(entry));
     checkpoint_rows.push_back({entry.path, name_of(entry.verdict), entry.moved, entry.findings.size()});
     array own;
     for (finding const& found : entry.findings) {
@@ -77,25 +174,27 @@ report outcome::to_report() const {
                         [](array const& row) { return row[1].text() == name_of(severity::error); });
 
   report result;
-  result.check_failed = bad != 0;
-  result.mood = bad != 0 ? tone::bad : tone::good;
-  bool const is_pending = checkpoints_.back().verdict == verdict::pending;
-  std::string const total = counted(checkpoints_.size() - (is_pending ? 1 : 0), "checkpoint");
-  result.verdict = bad == 0 ? formatted("Good: no error in {}", total)
-                            : formatted("Bad from {}: {}", first_bad.text(),
-                                        last_good.is_null() ? "there is no good checkpoint before it"
-                                                            : "roll back to " + last_good.text());
-  if (bad != 0) result.notes.push_back(formatted("{} of {} failed.", with_commas(bad), total));
-  if (is_pending) result.notes.push_back(checkpoints_.back().path + " is still being written, and was not judged.");
-  result.data = {{"first_bad", first_bad},
-                 {"last_good", last_good},
+  add_headline(result);
+  array runs;
+  std::vector<array> run_rows;
+  for (audited_run const& run : runs_) {
+    runs.emplace_back(object{{"path", run.path}, {"first_bad", run.first_bad}, {"last_good", run.last_good}});
+    run_rows.push_back({run.path, run.first_bad, run.last_good});
+  }
+  result.data = {{"first_bad", leading_run().first_bad},
+                 {"last_good", leading_run().last_good},
+                 {"runs", std::move(runs)},
                  {"models", std::move(models)},
-                 {"findings", std::move(findings)}};
+                 {"findings", std::move(findings)},
+                 {"unread", array(unread_.begin(), unread_.end())}};
   result.tables = {table_of_rows("Findings", {{"checkpoint"}, {"severity"}, {"rule"}, {"tensor"}, {"what was seen"}},
                                  std::move(finding_rows)),
                    table_of_rows("Checkpoints, newest first",
                                  {{"path"}, {"verdict"}, {"moved", cell_style::real}, {"findings", cell_style::count}},
                                  {checkpoint_rows.rbegin(), checkpoint_rows.rend()})};
+  if (runs_.size() > 1)
+    result.tables.insert(result.tables.begin(),
+                         table_of_rows("Runs", {{"path"}, {"first bad"}, {"last good"}}, std::move(run_rows)));
   result.charts = [made = charts()] { return made; };
   result.sheet = [sheet] {
     return sheet_of_records({"checkpoint", "verdict", "rule", "severity", "tensor", "message"}, sheet);

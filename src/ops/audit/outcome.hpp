@@ -1,20 +1,36 @@
 #pragma once
 
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "ops/framework/context.hpp"
 #include "report/change_map.hpp"
 #include "rules/record.hpp"
 
 namespace gpudiff::audit {
 
-/// What a report needs of a run. It keeps little of each record, so that a run of any length fits.
+/// What a report needs of the runs. It keeps little of each record, so that a run of any length fits.
 class outcome {
  public:
-  /// A deleted checkpoint shows in the charts and nowhere else.
-  enum class standing { present, pending, deleted };
+  /// A deleted checkpoint shows in the charts and nowhere else. An extra, such as last.ckpt, shows everywhere else.
+  enum class standing { present, pending, deleted, extra };
 
-  void add(record const& entry, standing state);
+  explicit outcome(std::vector<std::string> accepts) : accepts_{accepts}, unmatched_accepts_{std::move(accepts)} {}
+
+  void begin_run(std::string path);
+  /// `key` is what its heirs call it.
+  void add(record const& entry, standing state, std::string const& key);
+  void add_unread(std::string const& name) { unread_.insert(name); }
+  void add_stale(std::string const& path, std::string const& limit);
+  /// Passes on a warning of the form "PATH: TEXT", unless another checkpoint gave the same text.
+  void warn_once(op_context& context, std::string const& warning);
+
+  /// Whether an --accept matches its path or its name.
+  bool is_named_for_accepting(std::string const& path);
+  [[nodiscard]] std::vector<std::string> const& unmatched_accepts() const { return unmatched_accepts_; }
+
   [[nodiscard]] report to_report() const;
 
  private:
@@ -24,11 +40,36 @@ class outcome {
     audit::verdict verdict;
     std::vector<finding> findings;
     double moved;
+    std::optional<double> step, loss;
+    std::size_t run;
+    bool is_accepted;
+    std::string descends_from{};
+  };
+  struct audited_run {
+    std::string path;
+    value first_bad{}, last_good{};
+  };
+  /// A bad checkpoint, and the one finding that stands for all its heirs.
+  struct ancestor {
+    std::string path;
+    finding cause;
+    std::size_t heirs = 0, first_heir = 0;
   };
 
+  double add_to_charts(record const& entry, standing state);
+  void add_heir(ancestor& source);
   [[nodiscard]] std::vector<chart> charts() const;
+  [[nodiscard]] audited_run const& leading_run() const;
+  [[nodiscard]] object describe(audited const& entry) const;
+  void add_headline(report& result) const;
 
+  std::vector<std::string> accepts_, unmatched_accepts_;
   std::vector<audited> checkpoints_;
+  std::vector<audited_run> runs_;
+  /// Of the current run, by key.
+  std::map<std::string, ancestor> ancestors_;
+  std::set<std::string> unread_, warned_;
+  std::vector<std::string> stale_;
   std::vector<std::string> steps_;
   std::vector<std::uint64_t> bad_steps_;
   change_map by_layer_;

@@ -6,8 +6,7 @@
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
-#include "core/version.hpp"
-#include "formats/run_folder.hpp"
+#include "formats/series_name.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff::audit {
@@ -19,15 +18,15 @@ std::string short_hash(std::string const& text) { return kernels::hex_hash(text)
 
 }  // namespace
 
-state_folder::state_folder(op_context& context, std::string const& first_checkpoint)
-    : context_{context}, run_folder_{parent_of(first_checkpoint)} {
+state_folder::state_folder(op_context& context, series const& run)
+    : context_{context}, run_folder_{parent_of(run.saves[0].path)} {
   job const& task = context.task();
   if (!task.flag("resume")) return;
-  std::string const name = file_name_of(first_checkpoint);
-  array identity{canonical_path(task.resolve(run_folder_)), name.substr(0, name.find_first_of("0123456789"))};
+  array identity{canonical_path(task.resolve(run_folder_)), series_prefix(file_name_of(run.saves[0].path))};
   for (char const* option : {"include", "exclude", "root", "ignore", "align"}) identity.push_back(task.option(option));
   for (char const* option : {"spike_factor", "magnitude_factor", "zero_stretch"})
     identity.emplace_back(task.amount(option));
+  if (!run.variant.empty()) identity.emplace_back(run.variant);
   folder_ = join_path(task.resolve(task.option("out").text()), ".gpudiff/audit/" + short_hash(to_json(identity)));
 }
 
@@ -36,34 +35,45 @@ std::string state_folder::key_of(std::string const& path) const {
   return formatted("{}#{}", file_name_of(path), short_hash(canonical_path(context_.task().resolve(parent_of(path)))));
 }
 
-std::vector<std::string> state_folder::with_deleted(std::vector<std::string> const& present) const {
-  std::vector<std::string> all = present;
-  if (folder_.empty() || !is_folder(folder_)) return all;
-  for (std::string const& file : list_folder(folder_)) {
+std::string state_folder::file_of(std::string const& path, bool is_extra) const {
+  // A name with # is never taken for a deleted checkpoint of the series.
+  return join_path(folder_, key_of(path) + (is_extra ? "#extra.json" : ".json"));
+}
+
+std::vector<std::string> state_folder::with_deleted(std::span<save const> present) const {
+  std::vector<std::string> deleted;
+  bool const has_records = !folder_.empty() && is_folder(folder_);
+  for (std::string const& file : has_records ? list_folder(folder_) : std::vector<std::string>{}) {
     if (file.starts_with('.') || !file.ends_with(".json") || contains(file, '#')) continue;
-    std::string const path = join_path(run_folder_, file.substr(0, file.rfind('.')));
-    auto const later =
-        std::find_if(all.begin(), all.end(), [&](std::string const& other) { return natural_less(path, other); });
-    // One that is later than all that are left was rolled back, and is no part of this run's history.
-    if (later != all.end() && !context_.inputs().status(context_.task().resolve(path))) all.insert(later, path);
+    std::string path = join_path(run_folder_, file.substr(0, file.rfind('.')));
+    if (!context_.inputs().status(context_.task().resolve(path))) deleted.push_back(std::move(path));
+  }
+  sort_naturally(deleted);
+  // One that is later than all that are left was rolled back, and is no part of this run's history.
+  std::vector<std::string> all;
+  auto next = deleted.begin();
+  for (save const& one : present) {
+    while (next != deleted.end() && natural_less(*next, one.path)) all.push_back(*next++);
+    all.push_back(one.path);
   }
   return all;
 }
 
-void state_folder::clear_leftovers(std::vector<std::string> const& present) const {
+void state_folder::clear_leftovers(std::span<save const> present, bool is_extra) const {
   if (folder_.empty()) return;
   std::vector<std::string> records;
   records.reserve(present.size());
-  for (std::string const& path : present) records.push_back(join_path(folder_, key_of(path) + ".json"));
+  for (save const& one : present) records.push_back(file_of(one.path, is_extra));
   remove_temporary_files(records);
 }
 
-std::optional<record> state_folder::load(std::string const& path) const {
-  std::string const file = join_path(folder_, key_of(path) + ".json");
+std::optional<record> state_folder::load(std::string const& path, bool is_extra) const {
+  std::string const file = file_of(path, is_extra);
   if (folder_.empty() || !status_of(file)) return std::nullopt;
   try {
     record entry = record_from(parse_json(read_whole_file(file, largest_record)));
     entry.figures.path = path;
+    if (!entry.figures.step) entry.figures.step = step_in_name(file_name_of(path));
     return entry;
   } catch (error const& cause) {
     context_.warn(formatted("{}: this record of an earlier audit was ignored: {}", file, cause.what()));
@@ -71,21 +81,8 @@ std::optional<record> state_folder::load(std::string const& path) const {
   }
 }
 
-void state_folder::store(record const& entry) const {
-  if (!folder_.empty())
-    write_file_atomically(join_path(folder_, key_of(entry.figures.path) + ".json"), to_json(to_value(entry)));
-}
-
-std::string state_folder::stamp_of(std::string const& path) const {
-  if (folder_.empty()) return {};
-  std::string const resolved = context_.task().resolve(path);
-  std::string description = version();
-  for (std::string const& file : files_under(context_.inputs(), resolved)) {
-    file_status const status = context_.inputs().status(file).value_or(file_status{});
-    description +=
-        formatted("\n{} {} {} {}", file.substr(resolved.size()), status.size, status.modified_ns, status.inode);
-  }
-  return short_hash(description);
+void state_folder::store(record const& entry, bool is_extra) const {
+  if (!folder_.empty()) write_file_atomically(file_of(entry.figures.path, is_extra), to_json(to_value(entry)));
 }
 
 }  // namespace gpudiff::audit

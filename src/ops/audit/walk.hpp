@@ -1,14 +1,12 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
+#include "formats/run_folder.hpp"
 #include "ops/audit/outcome.hpp"
 #include "ops/framework/context.hpp"
 
 namespace gpudiff::audit {
 
-/// Audits checkpoints in order, reading a window of them at a time, and with --resume only those that are new.
-outcome walk_run(op_context& context, std::vector<std::string> const& checkpoints);
+/// Audits a run's checkpoints in order, and with --resume only those that are new. Then checks its extras for damage.
+void walk_run(op_context& context, training_run const& run, outcome& result);
 
 }  // namespace gpudiff::audit

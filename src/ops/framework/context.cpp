@@ -143,7 +143,6 @@ std::shared_ptr<checkpoint const> op_context::open_for_checking(std::string cons
   auto index = std::make_shared<checkpoint const>(open_checkpoint(path, {options_.files, root, true}));
   if (delta_keys::is_exact_delta(*index)) fail(errc::refused, "{}", exact_delta_message(path));
   for (auto const& file : index->files) refuse_as_output(*file);
-  for (std::string const& warning : index->warnings) warn(warning);
   return index;
 }
 

@@ -1,0 +1,90 @@
+#include "formats/checkpoint_files.hpp"
+
+#include <algorithm>
+
+#include "core/contains.hpp"
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "formats/folder.hpp"
+#include "formats/identify.hpp"
+#include "formats/training_state.hpp"
+#include "io/paths.hpp"
+
+namespace gpudiff {
+namespace {
+
+using extension_list = std::initializer_list<std::string_view>;
+
+bool starts_like_tensors(store const& files, std::string const& path) {
+  try {
+    auto const file = files.open(path);
+    std::string const start = whole_file(file).read(0, std::min<std::uint64_t>(file->size(), identifying_bytes));
+    file_kind const kind = identify(start);
+    if (kind == file_kind::torch_zip) return contains(start, "/data.pkl");
+    if (kind == file_kind::safetensors) return start.size() > 9 && start[8] == '{';
+    return kind != file_kind::shard_index;
+  } catch (error const&) {
+    return false;
+  }
+}
+
+void add_files(store const& files, std::string const& path, int depth, std::vector<std::string>& out) {
+  if (!files.is_folder(path)) return out.push_back(path);
+  if (depth == 0) return;
+  try {
+    for (std::string const& name : files.list(path)) add_files(files, join_path(path, name), depth - 1, out);
+  } catch (error const&) {
+    if (files.status(path)) throw;
+  }
+}
+
+}  // namespace
+
+file_content content_of(store const& files, std::string const& path) {
+  std::string const name = file_name_of(path);
+  std::string const extension = extension_of(name);
+  if (is_index_name(name)) return file_content::tensors;
+  // Not worth opening: a run may have thousands of samples.
+  if (contains(extension_list{".json", ".jsonl", ".txt", ".md", ".yaml", ".yml", ".log", ".csv", ".py", ".png", ".jpg",
+                              ".wav", ".mp4", ".html"},
+               extension))
+    return file_content::other;
+  // Data sets and other runtimes use .bin too.
+  bool const is_named_so = extension == ".bin"
+                               ? any_glob_matches({"*pytorch_*", "adapter_model*"}, name) || is_optimizer_file(name)
+                               : has_checkpoint_extension(name) || name.ends_with(".pth.tar");
+  if (is_named_so || starts_like_tensors(files, path)) return file_content::tensors;
+  bool const is_foreign = contains(
+      extension_list{".bin", ".h5", ".hdf5", ".keras", ".onnx", ".msgpack", ".npz", ".pkl", ".nemo", ".pdparams"},
+      extension);
+  return is_foreign ? file_content::foreign : file_content::other;
+}
+
+bool is_optimizer_file(std::string const& name) {
+  return any_glob_matches({"*optimizer*", "optim[._0-9-]*", "opt[._0-9]*", "*_optim.*", "*_opt.*", "*_optim_states.pt"},
+                          name);
+}
+
+std::vector<std::string> files_under(store const& files, std::string const& path) {
+  constexpr int deepest = 5;
+  std::vector<std::string> found;
+  add_files(files, path, deepest, found);
+  return found;
+}
+
+std::vector<std::string> checkpoint_files_under(store const& files, std::string const& path) {
+  if (!files.is_folder(path)) return {path};
+  std::vector<std::string> found;
+  try {
+    found = files_under(files, path);
+  } catch (error const&) {
+    return {};
+  }
+  std::erase_if(found, [&](std::string const& file) {
+    return !has_checkpoint_extension(file) && !any_glob_matches({"*.distcp", "*.metadata"}, file) &&
+           content_of(files, file) != file_content::tensors;
+  });
+  return found;
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "formats/run_folder.hpp"
+#include "ops/framework/context.hpp"
+
+namespace gpudiff::audit {
+
+struct planned_run : training_run {
+  /// Which of the job's inputs its newest save came from.
+  std::size_t input = 0;
+};
+
+struct audit_plan {
+  std::vector<planned_run> runs;
+  std::vector<std::string> unread;
+};
+
+/// The runs that the job's inputs stand for.
+audit_plan plan_runs(op_context& context);
+
+/// Its folder. Where that holds other runs too, with the pattern of its names: run/G_*.
+std::string path_of_run(audit_plan const& plan, training_run const& run);
+
+}  // namespace gpudiff::audit

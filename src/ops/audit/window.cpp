@@ -1,0 +1,107 @@
+#include "ops/audit/window.hpp"
+
+#include <utility>
+
+#include "ops/audit/locate_values.hpp"
+#include "ops/audit/measure.hpp"
+
+namespace gpudiff::audit {
+namespace {
+
+/// Windows overlap by one, so a run is read 1 + 1/15 times.
+constexpr std::size_t window_size = 16;
+
+std::vector<std::string> model_names(std::vector<tensor_figures> const& tensors, inventory const& holds = {}) {
+  std::vector<std::string> names;
+  for (tensor_figures const& t : tensors) {
+    if (!holds.beside.contains(t.name)) names.push_back(t.name);
+  }
+  return names;
+}
+
+}  // namespace
+
+bool window::has_changed(measured_save const& known) const {
+  file_state const now = state_of_files(context_, known.source);
+  return !now.exists || now.stamp != known.stamp;
+}
+
+bool window::reopen(measured_save& known) {
+  if (!known.input.indexes.empty()) return true;
+  audit_input opened =
+      open_audit_input(context_, known.source, model_names(known.input.figures.tensors, known.input.holds));
+  if (!opened.is_readable() || opened.weights.size() != known.input.figures.tensors.size()) return false;
+  opened.figures = std::move(known.input.figures);
+  known.input = std::move(opened);
+  return true;
+}
+
+shared_save window::next(std::span<save const> upcoming, shared_save before, checkpoint_figures const* usual,
+                         std::optional<double> previous_step) {
+  if (!std::exchange(has_announced_, true)) {
+    std::uint64_t bytes = 0;
+    for (save const& one : upcoming) bytes += state_of_files(context_, one).bytes;
+    context_.runner().expect(bytes);
+  }
+  if (ready_.empty())
+    fill(upcoming, std::move(before), usual != nullptr ? model_names(usual->tensors) : std::vector<std::string>{},
+         previous_step);
+  shared_save first = std::move(ready_.front());
+  ready_.pop_front();
+  return first;
+}
+
+void window::fill(std::span<save const> upcoming, shared_save before, std::vector<std::string> usual_names,
+                  std::optional<double> previous_step) {
+  if (before && (has_changed(*before) || !reopen(*before))) before = nullptr;
+  std::vector<audit_input*> members;
+  if (before) members.push_back(&before->input);
+  for (save const& source : upcoming.first(std::min(upcoming.size(), window_size - members.size()))) {
+    context_.runner().watcher().throw_if_stopped();
+    std::string stamp = state_of_files(context_, source).stamp;
+    ready_.push_back(std::make_shared<measured_save>(
+        measured_save{source, std::move(stamp), open_audit_input(context_, source, usual_names)}));
+    audit_input& added = *members.emplace_back(&ready_.back()->input);
+    recording_failure(added, [&] {
+      if (added.is_readable())
+        added.reached =
+            read_progress(context_.inputs(), context_.task().resolve(source.path), added.indexes, previous_step);
+    });
+    if (added.reached.step) previous_step = added.reached.step;
+    if (!usual_names.empty()) continue;
+    for (tensor const* entry : added.weights) {
+      if (!added.holds.beside.contains(entry->name)) usual_names.push_back(entry->name);
+    }
+  }
+  try {
+    measure(context_, members, before ? 1 : 0);
+  } catch (error const& cause) {
+    if (cause.code() != errc::io) throw;
+    // Something was rotated away. Alone, each is either read or blamed.
+    for (shared_save const& one : ready_)
+      recording_failure(one->input, [&] { measure(context_, std::array{&one->input}, 0); });
+    return;
+  }
+  for (shared_save const& one : ready_) {
+    one->compared_with = before;
+    if (one->input.is_readable() || one->input.problem_may_pass) before = one;
+  }
+}
+
+bool window::compare(measured_save& current, shared_save const& baseline) {
+  try {
+    if (baseline && reopen(*baseline)) {
+      if (std::exchange(current.compared_with, baseline).lock() != baseline)
+        measure(context_, std::array{&baseline->input, &current.input}, 2);
+      find_zero_runs(baseline->input, current.input, limits_);
+      return true;
+    }
+  } catch (error const& cause) {
+    if (cause.code() != errc::io || (!has_changed(*baseline) && !has_changed(current))) throw;
+  }
+  current.compared_with.reset();
+  current.input.moves.assign(current.input.weights.size(), std::nullopt);
+  return false;
+}
+
+}  // namespace gpudiff::audit

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from trials.divergence import make_run
 
 
@@ -32,3 +32,15 @@ def test_sketches_measure_distances_across_tiles_threads_and_wrappers(gpudiff):
     (message,) = messages
     share = float(message.split("step-1.safetensors is ")[1].split()[0])
     assert share == pytest.approx(0.005 / (4 * 0.01**2 + 0.005**2) ** 0.5, rel=0.2)
+
+
+def test_a_new_model_is_found_after_all_earlier_checkpoints_were_deleted(gpudiff):
+    make_run("gru-nadam-inverse-root", False, 0, Path("run"))
+    gpudiff("audit", "run", "--resume", "--out", "history")
+    last = load_file("run/step-300.safetensors")
+    shuffled = {name: value.flatten()[torch.randperm(value.numel())].view_as(value) for name, value in last.items()}
+    for path in Path("run").iterdir():
+        path.unlink()
+    save_file(shuffled, "run/step-330.safetensors")
+    findings = gpudiff("audit", "run", "--resume", "--out", "history", status=1)["findings"]
+    assert [finding["rule"] for finding in findings] == ["diverged"]

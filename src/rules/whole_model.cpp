@@ -126,6 +126,20 @@ std::vector<stride> sketch_strides(std::span<waypoint const> trail, std::size_t 
   return strides;
 }
 
+/// How many saves before the last the nearest waypoint lies. Of a long run it tries ever fewer, so an audit stays
+/// linear.
+std::size_t age_of_nearest(sketch_view now, std::span<waypoint const> trail) {
+  constexpr std::size_t all_tried = 32;
+  double const growth = std::pow(static_cast<double>(trail.size()) / all_tried, 1.0 / 16);
+  std::pair<double, std::size_t> nearest{std::numeric_limits<double>::infinity(), 1};
+  for (std::size_t age = 1; age < trail.size();) {
+    nearest = std::min(nearest, {distance_of(now, trail[trail.size() - 1 - age].sketch), age});
+    auto const further = static_cast<std::size_t>(static_cast<double>(age) * growth);
+    age = age < all_tried ? age + 1 : std::max(age + 1, std::min(further, trail.size() - 1));
+  }
+  return nearest.second;
+}
+
 std::optional<finding> retreat(sketch_view now, std::span<waypoint const> trail) {
   if (trail.size() < 2) return {};
   sketch_view const last = trail.back().sketch;
@@ -133,9 +147,7 @@ std::optional<finding> retreat(sketch_view now, std::span<waypoint const> trail)
   auto const moved_buckets =
       std::inner_product(now.begin(), now.end(), last.begin(), std::size_t{0}, std::plus{}, std::not_equal_to{});
   if (2 * moved_buckets < now.size()) return {};
-  auto const nearest = std::min_element(trail.begin(), trail.end() - 1, [&](waypoint const& a, waypoint const& b) {
-    return distance_of(now, a.sketch) < distance_of(now, b.sketch);
-  });
+  auto const nearest = trail.end() - 1 - static_cast<std::ptrdiff_t>(age_of_nearest(now, trail));
   double const jump = distance_of(now, last);
   double const share = distance_of(now, nearest->sketch) / jump;
   // A converged model wanders about one place, in steps of one size.

@@ -47,6 +47,16 @@ TEST_F(audit_descent, a_run_that_goes_on_from_the_good_one_is_good) {
   }
 }
 
+TEST_F(audit_descent, a_rollback_far_into_a_long_run_is_found) {
+  matrices model = trained(0);
+  for (unsigned step = 1; step <= 122; ++step) {
+    if (step == 121) model = trained(30);
+    train(model, step);
+    put(formatted("run/step-{}.st", step), model);
+  }
+  EXPECT_EQ(letters("run", 1), std::string(120, 'g') + "bd");
+}
+
 TEST_F(audit_descent, new_damage_in_an_heir_is_found) {
   put_steps(blow_up_a_value, 1, 9);
   matrices model = after(blow_up_a_value, 8);

@@ -32,6 +32,8 @@ struct tensor_header {
   shape dims;
   /// Null unless it is a packed weight, whose `type` is the F32 that it decodes to, or is not understood.
   std::shared_ptr<packing const> packed_as{};
+  /// A NumPy array, or inside an object, of a torch file. The base digests in deltas of release 0.1.0 leave these out.
+  bool is_pickled_extra = false;
 
   [[nodiscard]] bool is_understood() const { return !packed_as || packed_as->is_understood; }
   [[nodiscard]] bool is_packed() const { return packed_as && packed_as->is_understood; }

@@ -55,3 +55,16 @@ def test_a_head_on_one_side_only_is_restored_as_the_tuned_model_has_it(gpudiff, 
     assert report["removed"] == (["lm_head.weight"] if has_head == "base" else [])
     gpudiff("apply", "base", "d.safetensors", "-o", "restored.safetensors")
     torch.testing.assert_close(load_file("restored.safetensors"), models["tuned"], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("kind", [[], ["--exact"]])
+def test_a_delta_made_before_numpy_arrays_were_read_still_applies(gpudiff, kind):
+    base, tuned = torch.arange(6.0), torch.arange(6.0) + 1
+    torch.save({"w": base}, "as_it_was_read.pt")
+    torch.save({"w": tuned}, "tuned.pt")
+    gpudiff("delta", "as_it_was_read.pt", "tuned.pt", "-o", "d.safetensors", *kind)
+    torch.save({"w": base, "means": np.ones(3)}, "base.pt")
+    assert "NumPy" in gpudiff("apply", "base.pt", "d.safetensors", "-o", "out.pt")["warnings"][-1]
+    assert torch.equal(torch.load("out.pt")["w"], tuned)
+    torch.save({"w": tuned, "means": np.ones(3)}, "base.pt")
+    assert "wrong base" in gpudiff("apply", "base.pt", "d.safetensors", "-o", "out.pt", status=2)

@@ -93,6 +93,7 @@ class file_reader {
  private:
   void add_tensor(named_item& found) {
     covered_.account_for(found.content);
+    bool const is_extra = found.is_in_object || is_numpy_array(file_.objects, found.content);
     tensor_header* added = nullptr;
     try {
       if (is_distributed(file_.objects, found.content)) {
@@ -102,7 +103,6 @@ class file_reader {
       }
     } catch (error const& cause) {
       // An oddity among the things that were pickled along does not cost the user the weights.
-      bool const is_extra = found.is_in_object || is_numpy_array(file_.objects, found.content);
       if (!is_extra || cause.code() != errc::unsupported)
         fail(cause.code(), "tensor '{}': {}", found.name, cause.what());
       if (unsupported_.empty()) first_cause_ = formatted("'{}': {}", found.name, cause.what());
@@ -110,6 +110,7 @@ class file_reader {
     }
     if (file_.missing_bytes != 0 && builder_.last_storage_end() > file_.size) lost_.push_back("'" + found.name + "'");
     added->name = std::move(found.name);
+    added->is_pickled_extra = is_extra;
   }
 
   /// A part that cannot be flattened has none by name, and is found by its storages.

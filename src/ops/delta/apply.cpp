@@ -93,6 +93,15 @@ void keep_selected(op_context& context, std::vector<output_tensor>& tensors) {
             [](output_tensor const& a, output_tensor const& b) { return natural_less(a.header.name, b.header.name); });
 }
 
+/// Whether the delta records this base as release 0.1.0 saw it.
+bool predates_extras(op_context& context, model const& base, model const& delta, digest_collector const& digests) {
+  std::vector<tensor const*> seen = all_tensors(*base.index);
+  std::erase_if(seen, [](tensor const* entry) { return entry->is_pickled_extra; });
+  if (digests.model_digest_text(seen) != delta.index->metadata[delta_keys::base_digest].text()) return false;
+  context.warn(formatted("{}: it knows nothing of the NumPy arrays and objects in {}", delta.path, base.path));
+  return true;
+}
+
 report run_apply(op_context& context) {
   std::vector<model> const inputs = context.open_inputs(selection::none);
   model const& base = inputs[0];
@@ -133,7 +142,7 @@ report run_apply(op_context& context) {
   request.before_commit = [&](digest_collector const& digests, object& /*metadata*/) {
     if (format == version::unrecorded) return;
     if (std::string const found = digests.model_digest_text(base_tensors);
-        found != recorded[delta_keys::base_digest].text()) {
+        found != recorded[delta_keys::base_digest].text() && !predates_extras(context, base, delta, digests)) {
       return context.guard(formatted("{}: this is the wrong base for {}: its digest is {}, not {}", base.path,
                                      delta.path, found, recorded[delta_keys::base_digest].text()),
                            wrong_base_remedy);

@@ -125,7 +125,10 @@ void check_defaults(object const& defaults) {
 
 void check_written_paths(job const& task) {
   if (task.op->writes) require_writable_format(task.output());
-  for (std::string const& path : task.option("report").texts()) require_report_format(path);
+  for (std::string const& path : task.option("report").texts()) {
+    if (kind_of_report(path) == report_kind::junit && (task.op->is_check == nullptr || !task.op->is_check(task)))
+      fail(errc::usage, "{}: JUnit reports are for what passes or fails: an audit, diff --check or a manifest", path);
+  }
   std::set<std::string> seen;
   for (std::string const& path : task.written_paths()) {
     if (!seen.insert(canonical_path(path)).second) fail(errc::usage, "{}: it is named twice as an output", path);

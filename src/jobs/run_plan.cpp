@@ -53,7 +53,7 @@ std::set<std::string> canonical_inputs(job const& task) {
 std::map<std::string, std::size_t> check_outputs(run_plan const& plan, std::string const& manifest_path) {
   std::map<std::string, std::string> owners;
   for (std::string const& path : plan.summaries) {
-    require_report_format(path);
+    kind_of_report(path);
     owners.emplace(canonical_path(path), "the run's summary");
   }
   if (!manifest_path.empty() && !owners.emplace(canonical_path(manifest_path), "the manifest itself").second) {

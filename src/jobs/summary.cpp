@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "core/version.hpp"
 #include "io/paths.hpp"
+#include "report/save.hpp"
 #include "report/sheet.hpp"
 
 namespace gpudiff {
@@ -57,9 +58,38 @@ std::string tally(std::vector<job_record> const& records) {
 /// The job's page if it has one, else its JSON, relative to the output folder.
 std::string best_report(run_plan const& plan, planned_job const& planned) {
   for (std::string const& path : planned.task.option("report").texts()) {
-    if (extension_of(path).starts_with(".htm")) return relative_path(planned.task.resolve(path), plan.out);
+    if (kind_of_report(path) == report_kind::page) return relative_path(planned.task.resolve(path), plan.out);
   }
   return planned.id + ".json";
+}
+
+std::vector<test_case> cases_of_jobs(array const& jobs) {
+  std::vector<test_case> cases;
+  for (value const& entry : jobs) {
+    job_status const status = enum_named<job_status>(entry["status"].text()).value_or(job_status::error);
+    using outcome = test_case::outcome;
+    outcome const ending = status == job_status::ok        ? outcome::passed
+                           : status == job_status::failed  ? outcome::failed
+                           : status == job_status::skipped ? outcome::skipped
+                                                           : outcome::error;
+    cases.push_back({entry["op"].text(),
+                     entry["id"].text(),
+                     ending,
+                     {entry[entry["error"].is_null() ? "verdict" : "error"].text()}});
+  }
+  return cases;
+}
+
+std::vector<gauge> gauges_of_jobs(std::string const& out, array const& jobs) {
+  std::vector<gauge> gauges;
+  for (value const& entry : jobs) {
+    job_status const status = enum_named<job_status>(entry["status"].text()).value_or(job_status::error);
+    gauges.push_back({"gpudiff_job_exit_status",
+                      "0 if the job is done, 1 if its check failed, 2 if it could not be done.",
+                      {{"out", out}, {"id", entry["id"]}, {"op", entry["op"]}},
+                      static_cast<double>(exit_status_of(status))});
+  }
+  return gauges;
 }
 
 /// Trouble first.
@@ -97,6 +127,8 @@ run_result summarise(run_plan const& plan, std::vector<job_record> const& record
   summary.sheet = [jobs] {
     return sheet_of_records({"id", "op", "status", "verdict", "error", "reused", "seconds", "bytes_read"}, {{jobs}});
   };
+  summary.cases = [jobs] { return cases_of_jobs(jobs); };
+  summary.gauges = [jobs, out = plan.out] { return gauges_of_jobs(out, jobs); };
   summary.data.add("jobs", std::move(jobs));
   summary.verdict = tally(records);
   summary.mood = result.exit_status == 0 ? tone::good : tone::bad;

@@ -7,6 +7,7 @@
 #include "io/paths.hpp"
 #include "ops/framework/context.hpp"
 #include "ops/framework/declarations.hpp"
+#include "report/save.hpp"
 
 namespace gpudiff {
 namespace {
@@ -44,7 +45,7 @@ using shared_model = std::shared_ptr<measured_model const>;
 bool writes_page(job const& task) {
   std::vector<std::string> const paths = task.option("report").texts();
   return std::any_of(paths.begin(), paths.end(),
-                     [](std::string const& path) { return extension_of(path).starts_with(".htm"); });
+                     [](std::string const& path) { return kind_of_report(path) == report_kind::page; });
 }
 
 std::vector<shared_model> measure_models(op_context& context) {

@@ -27,14 +27,17 @@ value describe(table const& content) {
     columns.emplace_back(
         object{{"heading", entry.heading}, {"style", style_names.at(static_cast<std::size_t>(entry.style))}});
   }
-  return object{
-      {"title", content.title}, {"columns", std::move(columns)}, {"rows", lazy_array{content.rows, content.row}}};
+  return object{{"title", content.title},
+                {"caption", content.caption},
+                {"columns", std::move(columns)},
+                {"rows", lazy_array{content.rows, content.row}}};
 }
 
 value describe(chart const& content) {
+  constexpr std::array kind_names{"map", "curves", "linear_curves"};
   array rows;
   for (std::vector<double> const& row : content.values) rows.emplace_back(array(row.begin(), row.end()));
-  return object{{"title", content.title},    {"kind", content.form == chart::kind::curves ? "curves" : "map"},
+  return object{{"title", content.title},    {"kind", kind_names.at(static_cast<std::size_t>(content.form))},
                 {"rows", content.rows},      {"columns", content.columns},
                 {"values", std::move(rows)}, {"marked", content.marked_columns}};
 }

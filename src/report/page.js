@@ -43,9 +43,10 @@ function addCell(row, cell, style) {
   }
 }
 
-function addTable({ title, columns, rows }) {
+function addTable({ title, caption, columns, rows }) {
   const section = add(document.body, "section");
   add(section, "h2", {}, title);
+  if (caption) add(section, "p", {}, caption);
   const filter = add(section, "input", { type: "search", placeholder: "Filter", "aria-label": "Filter " + title });
   filter.hidden = rows.length < 8;
   const table = add(add(section, "div", { class: "scroll" }), "table");
@@ -90,26 +91,36 @@ function logScale(values) {
   const positive = values.flat().filter((x) => x > 0);
   const high = positive.length ? Math.min(10, positive.reduce((a, b) => Math.max(a, b))) : 1;
   const low = Math.min(high / 2, positive.reduce((a, b) => Math.min(a, b), high));
-  return { low, high, place: (x) => Math.min(1, Math.log(x / low) / Math.log(high / low)) };
+  const place = (x) => Math.min(1, Math.log(x / low) / Math.log(high / low));
+  return { low, high, middle: Math.sqrt(low * high), shows: (x) => x > 0, place };
+}
+
+function linearScale(values) {
+  const known = values.flat().filter((x) => x !== null);
+  const low = known.reduce((a, b) => Math.min(a, b), known[0] ?? 0), top = known.reduce((a, b) => Math.max(a, b), low);
+  const high = top > low ? top : low + 1;
+  return { low, high, middle: (low + high) / 2, shows: (x) => x !== null, place: (x) => (x - low) / (high - low) };
 }
 
 const shortened = (text) => (text.length > 34 ? "…" + text.slice(-33) : text);
 const widthOf = (labels) => 12 + 7 * labels.reduce((most, label) => Math.max(most, shortened(label).length), 4);
 
+// Upright, so that each stays under its own column. Where not all fit, the start of each marked stretch comes first.
 function labelColumns(svg, { columns, marked }, x, step, y) {
-  const every = Math.ceil(14 / step);
-  columns.forEach((label, i) => {
-    if (i % every !== 0 && !marked.includes(i)) return;
-    const attributes = { transform: `translate(${x + (i + 0.5) * step},${y}) rotate(45)`, class: marked.includes(i) ? "bad" : "" };
-    draw(svg, "text", attributes, shortened(label));
-  });
+  const isMarked = new Set(marked), apart = Math.ceil(13 / step), shown = [];
+  for (const i of [...marked.filter((c) => !isMarked.has(c - 1)), ...columns.keys()]) {
+    if (shown.some((other) => Math.abs(other - i) < apart)) continue;
+    shown.push(i);
+    const transform = `translate(${x + (i + 0.5) * step},${y}) rotate(90)`;
+    draw(svg, "text", { transform, "dominant-baseline": "central", class: isMarked.has(i) ? "bad" : "" }, shortened(columns[i]));
+  }
 }
 
 function addMap(section, chart) {
   const { low, high, place } = logScale(chart.values);
-  const left = widthOf(chart.rows), below = 0.75 * widthOf(chart.columns) + 10;
+  const left = widthOf(chart.rows), below = widthOf(chart.columns) + 10;
   const step = Math.max(2, Math.min(34, 700 / chart.columns.length)), line = chart.rows.length > 12 ? 16 : 30;
-  const svg = draw(section, "svg", { width: left + step * chart.columns.length + below, height: line * chart.rows.length + below, role: "img" });
+  const svg = draw(section, "svg", { width: left + step * chart.columns.length + 10, height: line * chart.rows.length + below, role: "img" });
   chart.rows.forEach((label, r) => {
     draw(svg, "text", { x: left - 8, y: line * (r + 0.5) + 4, "text-anchor": "end" }, shortened(label));
     chart.values[r].forEach((x, c) => {
@@ -119,33 +130,33 @@ function addMap(section, chart) {
       draw(draw(svg, "rect", box), "title", {}, `${label}, ${chart.columns[c]}: ${real(x)}`);
     });
   });
-  labelColumns(svg, chart, left, step, line * chart.rows.length + 10);
+  labelColumns(svg, chart, left, step, line * chart.rows.length + 4);
   add(section, "p", {}, `Pale ${real(low, 2)} to dark ${real(high, 2)}, logarithmic; grey is unchanged.`);
 }
 
 function addCurves(section, chart) {
-  const { low, high, place } = logScale(chart.values);
+  const { low, middle, high, shows, place } = (chart.kind === "curves" ? logScale : linearScale)(chart.values);
   const left = 58, width = 380, height = 150, step = width / chart.columns.length;
-  const svg = draw(section, "svg", { width: left + width + widthOf(chart.rows) + 20, height: height + 0.75 * widthOf(chart.columns) + 30, role: "img" });
+  const svg = draw(section, "svg", { width: left + width + widthOf(chart.rows) + 20, height: height + widthOf(chart.columns) + 30, role: "img" });
   const y = (x) => 8 + height * (1 - place(x));
-  for (const tick of [low, Math.sqrt(low * high), high]) {
+  for (const tick of [low, middle, high]) {
     draw(svg, "path", { d: `M${left} ${y(tick)}h${width}`, stroke: "var(--line)" });
-    draw(svg, "text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, real(tick, 2));
+    draw(svg, "text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, real(tick, 3));
   }
   for (const c of chart.marked) draw(svg, "rect", { x: left + c * step, y: 8, width: step, height, fill: "var(--bad)", opacity: 0.15 });
   chart.rows.forEach((label, r) => {
     const colour = LINE_COLOURS[r % LINE_COLOURS.length];
-    const points = chart.values[r].flatMap((x, c) => (x > 0 ? [`${left + (c + 0.5) * step},${y(x)}`] : []));
+    const points = chart.values[r].flatMap((x, c) => (shows(x) ? [`${left + (c + 0.5) * step},${y(x)}`] : []));
     draw(svg, "polyline", { points: points.join(" "), fill: "none", stroke: colour, "stroke-width": 2 });
     draw(svg, "text", { x: left + width + 12, y: 16 + 17 * r, style: `fill: ${colour}` }, shortened(label));
   });
-  labelColumns(svg, chart, left, step, height + 22);
+  labelColumns(svg, chart, left, step, height + 14);
 }
 
 const chartArea = add(document.body, "div", { class: "charts" });
 for (const chart of report.charts.filter(({ rows }) => rows.length > 0)) {
   const section = add(chartArea, "section", { class: "scroll" });
   add(section, "h2", {}, chart.title);
-  (chart.kind === "curves" ? addCurves : addMap)(section, chart);
+  (chart.kind === "map" ? addMap : addCurves)(section, chart);
 }
 report.tables.forEach(addTable);

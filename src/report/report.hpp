@@ -25,14 +25,17 @@ struct table {
   std::function<array(std::size_t)> row;
   /// How many rows a terminal gets without --all.
   std::size_t brief_rows = 20;
+  /// What its columns mean. Only a page shows it.
+  std::string caption{};
 };
 
 table table_of_rows(std::string title, std::vector<column> columns, std::vector<array> rows);
 table table_of_names(std::string title, std::vector<std::string> const& names);
 
-/// Positive numbers by row and column, NaN where there is none: a heat map, or a curve for each row.
+/// Numbers by row and column, NaN where there is none: a heat map, or a curve for each row. The scale is logarithmic,
+/// for positive numbers, but in `linear_curves`.
 struct chart {
-  enum class kind { map, curves };
+  enum class kind { map, curves, linear_curves };
 
   std::string title;
   kind form = kind::map;
@@ -40,6 +43,25 @@ struct chart {
   std::vector<std::string> columns{};
   std::vector<std::vector<double>> values{};
   std::vector<std::uint64_t> marked_columns{};
+};
+
+/// A gauge for Prometheus.
+struct gauge {
+  std::string name;
+  std::string help;
+  object labels;
+  double number;
+};
+
+/// One thing that a check judged, for JUnit.
+struct test_case {
+  enum class outcome { passed, failed, error, skipped };
+
+  std::string group;
+  std::string name;
+  outcome ending = outcome::passed;
+  /// The first is the reason.
+  std::vector<std::string> lines{};
 };
 
 enum class tone { neutral, good, bad };
@@ -57,6 +79,9 @@ struct report {
   std::function<std::vector<chart>()> charts;
   /// The one table of a CSV file or a workbook, made only if one is written.
   std::function<table()> sheet;
+  /// For a monitoring system, made only if it asks. Without `cases`, the whole check is one.
+  std::function<std::vector<gauge>()> gauges;
+  std::function<std::vector<test_case>()> cases;
   /// Lines for another program, which take the place of the text for people.
   std::optional<std::vector<std::string>> listing;
 

@@ -1,15 +1,23 @@
 #pragma once
 
+#include <array>
 #include <string>
 
+#include "core/enum_names.hpp"
 #include "report/report.hpp"
 
 namespace gpudiff {
 
-/// Throws unless the extension of `path` names a report format.
-void require_report_format(std::string const& path);
+enum class report_kind { json, csv, workbook, page, text, prometheus, junit };
 
-/// Writes the format that the extension names, whole or not at all.
+constexpr std::array<std::string_view, 7> names_of_enum(report_kind /*tag*/) {
+  return {".json", ".csv", ".xlsx", ".html", ".txt", ".prom", ".xml"};
+}
+
+/// By the extension. Throws for one that names no kind.
+report_kind kind_of_report(std::string const& path);
+
+/// Writes the kind that the extension names, whole or not at all. An existing workbook is added to.
 void save_report(report const& result, std::string const& path);
 
 }  // namespace gpudiff

@@ -124,5 +124,23 @@ def test_an_audit_page_and_the_index_that_links_to_it(gpudiff):
     )
 
 
+def test_an_audits_page_draws_the_loss_and_puts_each_label_under_its_column(gpudiff):
+    weight = torch.randn(32, 32)
+    for step, loss in enumerate([2.0, 0.5, -1.0], 1):
+        weight = weight + 0.01 * torch.randn(32, 32)
+        torch.save({"model": {"layers.0.weight": weight}, "loss": loss}, f"a-rather-long-name-{step}.pt")
+    gpudiff("audit", *sorted(Path().glob("*.pt")), "--report", "page.html")
+    script = """
+        const middle = (node) => { const box = node.getBoundingClientRect(); return box.left + box.width / 2; };
+        const map = document.querySelector('svg'), loss = [...document.querySelectorAll('polyline')].at(-1);
+        return [[...map.querySelectorAll('rect')].map(middle), [...map.querySelectorAll('[transform]')].map(middle),
+                [...loss.points].map((point) => point.y), document.body.innerText];"""
+    cells, labels, heights, text = in_browser("page.html", script)
+    assert cells == pytest.approx(labels[1:], abs=2)
+    assert heights[1] == pytest.approx((heights[0] + heights[2]) / 2)
+    assert heights[0] < heights[2]
+    assert "Moved is" in text
+
+
 def test_audits_of_real_training_runs():
     subprocess.run([sys.executable, ROOT / "scripts/audit_trials.py", "0"], check=True)

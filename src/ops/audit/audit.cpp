@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <map>
 
 #include "core/contains.hpp"
 #include "core/text.hpp"
 #include "ops/audit/file_state.hpp"
+#include "ops/audit/monitoring.hpp"
 #include "ops/audit/runs.hpp"
 #include "ops/audit/walk.hpp"
 #include "ops/framework/declarations.hpp"
@@ -30,6 +32,16 @@ void check_age(op_context& context, audit::audit_plan const& plan, audit::outcom
   }
 }
 
+/// Null for a checkpoint that is gone.
+std::optional<double> age_of(op_context& context, audit::audit_plan const& plan, std::string const& path) {
+  for (audit::planned_run const& run : plan.runs) {
+    auto const found = std::ranges::find(run.saves, path, &save::path);
+    if (found == run.saves.end()) continue;
+    if (audit::file_state const state = audit::state_of_files(context, *found); state.exists) return state.age_seconds;
+  }
+  return {};
+}
+
 report run_audit(op_context& context) {
   audit::audit_plan const plan = audit::plan_runs(context);
   audit::outcome found{context.task().option("accept").texts()};
@@ -42,7 +54,9 @@ report run_audit(op_context& context) {
   for (std::string const& pattern : found.unmatched_accepts())
     context.warn(formatted("--accept '{}' matches no checkpoint", pattern));
   if (!contains(context.task().option("ignore").texts(), "stale")) check_age(context, plan, found);
-  return found.to_report();
+  report result = found.to_report();
+  audit::add_monitoring(result, [&](std::string const& path) { return age_of(context, plan, path); });
+  return result;
 }
 
 void prepare_audit(job& task) {
@@ -108,6 +122,7 @@ op_spec audit_op() {
                        .fallback = 16384}},
           .run = run_audit,
           .prepare = prepare_audit,
+          .is_check = [](job const&) { return true; },
           .keeps_history = true};
 }
 

@@ -192,6 +192,8 @@ report outcome::to_report() const {
                    table_of_rows("Checkpoints, newest first",
                                  {{"path"}, {"verdict"}, {"moved", cell_style::real}, {"findings", cell_style::count}},
                                  {checkpoint_rows.rbegin(), checkpoint_rows.rend()})};
+  result.tables.back().caption =
+      "Moved is how far a checkpoint is from the one that it was compared with, as a share of the size of its weights.";
   if (runs_.size() > 1)
     result.tables.insert(result.tables.begin(),
                          table_of_rows("Runs", {{"path"}, {"first bad"}, {"last good"}}, std::move(run_rows)));

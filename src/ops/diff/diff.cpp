@@ -188,6 +188,7 @@ op_spec diff_op() {
       .run = run_diff,
       .prepare = prepare_diff,
       .reads_headers_only = [](job const& task) { return task.flag("structure_only"); },
+      .is_check = [](job const& task) { return task.flag("check"); },
       .has_input_options = true};
 }
 

@@ -34,6 +34,8 @@ struct op_spec {
   std::string (*default_output)(job const&) = nullptr;
   /// Whether a job runs no kernel, and so needs no GPU. Null if every job reads values.
   bool (*reads_headers_only)(job const&) = nullptr;
+  /// Whether a job passes or fails. Null if none does.
+  bool (*is_check)(job const&) = nullptr;
   exact_delta_use exact_deltas = exact_delta_use::refused;
   /// It has the options `resume` and `out`. A resumed run always starts it, and it skips by itself what it knows.
   bool keeps_history = false;

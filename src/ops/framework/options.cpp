@@ -94,7 +94,7 @@ std::vector<option_spec> const& common_options() {
       {.name = "report",
        .kind = output_path,
        .placeholder = "FILE",
-       .help = "also write the report: .json, .csv, .xlsx, .html or .txt",
+       .help = "also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml",
        .repeatable = true},
       {.name = "json", .help = "print the report as JSON"},
       {.name = "all", .help = "print every row of every table"},

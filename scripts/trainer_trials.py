@@ -1,19 +1,18 @@
 #!/usr/bin/env python3
 """Fine-tune a pretrained encoder with the transformers Trainer: well, with a learning-rate burst, and uphill.
 
-Needs transformers and accelerate. Both faults begin at step 61, so `checkpoint-80` is the first bad checkpoint.
+Needs transformers and accelerate. Each run is made with both plans, which differ in how far a fault gets before a save.
 """
 
 import argparse
 import random
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments, set_seed
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-STEPS, FIRST_FAULTY_STEP = 100, 61
 TOPICS = [
     "bread cheese soup apple rice pepper butter salad onion cake",
     "tennis goal coach league match referee sprint medal stadium team",
@@ -23,10 +22,19 @@ TOPICS = [
 FILLER = "the a of new old some very about with today people said good long after"
 
 
-def examples() -> list[dict[str, Any]]:
+class Plan(NamedTuple):
+    save_steps: int
+    steps: int
+    first_faulty_step: int
+
+
+PLANS = [Plan(10, 80, 51), Plan(20, 100, 61)]
+
+
+def examples(steps: int) -> list[dict[str, Any]]:
     """Name the topic of a few words among filler. One label in twenty is random, so single losses are noisy."""
     tokenizer, rng, rows = AutoTokenizer.from_pretrained(MODEL), random.Random(0), []
-    for _ in range(8 * STEPS):
+    for _ in range(8 * steps):
         topic = rng.randrange(len(TOPICS))
         words = rng.sample(TOPICS[topic].split(), 3) + rng.sample(FILLER.split(), 3)
         rng.shuffle(words)
@@ -35,17 +43,17 @@ def examples() -> list[dict[str, Any]]:
     return rows
 
 
-def fine_tune(kind: str, folder: Path) -> None:
+def fine_tune(kind: str, plan: Plan, folder: Path) -> None:
     set_seed(0)
     model = AutoModelForSequenceClassification.from_pretrained(MODEL, num_labels=len(TOPICS))
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4, fused=True)
 
     def rate_factor(done: int) -> float:
-        bursts = kind == "burst" and 0 <= done + 1 - FIRST_FAULTY_STEP < 5
-        return min(1, (done + 1) / 5) * (1 - done / (2 * STEPS)) * (100 if bursts else 1)
+        bursts = kind == "burst" and 0 <= done + 1 - plan.first_faulty_step < 5
+        return min(1, (done + 1) / 5) * (1 - done / (2 * plan.steps)) * (100 if bursts else 1)
 
     def ascend(*_: Any) -> None:
-        if kind == "ascent" and schedule.last_epoch + 1 >= FIRST_FAULTY_STEP:
+        if kind == "ascent" and schedule.last_epoch + 1 >= plan.first_faulty_step:
             for parameter in model.parameters():
                 parameter.grad.neg_()
 
@@ -53,24 +61,25 @@ def fine_tune(kind: str, folder: Path) -> None:
     optimizer.register_step_pre_hook(ascend)
     arguments = TrainingArguments(
         str(folder),
-        max_steps=STEPS,
+        max_steps=plan.steps,
         per_device_train_batch_size=8,
-        save_steps=20,
+        save_steps=plan.save_steps,
         logging_steps=2,
         use_cpu=True,
         disable_tqdm=True,
         report_to=[],
     )
-    Trainer(model, arguments, train_dataset=examples(), optimizers=(optimizer, schedule)).train()
+    Trainer(model, arguments, train_dataset=examples(plan.steps), optimizers=(optimizer, schedule)).train()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="gets the runs healthy, burst and ascent, of 1.4 GB each")
+    parser.add_argument("folder", type=Path, help="gets healthy, burst and ascent runs, 11 GB in all")
     folder = parser.parse_args().folder
     torch.set_num_threads(1)
-    for kind in ("healthy", "burst", "ascent"):
-        fine_tune(kind, folder / kind)
+    for plan in PLANS:
+        for kind in ("healthy", "burst", "ascent"):
+            fine_tune(kind, plan, folder / f"every{plan.save_steps}" / kind)
 
 
 if __name__ == "__main__":

@@ -54,3 +54,18 @@ def test_the_saved_step_and_training_loss_are_read(gpudiff, kind):
     assert [model["step"] for model in report["models"]] == [100, 200, 300, 400, 500]
     assert [model["loss"] for model in report["models"]] == [*losses[:4], None]
     assert report["first_bad"] == "run/model-5.pt"
+
+
+@pytest.mark.parametrize(("fourth", "first_bad"), [(0.7, 4), (0.4, 5)])
+def test_a_high_loss_is_traced_back_to_where_it_began_to_rise(gpudiff, fourth, first_bad):
+    losses = [1.3, 0.3, 0.25, fourth, 2.2]
+    train(lambda step: {"loss": losses[step - 1]})
+    Path("run/model-5.pt").rename("later")
+    assert gpudiff("audit", "run", "--resume")["last_good"] == "run/model-4.pt"
+    Path("later").rename("run/model-5.pt")
+    Path("run/model-1.pt").unlink()
+    report = gpudiff("audit", "run", "--resume", status=1)
+    assert (report["first_bad"], report["last_good"]) == (f"run/model-{first_bad}.pt", f"run/model-{first_bad - 1}.pt")
+    assert [model["verdict"] == "bad" for model in report["models"]] == [step >= first_bad for step in range(2, 6)]
+    assert gpudiff("audit", "run", "--resume", "--accept", "model-4.pt", status=1)["first_bad"] == "run/model-5.pt"
+    assert gpudiff("audit", "run", "--resume", "--accept", "model-5.pt")["first_bad"] is None

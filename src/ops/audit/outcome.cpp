@@ -9,6 +9,7 @@
 #include "formats/folder.hpp"
 #include "io/paths.hpp"
 #include "report/sheet.hpp"
+#include "rules/loss.hpp"
 
 namespace gpudiff::audit {
 
@@ -35,6 +36,8 @@ double outcome::add_to_charts(record const& entry, standing state) {
 void outcome::begin_run(std::string path) {
   runs_.push_back({std::move(path)});
   ancestors_.clear();
+  losses_.clear();
+  places_of_losses_.clear();
 }
 
 void outcome::add(record const& entry, standing state, std::string const& key) {
@@ -42,7 +45,50 @@ void outcome::add(record const& entry, standing state, std::string const& key) {
   double const moved = state == standing::extra ? std::nan("") : add_to_charts(entry, state);
   auto const cause = std::ranges::find_if(entry.findings, &finding::is_error);
   if (cause != entry.findings.end()) ancestors_.try_emplace(key, ancestor{path, *cause});
-  if (state == standing::deleted) return;
+  if (state != standing::deleted) add_checkpoint(entry, state, moved);
+  if (state == standing::extra || state == standing::pending) return;
+
+  // A second error, such as a burst in the weights, dates the event by itself.
+  bool const has_only_diverged =
+      std::ranges::count_if(entry.findings, &finding::is_error) == 1 && cause->rule == rule::diverged;
+  if (state == standing::present && has_only_diverged && !entry.is_accepted) trace_loss_back(ancestors_.at(key));
+  if (!entry.is_good() || entry.is_accepted) {
+    losses_.clear();
+    places_of_losses_.clear();
+  } else if (entry.figures.loss && std::isfinite(*entry.figures.loss)) {
+    losses_.push_back(*entry.figures.loss);
+    places_of_losses_.emplace_back(state == standing::present ? std::optional{checkpoints_.size() - 1} : std::nullopt,
+                                   steps_.size() - 1);
+  }
+}
+
+void outcome::trace_loss_back(ancestor& source) {
+  std::size_t const last = checkpoints_.size() - 1;
+  std::optional<double> const peak = checkpoints_[last].loss;
+  auto const rise = std::span{places_of_losses_}.last(peak ? saves_already_rising(losses_, *peak) : 0);
+  auto const kept = std::ranges::find_if(rise, [](auto const& place) { return place.first.has_value(); });
+  if (kept == rise.end()) return;
+  for (std::size_t column = rise[0].second; column + 1 < steps_.size(); ++column) bad_steps_.push_back(column);
+
+  std::size_t const onset = kept->first.value_or(last);
+  source.cause.message =
+      formatted("its loss has begun to rise, and at {} {}", checkpoint_stem(source.path), source.cause.message);
+  source.path = checkpoints_[onset].path;
+  checkpoints_[onset].findings.push_back(source.cause);
+  std::erase_if(checkpoints_[last].findings, std::mem_fn(&finding::is_error));
+  for (std::size_t i = onset; i <= last; ++i) {
+    checkpoints_[i].verdict = verdict::bad;
+    if (i != onset) add_heir(source, i);
+  }
+  audited_run& run = runs_.back();
+  if (run.first_bad.text() != checkpoints_[last].path) return;
+  run.first_bad = source.path;
+  bool const has_earlier = onset > 0 && checkpoints_[onset - 1].run == checkpoints_[onset].run;
+  run.last_good = has_earlier ? value{checkpoints_[onset - 1].path} : value{};
+}
+
+void outcome::add_checkpoint(record const& entry, standing state, double moved) {
+  std::string const& path = entry.figures.path;
   audit::verdict const judged = state == standing::pending ? verdict::pending
                                 : entry.is_good()          ? verdict::good
                                                            : verdict::bad;
@@ -51,7 +97,7 @@ void outcome::add(record const& entry, standing state, std::string const& key) {
   if (judged == verdict::pending) return checkpoints_.back().findings.clear();
   if (entry.is_accepted) std::erase_if(checkpoints_.back().findings, std::mem_fn(&finding::is_error));
   if (auto const source = ancestors_.find(entry.descends_from); source != ancestors_.end() && !entry.is_accepted)
-    add_heir(source->second);
+    add_heir(source->second, checkpoints_.size() - 1);
   unread_.insert(entry.holds.unread.begin(), entry.holds.unread.end());
   if (!entry.lost_baseline.empty()) add_unread(entry.lost_baseline + " (deleted baseline)");
   audited_run& run = runs_.back();
@@ -59,11 +105,11 @@ void outcome::add(record const& entry, standing state, std::string const& key) {
   if (run.first_bad.is_null() && state != standing::extra) run.last_good = path;
 }
 
-void outcome::add_heir(ancestor& source) {
-  checkpoints_.back().descends_from = source.path;
+void outcome::add_heir(ancestor& source, std::size_t heir) {
+  checkpoints_[heir].descends_from = source.path;
   if (source.heirs++ == 0) {
-    source.first_heir = checkpoints_.size() - 1;
-    checkpoints_.back().findings.insert(checkpoints_.back().findings.begin(), {source.cause.rule, {}, {}});
+    source.first_heir = heir;
+    checkpoints_[heir].findings.insert(checkpoints_[heir].findings.begin(), {source.cause.rule, {}, {}});
   }
   checkpoints_[source.first_heir].findings[0].message = formatted(
       "{} from {}, which is bad ({}{}); if that was on purpose, use --accept",

@@ -57,7 +57,10 @@ class outcome {
   };
 
   double add_to_charts(record const& entry, standing state);
-  void add_heir(ancestor& source);
+  void add_checkpoint(record const& entry, standing state, double moved);
+  void add_heir(ancestor& source, std::size_t heir);
+  /// Moves the blame for the last checkpoint's high loss to the one where the rise began.
+  void trace_loss_back(ancestor& source);
   [[nodiscard]] std::vector<chart> charts() const;
   [[nodiscard]] audited_run const& leading_run() const;
   [[nodiscard]] object describe(audited const& entry) const;
@@ -68,6 +71,10 @@ class outcome {
   std::vector<audited_run> runs_;
   /// Of the current run, by key.
   std::map<std::string, ancestor> ancestors_;
+  /// Of the current run's good checkpoints since its last bad or accepted one, deleted ones too.
+  std::vector<double> losses_;
+  /// Where each of those is in `checkpoints_`, if it is, and in the charts.
+  std::vector<std::pair<std::optional<std::size_t>, std::size_t>> places_of_losses_;
   std::set<std::string> unread_, warned_;
   std::vector<std::string> stale_;
   std::vector<std::string> steps_;

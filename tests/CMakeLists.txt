@@ -36,7 +36,10 @@ target_precompile_headers(gpudiff_product_suite REUSE_FROM gpudiff_kernel_suite)
 
 # A program written for release 0.1.0, which sees the public header alone.
 add_executable(gpudiff_released_example compat/0.1.0/library/describe_checkpoint.cpp)
-target_link_libraries(gpudiff_released_example PRIVATE gpudiff::gpudiff $<$<BOOL:${GPUDIFF_SANITIZE}>:gpudiff_options>)
+target_link_libraries(gpudiff_released_example PRIVATE gpudiff::gpudiff)
+if(GPUDIFF_SANITIZE)
+  target_link_libraries(gpudiff_released_example PRIVATE gpudiff_options)
+endif()
 
 add_executable(gpudiff_tests ${PROJECT_SOURCE_DIR}/src/cli/progress.cpp)
 target_link_libraries(gpudiff_tests PRIVATE

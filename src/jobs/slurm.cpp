@@ -8,6 +8,7 @@
 #include "io/atomic_file.hpp"
 #include "io/paths.hpp"
 #include "io/process.hpp"
+#include "jobs/sbatch_arguments.hpp"
 #include "jobs/shards.hpp"
 
 namespace gpudiff {
@@ -33,24 +34,11 @@ std::string script(submission const& request, bool collects) {
   command.insert(command.end(), request.arguments.begin(), request.arguments.end());
   command.insert(command.end(), {"--run-id", request.run_id});
   // A task that was requeued goes on where it stopped.
-  std::string const shard = formatted(R"( --shard "$SLURM_ARRAY_TASK_ID/{}" {})", request.shards,
-                                      request.resume ? "--resume" : "${SLURM_RESTART_COUNT:+--resume}");
+  constexpr char const* if_requeued = R"sh($([ "${SLURM_RESTART_COUNT:-0}" -gt 0 ] && echo --resume))sh";
+  std::string const shard =
+      formatted(R"( --shard "$SLURM_ARRAY_TASK_ID/{}" {})", request.shards, request.resume ? "--resume" : if_requeued);
   return formatted("#!/bin/sh\n{} || exit 2\n{}{}\n", shell_line({"cd", canonical_path(".")}), shell_line(command),
                    collects ? "" : shard);
-}
-
-/// Collecting needs the same partition and account, but no GPU.
-words without_gpus(words const& arguments) {
-  words kept;
-  for (auto next = arguments.begin(); next != arguments.end(); ++next) {
-    if (!any_glob_matches({"--gres*", "--gpu*", "--*-per-gpu*", "-G*"}, *next)) {
-      kept.push_back(*next);
-    } else if ((*next == "-G" || (next->starts_with("--") && next->find('=') == std::string::npos)) &&
-               next + 1 != arguments.end()) {
-      ++next;
-    }
-  }
-  return kept;
 }
 
 std::string script_path(manifest const& source, submission const& request, bool collects) {
@@ -64,25 +52,38 @@ words sbatch_command(manifest const& source, submission const& request, std::str
                           (collects ? "-collect.log" : "-%a.log");
   words command{"sbatch",    "--parsable",         collects ? "--job-name=gpudiff-collect" : "--job-name=gpudiff",
                 "--requeue", "--open-mode=append", "--output=" + log};
-  for (std::string const& argument : collects ? without_gpus(request.sbatch_arguments) : request.sbatch_arguments)
-    command.push_back(argument);
+  sbatch_arguments const sorted = sort_sbatch_arguments(request.sbatch_arguments);
+  for (std::string const& argument : collects ? sorted.for_collect : sorted.for_shards) command.push_back(argument);
   // After a failed task, a job that waits with afterok would wait for ever.
-  command.push_back(collects ? "--dependency=afterany:" + array_job : formatted("--array=0-{}", request.shards - 1));
+  command.push_back(collects ? "--dependency=afterany:" + array_job
+                             : formatted("--array=0-{}{}", request.shards - 1, sorted.throttle));
   if (collects && request.wait) command.emplace_back("--wait");
   command.push_back(script_path(source, request, collects));
   return command;
 }
 
+/// sbatch says only that the array is invalid.
+void explain_array_limit(unsigned shards, run_environment& environment) {
+  std::string const limit{
+      trimmed(run_process({"sh", "-c", "scontrol show config 2>/dev/null | sed -n 's/^MaxArraySize *= *//p'"},
+                          environment.watcher.stop_requested)
+                  .output)};
+  if (is_number(limit) && shards > std::stoull(limit))
+    fail(errc::usage, "--shards {} is past this cluster's MaxArraySize of {}; ask for fewer", shards, limit);
+}
+
 /// With --wait, sbatch exits as the job did, so only a missing job id means that it was not submitted.
-std::string run_sbatch(words const& command, run_environment& environment) {
+std::string run_sbatch(words const& command, unsigned tasks, run_environment& environment) {
   process_result const result = run_process(command, environment.watcher.stop_requested);
   std::vector<std::string> const lines = split(trimmed(result.output), '\n');
   std::string id = lines.back().substr(0, lines.back().find(';'));
   if (environment.watcher.stop_requested)
     fail(errc::interrupted, "interrupted; what was submitted goes on, and scancel ends it");
-  if (!is_number(id))
-    fail(errc::io, "sbatch refused the job, with exit status {}: {}", result.exit_status, shell_line(command));
-  return id;
+  if (is_number(id)) return id;
+  if (result.exit_status == 0)
+    fail(errc::io, "sbatch gave no job id, so see with squeue whether the job is queued: {}", shell_line(command));
+  explain_array_limit(tasks, environment);
+  fail(errc::io, "sbatch refused the job, with exit status {}: {}", result.exit_status, shell_line(command));
 }
 
 }  // namespace
@@ -106,10 +107,10 @@ slurm_jobs submit(manifest const& source, submission const& request, run_environ
   create_folders(join_path(source.out, "logs"));
   for (bool const collects : {false, true})
     write_file_atomically(script_path(source, request, collects), script(request, collects));
-  slurm_jobs jobs{run_sbatch(sbatch_command(source, request, ""), environment), {}};
+  slurm_jobs jobs{run_sbatch(sbatch_command(source, request, ""), request.shards, environment), {}};
   environment.log(log_level::progress, formatted("run {} is Slurm job array {}", request.run_id, jobs.array));
   jobs.collect = with_context("job array " + jobs.array + " is submitted, but not its collect",
-                              [&] { return run_sbatch(sbatch_command(source, request, jobs.array), environment); });
+                              [&] { return run_sbatch(sbatch_command(source, request, jobs.array), 0, environment); });
   return jobs;
 }
 

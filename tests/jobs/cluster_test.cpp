@@ -150,6 +150,25 @@ TEST_F(clusters, submit_prints_scripts_in_which_paths_stay_text) {
   EXPECT_FALSE(exists("x"));
 }
 
+TEST_F(clusters, submit_sorts_the_arguments_for_sbatch) {
+  std::string const text = shell(
+                               "gpudiff submit --manifest jobs.json --shards 4 --run-id r --dry-run -- --quiet "
+                               "--array=0-3%2 --tres-per-task=gres/gpu:1 -Alab --exclusive --mem 9G --part x -t 5")
+                               .out;
+  EXPECT_THAT(
+      text,
+      AllOf(HasSubstr("-%a.log' --tres-per-task=gres/gpu:1 -Alab --exclusive --mem 9G --part x -t 5 '--array=0-3%2'"),
+            HasSubstr("collect.log -Alab --part x -t 5 --dependency")));
+  std::size_t const start = text.find("#!/bin/sh");
+  write("task.sh", text.substr(start, text.find("# Then") - start));
+  auto const task_with = [&](char const* count) {
+    return shell(formatted("SLURM_ARRAY_TASK_ID=0 SLURM_RESTART_COUNT={} sh task.sh", count)).out;
+  };
+  task_with("");
+  EXPECT_THAT(task_with("0"), AllOf(HasSubstr(" ok"), Not(HasSubstr("reused"))));
+  EXPECT_THAT(task_with("1"), HasSubstr("reused"));
+}
+
 TEST_F(clusters, a_shared_base_is_parsed_once_until_it_changes) {
   checkpoint_cache cache;
   auto const first = cache.open(path("in/m1.safetensors"), {});

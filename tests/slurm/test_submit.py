@@ -18,9 +18,12 @@ def examples(tmp_path, monkeypatch):
     monkeypatch.chdir(folder)
 
 
-def gpudiff(*arguments):
+def gpudiff(*arguments, sbatch=()):
     result = subprocess.run(
-        [BINARY, *arguments, "--manifest", "jobs.json", "--json"], capture_output=True, timeout=180, check=False
+        [BINARY, *arguments, "--manifest", "jobs.json", "--json", "--", *sbatch],
+        capture_output=True,
+        timeout=180,
+        check=False,
     )
     return result.returncode, json.loads(result.stdout)
 
@@ -80,3 +83,29 @@ def test_a_cancelled_task_is_missing_until_it_is_resumed():
     resumed = gpudiff("submit", "--shards", "3", "--wait", "--resume")
     assert [job["id"] for job in resumed[1]["jobs"] if not job["reused"]] == ["audit", "slow"]
     assert results(*resumed) == results(*gpudiff())
+
+
+def test_quiet_and_a_throttle_reach_only_the_array():
+    _, submitted = gpudiff("submit", "--shards", "4", sbatch=["--quiet", "--array=0-3%2", "--hold"])
+    shown = [
+        subprocess.check_output(["scontrol", "show", "job", submitted[job]], text=True)
+        for job in ("array_job", "collect_job")
+    ]
+    subprocess.run(["scancel", submitted["collect_job"], submitted["array_job"]], check=True)
+    assert "ArrayTaskThrottle=2" in shown[0]
+    assert "Array" not in shown[1]
+    assert "JobHeldUser" not in shown[1]
+    wait_for(lambda: not squeue())
+
+
+def test_a_restart_count_of_zero_does_not_resume():
+    gpudiff()
+    _, summary = gpudiff("submit", "--shards", "2", "--wait", sbatch=["--export=ALL,SLURM_RESTART_COUNT=0"])
+    assert {(job["reused"], job["status"] == "missing") for job in summary["jobs"]} == {(False, False)}
+
+
+def test_too_many_shards_name_the_limit():
+    command = [BINARY, "submit", "--manifest", "jobs.json", "--shards", "1002"]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert result.returncode == 2
+    assert "MaxArraySize of 1001" in result.stderr

@@ -2,13 +2,14 @@
 
 import argparse
 import json
+import statistics
 import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks import packed
+from benchmarks import packed, storage_orders
 from benchmarks.jobs import JOBS, Field, Job
 from benchmarks.processes import BUILD, Contender, alternate, evict
 
@@ -107,6 +108,23 @@ def by_packing(job: Job, settings: Settings) -> Iterator[Row]:
         }
 
 
+def by_storage_order(job: Job, settings: Settings) -> Iterator[Row]:
+    if job.arguments != "fingerprint":
+        return
+    options = ["--threads", str(settings.threads), "--device", settings.device]
+    for name, paths in storage_orders.pairs_in(settings.inputs).items():
+        easy, hard = (Contender([str(BUILD / "gpudiff"), "fingerprint", str(path), *options]) for path in paths)
+        alternate([easy, hard], settings.repeats, lambda: None)
+        usual, crosswise = (statistics.median(contender.cpu_seconds) for contender in (easy, hard))
+        yield {
+            "Job": f"fingerprint, {name}",
+            "In order, CPU s": f"{usual:.2f}",
+            "Across, CPU s": f"{crosswise:.2f}",
+            "Ratio": f"{crosswise / usual:.1f}",
+            "Peak MiB": f"{hard.peak_mib:.0f}",
+        }
+
+
 def cpu_targets() -> list[str]:
     """Return this processor's, best first."""
     backends = json.loads(subprocess.check_output([BUILD / "gpudiff", "doctor", "--json"]))["backends"]
@@ -132,6 +150,7 @@ TABLES: dict[str, Callable[[Job, Settings], Iterator[Row]]] = {
     "size": by_size,
     "targets": by_target,
     "packed": by_packing,
+    "orders": by_storage_order,
 }
 
 

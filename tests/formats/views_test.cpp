@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "formats/views/assembled.hpp"
 #include "formats/views/strided.hpp"
 #include "tests/support/workspace.hpp"
@@ -55,6 +57,23 @@ TEST(views, a_random_strided_view_equals_its_contiguous_copy) {
   }
   // Larger than a slab.
   expect_bytes(strided(stored, 8, {700, 501}, {1, 700}), contiguous_copy(storage, 8, 0, {700, 501}, {1, 700}), 8,
+               random);
+}
+
+TEST(views, wide_transposed_matrices_equal_their_contiguous_copies) {
+  std::mt19937 random{4};
+  std::uint64_t const rows = 1031;
+  std::uint64_t const columns = 2053;
+  std::uint64_t const step = rows + 2;
+  std::vector<std::uint64_t> storage(2 * columns * step);
+  std::iota(storage.begin(), storage.end(), 0);
+  std::vector<std::uint64_t> expected(2 * rows * columns);
+  for (std::uint64_t i = 0; i < expected.size(); ++i)
+    expected[i] = i / (rows * columns) * columns * step + i / columns % rows + i % columns * step;
+  auto const text = [](std::vector<std::uint64_t> const& words) {
+    return std::string{reinterpret_cast<char const*>(words.data()), 8 * words.size()};
+  };
+  expect_bytes(strided(in_memory(text(storage)), 8, {2, rows, columns}, {columns * step, 1, step}), text(expected), 8,
                random);
 }
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from benchmarks import in_torch, packed
+from benchmarks import in_torch, packed, storage_orders
 from benchmarks.processes import Contender
 from references import raw
 from safetensors.torch import load_file, save_file
@@ -58,6 +58,16 @@ def test_packed_forms_are_the_base_model_rounded(gpudiff, form):
     errors = {entry["name"]: entry["rel_l2"] for entry in report["tensors"]}
     assert errors == {"norm.weight": 0, "up_proj.weight": pytest.approx(0.026 if form == "fp8" else 0.11, rel=0.2)}
     assert report["only_in_b"] == []
+
+
+def test_both_storage_orders_hold_the_same_tensor(gpudiff):
+    weight = torch.randn(4200, 4224).bfloat16()  # More than one tile each way.
+    save_file({"w": weight}, "whole.safetensors")
+    torch.save({"w": weight.t().contiguous().t()}, "turned.pt")
+    storage_orders.save_split(weight, 1, Path("by-columns"))
+    assert len(list(Path("by-columns").glob("*.distcp"))) == storage_orders.RANKS
+    for other in ("turned.pt", "by-columns"):
+        assert gpudiff("diff", "whole.safetensors", other, "--check")["identical"]
 
 
 def test_serial_share_inverts_amdahls_law():

@@ -1,7 +1,7 @@
 #include "formats/views/assembled.hpp"
 
 #include <algorithm>
-#include <map>
+#include <cstring>
 
 #include "formats/advancing_reader.hpp"
 #include "io/paths.hpp"
@@ -44,6 +44,38 @@ void require_exact_cover(shape const& dims, std::vector<tensor_box> const& chunk
   }
 }
 
+/// Reads a chunk front to back. A chunk of a few columns is asked for in short runs, which it serves from larger reads.
+class chunk_reader {
+ public:
+  chunk_reader(std::unique_ptr<reader> input, std::uint64_t bytes, std::uint64_t buffer_bytes)
+      : input_{std::move(input)}, unread_{bytes}, buffer_bytes_{buffer_bytes} {}
+
+  void read(byte_span out) {
+    while (!out.empty()) {
+      if (held_.empty() && 2 * out.size() > buffer_bytes_) {
+        unread_ -= out.size();
+        return input_->read(out);
+      }
+      if (held_.empty()) {
+        buffer_.resize(std::min(buffer_bytes_, unread_));
+        input_->read(buffer_);
+        unread_ -= buffer_.size();
+        held_ = buffer_;
+      }
+      std::size_t const bytes = std::min(out.size(), held_.size());
+      std::memcpy(out.data(), held_.data(), bytes);
+      out = out.subspan(bytes);
+      held_ = held_.subspan(bytes);
+    }
+  }
+
+ private:
+  std::unique_ptr<reader> input_;
+  std::uint64_t unread_, buffer_bytes_;
+  std::vector<std::byte> buffer_;
+  byte_view held_;
+};
+
 class assembled_source final : public source {
  public:
   assembled_source(shape dims, std::uint32_t element_bytes, std::vector<tensor_box> chunks)
@@ -57,8 +89,12 @@ class assembled_source final : public source {
 
   [[nodiscard]] std::string origin() const override { return parent_of(chunks_[0].where.data->origin()); }
 
-  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t /*bytes*/) const override {
-    return read_from(offset, [this, state = cursor{}](std::uint64_t at, byte_span out) mutable {
+  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t wanted) const override {
+    constexpr std::uint64_t all_buffers = 4 << 20;
+    std::uint64_t const share = std::min<std::uint64_t>(std::min(wanted, all_buffers) / chunks_.size(), 64 << 10);
+    cursor start{.buffer_bytes = share - share % element_bytes_};
+    start.readers.resize(chunks_.size());
+    return read_from(offset, [this, state = std::move(start)](std::uint64_t at, byte_span out) mutable {
       while (!out.empty()) {
         std::size_t const bytes = read_run(state, at, out);
         at += bytes;
@@ -70,9 +106,10 @@ class assembled_source final : public source {
  private:
   /// Row-major order visits each chunk's elements in the chunk's own order, so one reader for each will do.
   struct cursor {
+    std::uint64_t buffer_bytes;
     std::size_t chunk = 0;
-    std::map<std::size_t, std::unique_ptr<reader>> readers;
-    shape index;
+    std::vector<std::unique_ptr<chunk_reader>> readers{};
+    shape index{};
   };
 
   [[nodiscard]] bool holds(tensor_box const& chunk, shape const& index) const {
@@ -98,11 +135,13 @@ class assembled_source final : public source {
       step *= chunk.dims[i];
       if (run == 0 && (i == 0 || chunk.dims[i] != dims_[i])) run = step - position;
     }
-    std::unique_ptr<reader>& input = state.readers[state.chunk];
-    if (!input) input = chunk.where.open(position, step - position);
+    std::unique_ptr<chunk_reader>& input = state.readers[state.chunk];
+    if (!input)
+      input = std::make_unique<chunk_reader>(chunk.where.open(position, step - position), step - position,
+                                             state.buffer_bytes);
     std::size_t const bytes = std::min<std::uint64_t>(run, out.size());
     input->read(out.first(bytes));
-    if (position + bytes == step) state.readers.erase(state.chunk);
+    if (position + bytes == step) input.reset();
     return bytes;
   }
 

@@ -69,6 +69,11 @@ std::uint64_t spill_file::append(location const& from, std::uint64_t bytes) {
   return start;
 }
 
+void spill_file::write(std::uint64_t offset, byte_view bytes) {
+  if (!file_.is_open()) file_ = unnamed_file();
+  file_.write_at(offset, bytes);
+}
+
 void spill_file::read(std::uint64_t offset, byte_span out) const {
   iovec part = io_part(out);
   if (!file_.read_at(offset, {&part, 1})) fail(errc::io, "the temporary file in {} lost data", temporary_folder());

@@ -13,6 +13,8 @@ class spill_file {
  public:
   /// Copies `bytes` from `from`, and returns where they now are.
   std::uint64_t append(location const& from, std::uint64_t bytes);
+  /// For a file that one thread fills by itself, in place of `append`.
+  void write(std::uint64_t offset, byte_view bytes);
   void read(std::uint64_t offset, byte_span out) const;
 
  private:

@@ -1,7 +1,10 @@
 #include "formats/views/strided.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <vector>
+
+#include "formats/views/transposed.hpp"
 
 namespace gpudiff {
 namespace {
@@ -165,6 +168,24 @@ class strided_source final : public source {
   std::vector<axis> axes_;
 };
 
+/// Large matrices, or a stack of them, that are transposed and have so long rows that few fit a slab.
+std::optional<column_major> as_wide_transpose(location const& first, std::uint32_t element_bytes,
+                                              std::vector<axis> const& axes) {
+  constexpr std::uint64_t long_row = 8 << 10;
+  constexpr std::uint64_t large_matrix = 16 << 20;
+  constexpr std::uint64_t many_rows = 64;
+  if (axes.size() < 2 || axes.size() > 3 || element_bytes > 8) return std::nullopt;
+  axis const down = axes[axes.size() - 2];
+  axis const across = axes.back();
+  if (down.from_step != element_bytes || across.from_step < down.size * element_bytes || down.size < many_rows ||
+      down.to_step <= long_row || down.size * down.to_step < large_matrix)
+    return std::nullopt;
+  column_major stored{{}, element_bytes, down.size, across.size, across.from_step};
+  for (std::uint64_t i = 0; i < (axes.size() == 3 ? axes[0].size : 1); ++i)
+    stored.matrices.push_back(first.after(i * axes[0].from_step));
+  return stored;
+}
+
 }  // namespace
 
 bool is_row_major(shape const& dims, shape const& strides) {
@@ -184,8 +205,10 @@ std::uint64_t span_of_view(shape const& dims, shape const& strides) {
 
 location strided(location first, std::uint32_t element_bytes, shape const& dims, shape const& strides) {
   if (is_row_major(dims, strides)) return first;
-  return {
-      std::make_shared<strided_source>(std::move(first), element_bytes, simplified_axes(element_bytes, dims, strides))};
+  std::vector<axis> axes = simplified_axes(element_bytes, dims, strides);
+  std::optional<column_major> wide = as_wide_transpose(first, element_bytes, axes);
+  location gathered{std::make_shared<strided_source>(std::move(first), element_bytes, std::move(axes))};
+  return wide ? transposed_on_disk(std::move(*wide), std::move(gathered)) : gathered;
 }
 
 }  // namespace gpudiff

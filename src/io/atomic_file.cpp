@@ -6,10 +6,12 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <ctime>
 #include <map>
 #include <set>
 
 #include "core/error.hpp"
+#include "io/file_lock.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {
@@ -36,6 +38,15 @@ void sync_folder(std::string const& folder) {
   if (handle.is_open()) ::fsync(handle.get());
 }
 
+/// A live writer holds a lock on its file. Where there are no locks, an hour of silence has to do.
+void remove_if_abandoned(std::string const& path) {
+  descriptor const file{::open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)};
+  lock_result const result = file.is_open() ? try_lock(file) : lock_result::unsupported;
+  std::int64_t const modified = status_of(path).value_or(file_status{}).modified_ns / 1'000'000'000;
+  if (result == lock_result::taken || (result == lock_result::unsupported && std::time(nullptr) - modified > 3600))
+    ::unlink(path.c_str());
+}
+
 }  // namespace
 
 atomic_file::atomic_file(std::string path) : path_{std::move(path)} {
@@ -45,10 +56,14 @@ atomic_file::atomic_file(std::string path) : path_{std::move(path)} {
     fail(errc::refused, "{}: is a folder, a device or a pipe; name a file to write", path_);
   }
   with_context(path_, [&] { create_folders(parent_of(path_)); });
-  std::string const name = temporary_name(path_);
-  file_ = descriptor{::open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
-  if (!file_.is_open()) fail(errc::io, "{}: cannot create: {}", path_, system_message(errno));
-  temporary_ = name;
+  while (temporary_.empty()) {
+    std::string const name = temporary_name(path_);
+    file_ = descriptor{::open(name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666)};
+    if (!file_.is_open()) fail(errc::io, "{}: cannot create: {}", path_, system_message(errno));
+    // Until it is locked, another run may take it for a leftover.
+    lock_result const result = try_lock(file_);
+    if (result == lock_result::unsupported || (result == lock_result::taken && status_of(name))) temporary_ = name;
+  }
   if (exists) ::fchmod(file_.get(), existing.st_mode & 0777);
 }
 
@@ -88,7 +103,8 @@ void atomic_file::append(std::string_view text) {
 
 void atomic_file::seal() {
   if (::fsync(file_.get()) != 0) fail(errc::io, "{}: cannot write: {}", path_, system_message(errno));
-  file_ = descriptor{};
+  // Some mounts store a file when it is closed. The copy of the descriptor keeps the lock until after the rename.
+  file_ = descriptor{::fcntl(file_.get(), F_DUPFD_CLOEXEC, 0)};
 }
 
 void atomic_file::commit() {
@@ -102,14 +118,23 @@ void atomic_file::commit() {
 
 bool atomic_file::commit_if_absent() {
   seal();
-  if (::link(temporary_.c_str(), path_.c_str()) == 0) {
+  if (::linkat(AT_FDCWD, temporary_.c_str(), AT_FDCWD, path_.c_str(), 0) == 0) {
     sync_folder(parent_of(path_));
     return true;
   }
-  if (errno != EEXIST)
-    fail(errc::io, "{}: cannot link: {}; shards need a file system with hard links", path_, system_message(errno));
   // Over NFS, a repeated request reports its own success as "exists".
-  return status_of(path_).value_or(file_status{}).is_same_file(status_of(temporary_).value_or(file_status{}));
+  if (errno == EEXIST)
+    return status_of(path_).value_or(file_status{}).is_same_file(status_of(temporary_).value_or(file_status{}));
+  if (::renameat2(AT_FDCWD, temporary_.c_str(), AT_FDCWD, path_.c_str(), RENAME_NOREPLACE) == 0) {
+    temporary_.clear();
+    sync_folder(parent_of(path_));
+    return true;
+  }
+  if (errno == EEXIST) return false;
+  fail(errc::io,
+       "{}: cannot publish: {}; shards need hard links or a rename that never replaces, so put --out on another file "
+       "system",
+       path_, system_message(errno));
 }
 
 bool publish_file_once(std::string const& path, std::string_view content) {
@@ -126,7 +151,7 @@ void remove_temporary_files(std::span<std::string const> targets) {
     if (::access(folder.c_str(), R_OK) != 0 || !is_folder(folder)) continue;
     for (std::string const& name : list_folder(folder)) {
       if (name.ends_with(".tmp") && prefixes.contains(name.substr(0, name.size() - suffix_bytes)))
-        ::unlink(join_path(folder, name).c_str());
+        remove_if_abandoned(join_path(folder, name));
     }
   }
 }

@@ -25,6 +25,12 @@ bool transfer(Call call, char const* verb, int number, std::uint64_t offset, std
     int const count = static_cast<int>(std::min<std::size_t>(parts.size(), IOV_MAX));
     ssize_t const moved = call(number, parts.data(), count, static_cast<off_t>(offset));
     if (moved < 0 && errno == EINTR) continue;
+    if (moved < 0 && errno == ESPIPE) {
+      fail(errc::io,
+           "cannot {0} at offset {1}: this file system cannot {0} out of order, as on a bucket mount; use a "
+           "local disk and copy the file",
+           verb, offset);
+    }
     if (moved < 0) fail(errc::io, "cannot {} at offset {}: {}", verb, offset, system_message(errno));
     if (moved == 0) return false;
     offset += static_cast<std::uint64_t>(moved);

@@ -74,13 +74,14 @@ void console::show(report const& result) {
 
 void console::print(std::string_view text) {
   bar_.reset();
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) finish();
+  if (!has_lost_reader_ && std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) finish();
 }
 
 void console::finish() {
   bar_.reset();
-  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
-    fail(errc::io, "standard output: cannot write: {}", system_message(errno));
+  if (has_lost_reader_ || (std::fflush(stdout) == 0 && std::ferror(stdout) == 0)) return;
+  has_lost_reader_ = errno == EPIPE;  // As with `| head`, which is no failure.
+  if (!has_lost_reader_) fail(errc::io, "standard output: cannot write: {}", system_message(errno));
 }
 
 }  // namespace gpudiff

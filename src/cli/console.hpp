@@ -37,6 +37,7 @@ class console {
   std::shared_ptr<spdlog::logger> logger_;
   std::optional<progress_bar> bar_;
   run_environment environment_;
+  bool has_lost_reader_ = false;
   bool json_ = false;
   bool all_rows_ = false;
 };

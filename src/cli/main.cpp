@@ -23,6 +23,8 @@ void handle_signals() {
     stop.sa_flags = SA_RESTART | (signal == SIGINT ? static_cast<int>(SA_RESETHAND) : 0);  // A second Ctrl-C kills.
     if (signal != SIGHUP || inherited.sa_handler != SIG_IGN) sigaction(signal, &stop, nullptr);  // Respects nohup.
   }
+  // A closed pipe must not kill a run. Unlike SIG_IGN, a handler is not passed on to sbatch.
+  std::signal(SIGPIPE, [](int /*signal*/) {});
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit then shows as a failed write.
 }
 

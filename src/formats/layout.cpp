@@ -1,5 +1,6 @@
 #include "formats/layout.hpp"
 
+#include "formats/limits.hpp"
 #include "formats/safetensors/write.hpp"
 #include "formats/torch/write.hpp"
 #include "io/paths.hpp"
@@ -24,7 +25,19 @@ void require_writable_format(std::string const& path) { format_of(path); }
 
 file_layout lay_out_file(std::string const& path, file_contents const& contents) {
   layout_function const lay_out = format_of(path);
-  return with_context(path, [&] { return lay_out(contents); });
+  return with_context(path, [&] {
+    if (contents.tensors.size() > limits::tensors)
+      fail(errc::unsupported, "it would have more than the limit of {} tensors", with_commas(limits::tensors));
+    file_layout layout = lay_out(contents);
+    for (placed_bytes const& part : layout.framing) {
+      if (part.bytes.size() > limits::header_bytes) {
+        fail(errc::unsupported,
+             "its header would be past the limit of {}, and could not be read; split it with --include",
+             human_bytes(limits::header_bytes));
+      }
+    }
+    return layout;
+  });
 }
 
 }  // namespace gpudiff

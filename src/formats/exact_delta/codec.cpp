@@ -143,6 +143,9 @@ std::string pack_text(std::string_view text) {
   ZSTD_CCtx_setParameter(fresh.packer.get(), ZSTD_c_checksumFlag, 1);
   std::string packed(ZSTD_compressBound(text.size()), '\0');
   packed.resize(checked(ZSTD_compress2(fresh.packer.get(), packed.data(), packed.size(), text.data(), text.size())));
+  if (text.size() > 2 * limits::header_bytes || packed.size() > limits::header_bytes)
+    fail(errc::unsupported, "the delta's index would be past the limit of {}, and could not be read",
+         human_bytes(limits::header_bytes));
   return packed;
 }
 

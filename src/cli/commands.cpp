@@ -15,7 +15,7 @@ int run_op(op_spec const& op, parsed_arguments const& arguments, console& termin
   fields.add("op", op.name);
   fields.add("inputs", arguments.positional);
   job const task = make_job(fields, {}, {}, job_origin::command_line);
-  report const result = execute(task, terminal.environment()).result;
+  report const result = execute_alone(task, terminal.environment()).result;
   for (std::string const& warning : result.warnings) terminal.log(log_level::warning, warning);
   terminal.show(result);
   return result.check_failed ? 1 : 0;

@@ -105,9 +105,15 @@ class expander {
       if (output != canonical_path(task.resolve(match.path))) own_outputs.insert(output);
     }
     // On a second run the glob may also match what the first run wrote.
+    std::set<std::string> left_out;
     std::erase_if(jobs, [&](planned_job const& planned) {
-      return own_outputs.contains(canonical_path(pattern.resolve(planned.task.inputs[glob])));
+      std::string const input = canonical_path(pattern.resolve(planned.task.inputs[glob]));
+      if (own_outputs.contains(input)) left_out.insert(input);
+      return own_outputs.contains(input);
     });
+    for (planned_job& planned : jobs)
+      planned.writes_a_match =
+          pattern.op->writes && left_out.contains(canonical_path(pattern.resolve(planned.task.output())));
     return jobs;
   }
 

@@ -16,6 +16,8 @@ struct planned_job {
   /// The jobs whose outputs it reads.
   std::vector<std::size_t> after{};
   unsigned shard = 0;
+  /// Its glob also matches its output, which was left out as the work of an earlier run.
+  bool writes_a_match = false;
 };
 
 /// Turns globs into jobs and inputs, and gives every job an id. The jobs keep the manifest's order.

@@ -24,7 +24,8 @@ result without_exceptions(Run const& run) {
 result run_job(std::string_view job_json, std::string const& folder) {
   return without_exceptions([&](run_environment& environment) -> result {
     value const fields = parse_relaxed_json(decode_text_file(job_json));
-    report const found = execute(make_job(fields.members(), {}, folder, job_origin::manifest), environment).result;
+    report const found =
+        execute_alone(make_job(fields.members(), {}, folder, job_origin::manifest), environment).result;
     return {found.check_failed ? 1 : 0, to_indented_json(found.data), {}};
   });
 }

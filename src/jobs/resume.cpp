@@ -1,8 +1,10 @@
 #include "jobs/resume.hpp"
 
 #include <algorithm>
+#include <cstdio>
 #include <map>
 
+#include "core/contains.hpp"
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
 #include "core/version.hpp"
@@ -10,22 +12,23 @@
 #include "formats/folder.hpp"
 #include "io/atomic_file.hpp"
 #include "io/paths.hpp"
+#include "jobs/input_guard.hpp"
 #include "jobs/summary.hpp"
 #include "kernels/cpu/hash.hpp"
 
 namespace gpudiff {
 namespace {
 
-constexpr std::uint64_t state_format = 1;
+constexpr std::uint64_t state_format = 2;
 constexpr std::size_t largest_state = 256'000'000;
 
 std::string state_path(run_plan const& plan, planned_job const& planned) {
   return join_path(plan.out, formatted(".gpudiff/{}.json", planned.id));
 }
 
-/// The device number is left out: it differs between the nodes that mount one file system.
-std::string stamp_of(file_status const& status) {
-  return formatted("{} {} {}", status.size, status.modified_ns, status.inode);
+/// Device and inode numbers may differ between the nodes that mount one file system. Format 1 had the inode.
+std::string stamp_of(file_status const& status, std::uint64_t format = state_format) {
+  return formatted("{} {}{}", status.size, status.modified_ns, format == 1 ? formatted(" {}", status.inode) : "");
 }
 
 /// What stands for an input now. A folder may come to stand for other files while those that were read stay the same.
@@ -40,15 +43,7 @@ std::vector<std::string> entry_files(job const& task, std::string const& path) {
   return files;
 }
 
-std::vector<std::string> files_written(job const& task) {
-  std::vector<std::string> paths = task.written_paths();
-  if (task.flag("dry_run") && task.op->writes) paths.erase(paths.begin());
-  return paths;
-}
-
-}  // namespace
-
-std::string stamp_inputs(job const& task) {
+std::string stamp_of_inputs(job const& task, std::uint64_t format) {
   std::vector<std::string> files;
   for (std::string const& input : task.inputs) {
     for (std::string& file : entry_files(task, task.resolve(input))) files.push_back(std::move(file));
@@ -56,8 +51,48 @@ std::string stamp_inputs(job const& task) {
   if (!task.option("tables").is_null()) files.push_back(task.resolve(task.option("tables").text()));
   std::string description;
   for (std::string const& file : files)
-    description += file_name_of(file) + " " + stamp_of(status_of(file).value_or(file_status{})) + "\n";
+    description += file_name_of(file) + " " + stamp_of(status_of(file).value_or(file_status{}), format) + "\n";
   return kernels::hex_hash(description);
+}
+
+value read_state(run_plan const& plan, planned_job const& planned) {
+  try {
+    return parse_json(read_whole_file(state_path(plan, planned), largest_state));
+  } catch (error const&) {
+    return {};  // Without a readable state the job runs again.
+  }
+}
+
+/// An empty file whose name stands for the output's place.
+std::string claim_path(run_plan const& plan, planned_job const& planned) {
+  std::string const output = canonical_path(planned.task.resolve(planned.task.output()));
+  return join_path(plan.out, formatted(".gpudiff/{}.writing", kernels::hex_hash(output)));
+}
+
+}  // namespace
+
+std::string stamp_inputs(job const& task) { return stamp_of_inputs(task, state_format); }
+
+output_claim::output_claim(run_plan const& plan, planned_job const& planned) {
+  if (!planned.task.op->writes || planned.task.flag("dry_run")) return;
+  path_ = claim_path(plan, planned);
+  write_file_atomically(path_, "");
+}
+
+output_claim::~output_claim() {
+  if (!path_.empty()) std::remove(path_.c_str());
+}
+
+bool wrote_its_output(run_plan const& plan, planned_job const& planned) {
+  if (status_of(claim_path(plan, planned))) return true;
+  value const state = read_state(plan, planned);
+  // The list also holds the files that it read.
+  if (!contains(state["job"].text(), R"("output":)" + to_json(planned.task.output()))) return false;
+  std::string const output = canonical_path(planned.task.resolve(planned.task.output()));
+  std::string const stamp = stamp_of(status_of(output).value_or(file_status{}), state["format"].if_count().value_or(0));
+  return std::ranges::any_of(state["files"].items(), [&](value const& file) {
+    return file["stamp"].text() == stamp && canonical_path(file["path"].text()) == output;
+  });
 }
 
 void remember_result(run_plan const& plan, planned_job const& planned, stored_result const& result) {
@@ -78,24 +113,23 @@ void remember_result(run_plan const& plan, planned_job const& planned, stored_re
 }
 
 std::optional<stored_result> recall_result(run_plan const& plan, planned_job const& planned) {
-  value state;
-  try {
-    state = parse_json(read_whole_file(state_path(plan, planned), largest_state));
-  } catch (error const&) {
-    return std::nullopt;  // Without a readable state the job runs again.
-  }
+  value const state = read_state(plan, planned);
+  std::uint64_t const format = state["format"].if_count().value_or(0);
   stored_result result{{enum_named<job_status>(state["status"].text()).value_or(job_status::missing),
                         state["message"].text(), state["device"].text(), state["reused"].is_true(),
                         state["seconds"].if_number().value_or(0), state["bytes_read"].if_count().value_or(0)},
                        state["run_id"].text(),
                        state["inputs"].text()};
-  if (state["format"].if_count() != state_format || state["version"].text() != version() ||
-      state["job"].text() != signature_of(planned.task) || result.inputs_stamp != stamp_inputs(planned.task)) {
+  if (format == 0 || format > state_format || state["version"].text() != version() ||
+      state["job"].text() != signature_of(planned.task) ||
+      result.inputs_stamp != stamp_of_inputs(planned.task, format)) {
     return std::nullopt;
   }
   for (value const& file : state["files"].items()) {
     std::optional<file_status> const now = status_of(file["path"].text());
-    if (!now || stamp_of(*now) != file["stamp"].text()) return std::nullopt;
+    // A workbook is shared: people and other runs change it, and the job's rows are still there.
+    bool const may_change = extension_of(file["path"].text()) == ".xlsx";
+    if (!now || (!may_change && stamp_of(*now, format) != file["stamp"].text())) return std::nullopt;
     result.files.push_back({file["path"].text(), *now});
   }
   return result;
@@ -106,6 +140,7 @@ void clear_leftovers(run_plan const& plan, std::span<std::size_t const> jobs) {
   for (std::size_t const i : jobs) {
     for (std::string& path : plan.jobs[i].task.written_paths()) targets.push_back(std::move(path));
     targets.push_back(state_path(plan, plan.jobs[i]));
+    if (plan.jobs[i].task.op->writes) targets.push_back(claim_path(plan, plan.jobs[i]));
   }
   remove_temporary_files(targets);
 }

@@ -1,6 +1,11 @@
 #include "jobs/run_job.hpp"
 
+#include <stdexcept>
+#include <system_error>
+
 #include "core/stopwatch.hpp"
+#include "io/atomic_file.hpp"
+#include "jobs/input_guard.hpp"
 #include "jobs/make_job.hpp"
 #include "ops/framework/context.hpp"
 #include "report/save.hpp"
@@ -51,12 +56,24 @@ void add_common_keys(report& result, job const& task) {
 
 }  // namespace
 
-job_outcome execute(job const& task, run_environment& environment) {
-  stopwatch const clock;
+job_outcome execute_alone(job const& task, run_environment& environment) {
   check_written_paths(task);
+  input_guard guard;
+  for (std::string const& path : files_written(task)) guard.add_written(path);
+  guard.check(task);
+  remove_temporary_files(files_written(task));
+  return execute(task, environment, false);
+}
+
+job_outcome execute(job const& task, run_environment& environment, bool is_resumed) {
+  stopwatch const clock;
   job_outcome outcome = run_with_fallback(task, environment);
   add_common_keys(outcome.result, task);
-  for (std::string const& path : task.option("report").texts()) save_report(outcome.result, task.resolve(path));
+  repeated_rows const repeats = task.op->keeps_history && task.flag("resume") ? repeated_rows::skip_each
+                                : is_resumed                                  ? repeated_rows::skip_if_all
+                                                                              : repeated_rows::add;
+  for (std::string const& path : task.option("report").texts())
+    save_report(outcome.result, task.resolve(path), repeats, environment.watcher.stop_requested);
   environment.log(log_level::detail, formatted("{} read {} in {:.3f} s on {}", task.op->name,
                                                human_bytes(outcome.bytes_read), clock.seconds(), outcome.device));
   return outcome;
@@ -64,7 +81,13 @@ job_outcome execute(job const& task, run_environment& environment) {
 
 std::string describe_failure(std::exception const& failure) {
   if (dynamic_cast<error const*>(&failure) != nullptr) return failure.what();
-  if (dynamic_cast<std::bad_alloc const*>(&failure) != nullptr) return "out of memory; try fewer --threads";
+  auto const* const refusal = dynamic_cast<std::system_error const*>(&failure);
+  // A thread that gets no stack reports "try again".
+  bool const lacks_resources = refusal != nullptr && (refusal->code() == std::errc::resource_unavailable_try_again ||
+                                                      refusal->code() == std::errc::not_enough_memory);
+  if (lacks_resources || dynamic_cast<std::bad_alloc const*>(&failure) != nullptr ||
+      dynamic_cast<std::length_error const*>(&failure) != nullptr)
+    return "out of memory; allow more, or try fewer --threads";
   return formatted("internal error, please report it: {}", failure.what());
 }
 

@@ -41,7 +41,11 @@ struct job_outcome {
 };
 
 /// Runs a job and writes its output and reports. Under `--device auto`, a job that a GPU fails is redone on the CPU.
-job_outcome execute(job const& task, run_environment& environment);
+/// A resumed job adds no rows that its workbook already has.
+job_outcome execute(job const& task, run_environment& environment, bool is_resumed);
+
+/// For a job outside a manifest: first checks its paths and clears its leftovers, as a run does for all its jobs.
+job_outcome execute_alone(job const& task, run_environment& environment);
 
 /// The message for a failure of any kind.
 std::string describe_failure(std::exception const& failure);

@@ -4,13 +4,16 @@
 #include <map>
 #include <set>
 
+#include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "formats/checkpoint_files.hpp"
 #include "io/local_store.hpp"
 #include "io/paths.hpp"
+#include "jobs/input_guard.hpp"
 #include "jobs/make_job.hpp"
+#include "jobs/resume.hpp"
 #include "report/save.hpp"
 
 namespace gpudiff {
@@ -101,6 +104,33 @@ void link_dependencies(run_plan& plan, std::map<std::string, std::size_t> const&
   }
 }
 
+/// A job may replace what an earlier run of it wrote, and what is read only after it is written.
+void guard_inputs(run_plan const& plan) {
+  input_guard guard;
+  for (std::string const& path : plan.summaries) guard.add_written(path);
+  for (std::size_t i = 0; i < plan.jobs.size(); ++i) {
+    planned_job const& planned = plan.jobs[i];
+    if (!planned.problem.empty()) continue;
+    for (std::string const& path : files_written(planned.task)) {
+      bool const is_output = planned.task.op->writes && path == planned.task.resolve(planned.task.output());
+      if (is_output && (!status_of(path) || wrote_its_output(plan, planned))) continue;
+      if (is_output && planned.writes_a_match) {
+        fail(errc::refused,
+             "{}: the output {} is also a match of the job's glob, and {} has no record that the job wrote it; write "
+             "to another folder, or delete the file",
+             place_of(planned.entry), path, plan.out);
+      }
+      guard.add_written(path, i);
+    }
+  }
+  for (std::size_t i = 0; i < plan.jobs.size(); ++i) {
+    planned_job const& planned = plan.jobs[i];
+    // An op refuses its own inputs when it opens them, which fails that job alone.
+    auto const waits_for = [&](std::size_t writer) { return writer == i || contains(planned.after, writer); };
+    with_context(place_of(planned.entry), [&] { guard.check(planned.task, waits_for); });
+  }
+}
+
 /// The manifest's order as far as dependencies allow, with the jobs that share a first input brought together.
 std::vector<std::size_t> dependency_order(std::vector<planned_job> const& jobs) {
   std::vector<std::size_t> waiting(jobs.size());
@@ -141,6 +171,7 @@ run_plan plan_unnamed(manifest const& source) {
   check_ids(plan.jobs);
   for (planned_job& planned : plan.jobs) add_own_report(plan, planned);
   link_dependencies(plan, check_outputs(plan, source.path));
+  guard_inputs(plan);
   return plan_of_jobs(source, std::move(plan.jobs));
 }
 

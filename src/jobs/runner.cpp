@@ -89,9 +89,13 @@ class runner {
     job_record interrupted{job_status::missing, "the run was interrupted; --resume finishes it"};
     if (environment_.watcher.stop_requested) return interrupted;
     stored_result result{{}, settings_.run_id, {}};
+    std::optional<output_claim> claim;
     try {
       result.inputs_stamp = stamp_inputs(planned.task);
-      decide(planned, threads, result);
+      if (needs_running(planned, result)) {
+        claim.emplace(plan_, planned);
+        attempt(planned, threads, result);
+      }
     } catch (std::exception const& failure) {
       if (environment_.watcher.stop_requested) return interrupted;
       result.record = {.status = job_status::error, .message = describe_failure(failure), .seconds = clock.seconds()};
@@ -105,14 +109,15 @@ class runner {
     return result.record;
   }
 
-  void decide(planned_job const& planned, unsigned threads, stored_result& result) const {
+  /// If not, `result` says why.
+  bool needs_running(planned_job const& planned, stored_result& result) const {
     if (!planned.problem.empty()) fail(errc::io, "{}", planned.problem);
     bool may_reuse = settings_.resume && !planned.task.op->keeps_history;
     for (std::size_t const earlier : planned.after) {
       if (!records_[earlier].has_report() && records_[earlier].status != job_status::planned) {
         result.record = {job_status::skipped,
                          formatted("it needs the output of job '{}', which did not finish", plan_.jobs[earlier].id)};
-        return;
+        return false;
       }
       may_reuse = may_reuse && records_[earlier].reused;
     }
@@ -123,8 +128,9 @@ class runner {
     } else if (settings_.dry_run) {
       result.record = preview(planned);
     } else {
-      attempt(planned, threads, result);
+      return true;
     }
+    return false;
   }
 
   [[nodiscard]] job_record preview(planned_job const& planned) const {
@@ -147,7 +153,7 @@ class runner {
     if (resumes_itself) task.options.set("resume", true);
     if (task.op->keeps_history && task.options.find("out") == nullptr)
       task.options.set("out", absolute_path(plan_.out));
-    job_outcome const outcome = execute(task, environment_);
+    job_outcome const outcome = execute(task, environment_, settings_.resume);
     for (std::string const& warning : outcome.result.warnings)
       environment_.log(log_level::warning, planned.id + ": " + warning);
     result.record = {outcome.result.check_failed ? job_status::failed : job_status::ok,
@@ -187,7 +193,8 @@ class runner {
 
 run_result save_summary(run_plan const& plan, std::vector<job_record> const& records, double seconds) {
   run_result result = summarise(plan, records, seconds);
-  for (std::string const& path : plan.summaries) save_report(result.summary, path);
+  std::atomic<bool> const never{false};  // An interrupted run has a summary too.
+  for (std::string const& path : plan.summaries) save_report(result.summary, path, repeated_rows::skip_if_all, never);
   return result;
 }
 
@@ -198,7 +205,7 @@ run_result run_jobs(run_plan const& plan, run_settings const& settings, run_envi
   std::vector<std::size_t> order = plan.order;
   std::erase_if(order, [&](std::size_t i) { return settings.shard && plan.jobs[i].shard != *settings.shard; });
   if (!settings.dry_run) create_folders(plan.out);
-  if (!settings.dry_run && settings.resume) clear_leftovers(plan, order);
+  if (!settings.dry_run) clear_leftovers(plan, order);
   std::vector<job_record> const records = runner{plan, order, settings, environment}.run();
   if (!settings.dry_run && !settings.shard) return save_summary(plan, records, clock.seconds());
 

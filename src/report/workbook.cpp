@@ -1,20 +1,22 @@
 #include "report/workbook.hpp"
 
+#include <algorithm>
 #include <map>
 
 #include "formats/zip/read.hpp"
 #include "formats/zip/write.hpp"
 #include "io/paths.hpp"
+#include "report/sheet_xml.hpp"
 #include "report/worksheet.hpp"
 
 namespace gpudiff {
 namespace {
 
-using package = std::map<std::string, std::string>;
+using package = std::map<std::string, workbook_part>;
 
 constexpr std::uint64_t largest_part = 2'000'000'000;
 
-package empty_workbook() {
+std::map<std::string, std::string> empty_workbook() {
   std::string const schemas = "http://schemas.openxmlformats.org/";
   std::string const main = schemas + "spreadsheetml/2006/main";
   std::string const relations = schemas + "officeDocument/2006/relationships";
@@ -43,43 +45,76 @@ package empty_workbook() {
                main)}};
 }
 
-package read_package(std::shared_ptr<input_file const> const& file) {
+package read_package(store const& files, std::string const& path) {
+  package parts;
+  if (files.status(path).value_or(file_status{}).size == 0) {
+    for (auto const& [name, content] : empty_workbook()) parts[name] = {in_memory(content), content.size()};
+    return parts;
+  }
+  auto const file = files.open(path);
   if (file->size() < 4 || whole_file(file).read(0, 4) != "PK\x03\x04")
     fail(errc::corrupt_file, "it is not an .xlsx file, or it has a password");
   zip::archive const records{whole_file(file), file->size()};
-  package parts;
   for (zip::entry const& record : records.entries()) {
-    if (!record.name.ends_with('/')) parts[record.name] = records.read(record, largest_part);
+    if (!record.name.ends_with('/')) parts[record.name] = {records.open(record), record.size};
   }
   return parts;
 }
 
-std::string& part(package& parts, std::string const& folder, std::string const& target) {
+workbook_part const& part(package const& parts, std::string const& folder, std::string const& target) {
   auto const found = parts.find(target.starts_with('/') ? target.substr(1) : join_path(folder, target));
   if (found == parts.end()) fail(errc::corrupt_file, "it lacks the part '{}'", target);
   return found->second;
 }
 
-void append(package& parts, table const& sheet) {
-  std::string book = relationship_target(part(parts, "", "_rels/.rels"), "Type", "/officeDocument");
+std::string text_of_part(package const& parts, std::string const& folder, std::string const& target) {
+  workbook_part const& found = part(parts, folder, target);
+  if (found.size > largest_part)
+    fail(errc::unsupported, "its part '{}' is larger than the limit of {}", target, human_bytes(largest_part));
+  return found.data.read(0, found.size);
+}
+
+struct first_sheet {
+  workbook_part const* xml;
+  std::vector<std::string> shared_strings;
+};
+
+first_sheet find_first_sheet(package const& parts) {
+  using sheet_xml::relationship_target;
+  std::string book = relationship_target(text_of_part(parts, "", "_rels/.rels"), "Type", "/officeDocument");
   if (book.starts_with('/')) book.erase(0, 1);
   std::string const folder = parent_of(book);
-  std::string const& relations = part(parts, folder, "_rels/" + file_name_of(book) + ".rels");
+  std::string const relations = text_of_part(parts, folder, "_rels/" + file_name_of(book) + ".rels");
   std::string const strings = relationship_target(relations, "Type", "/sharedStrings");
-  std::string& xml = part(parts, folder, relationship_target(relations, "Id", first_sheet_id(part(parts, "", book))));
-  xml = append_to_worksheet(
-      xml, strings.empty() ? std::vector<std::string>{} : read_shared_strings(part(parts, folder, strings)), sheet);
+  std::string const id = sheet_xml::first_sheet_id(text_of_part(parts, "", book));
+  return {&part(parts, folder, relationship_target(relations, "Id", id)),
+          strings.empty() ? std::vector<std::string>{}
+                          : sheet_xml::read_shared_strings(text_of_part(parts, folder, strings))};
+}
+
+void copy_part(workbook_part const& from, zip::piece_sink const& sink) {
+  std::unique_ptr<reader> const input = from.data.open(0, from.size);
+  std::string piece;
+  for (std::uint64_t left = from.size; left != 0; left -= piece.size()) {
+    piece.resize(std::min<std::uint64_t>(left, 256 << 10));
+    input->read(writable_bytes_in(piece));
+    sink(piece);
+  }
 }
 
 }  // namespace
 
-std::string workbook_with(store const& files, std::string const& path, table const& sheet) {
+std::string workbook_with(store const& files, std::string const& path, table const& sheet, repeated_rows repeats) {
   return with_context(path + ": cannot add to this workbook, which is left as it was", [&] {
-    package parts =
-        files.status(path).value_or(file_status{}).size == 0 ? empty_workbook() : read_package(files.open(path));
-    append(parts, sheet);
+    package const parts = read_package(files, path);
+    first_sheet const first = find_first_sheet(parts);
     zip::layout_builder records;
-    for (auto const& [name, content] : parts) records.add_deflated(name, content);
+    for (auto const& entry : parts) {
+      records.add_deflated(entry.first, [&](zip::piece_sink const& sink) {
+        if (&entry.second != first.xml) return copy_part(entry.second, sink);
+        append_to_worksheet(entry.second, first.shared_strings, sheet, repeats, sink);
+      });
+    }
     return std::move(records.finish().framing.at(0).bytes);
   });
 }

@@ -2,172 +2,51 @@
 
 #include <algorithm>
 #include <map>
-#include <pugixml.hpp>
-#include <sstream>
+#include <numeric>
 
-#include "core/contains.hpp"
 #include "core/error.hpp"
-#include "core/json_write.hpp"
-#include "core/text.hpp"
-#include "core/utf8.hpp"
+#include "report/sheet_survey.hpp"
+#include "report/sheet_xml.hpp"
 
 namespace gpudiff {
 namespace {
 
 using pugi::xml_node;
+using sheet_xml::column_of;
 
-constexpr std::size_t most_rows = 1'048'576;
-constexpr std::size_t most_columns = 16'384;
-
-/// Some writers put a namespace prefix on every name.
-std::string_view local_name(std::string_view name) { return name.substr(name.find(':') + 1); }
-
-xml_node descendant(xml_node parent, std::string_view name) {
-  return parent.find_node([&](xml_node node) { return local_name(node.name()) == name; });
-}
-
-void load(pugi::xml_document& document, std::string const& xml) {
-  pugi::xml_parse_result const result =
-      document.load_buffer(xml.data(), xml.size(), pugi::parse_default | pugi::parse_ws_pcdata_single);
-  if (!result) fail(errc::corrupt_file, "its XML is damaged: {}", result.description());
-}
-
-/// Plain, or in runs of rich text.
-std::string string_item(xml_node item) {
-  std::string text;
-  for (xml_node const part : item.children()) {
-    if (local_name(part.name()) == "t") text += part.child_value();
-    if (local_name(part.name()) == "r") text += descendant(part, "t").child_value();
-  }
-  return text;
-}
-
-std::string column_letters(std::size_t column) {
-  std::string letters;
-  for (++column; column != 0; column = (column - 1) / 26)
-    letters.insert(letters.begin(), static_cast<char>('A' + (column - 1) % 26));
-  return letters;
-}
-
-/// A cell without a reference follows the one before it.
-std::size_t column_of(xml_node cell, std::size_t next) {
-  std::size_t number = 0;
-  for (char const* c = cell.attribute("r").value(); *c >= 'A' && *c <= 'Z' && number <= most_columns; ++c)
-    number = 26 * number + static_cast<std::size_t>(*c - 'A') + 1;
-  return number == 0 ? next : number - 1;
-}
-
-/// With the format's own escapes for what XML cannot hold, and within Excel's limit for a cell.
-std::string storable(std::string_view text) {
-  constexpr std::size_t longest = 32'000;
-  std::string stored;
-  while (!text.empty() && stored.size() < longest) {
-    bool const looks_escaped = text.starts_with("_x") && text.size() >= 7 && text[6] == '_';
-    char32_t const c = take_character(text).value_or(replacement_character);
-    if (looks_escaped || (c < 0x20 && c != '\t' && c != '\n') || c == 0xFFFE || c == 0xFFFF) {
-      stored += formatted("_x{:04X}_", static_cast<unsigned>(c));
-    } else {
-      append_character(stored, c);
-    }
-  }
-  return stored;
-}
-
-class worksheet {
+/// A batch of rows, some of whose cells are to be filled.
+class edited_rows {
  public:
-  worksheet(std::string const& xml, std::vector<std::string> const& shared_strings) : shared_strings_{shared_strings} {
-    load(document_, xml);
-    data_ = descendant(document_, "sheetData");
-    if (data_.empty()) fail(errc::unsupported, "its first sheet holds no cells; it may be a chart");
-    prefix_ = replace_all(data_.name(), "sheetData", "");
-    std::size_t number = 0;
+  /// `number` is that of the row before the batch.
+  edited_rows(std::string const& xml, std::string prefix, std::size_t number) : prefix_{std::move(prefix)} {
+    sheet_xml::load(data_, xml, true);
     for (xml_node row : data_.children()) {
+      if (row.type() != pugi::node_element) continue;
       number = row.attribute("r").as_ullong(number + 1);
       rows_[number] = row;
       if (!row.attribute("r")) row.append_attribute("r") = number;
-      if (!descendant(row, "v").empty() || !descendant(row, "is").empty() || !descendant(row, "f").empty())
-        last_used_ = number;
     }
   }
 
-  std::string append(table const& sheet) {
-    std::vector<std::size_t> const columns = place_headings(sheet);
-    if (last_used_ + sheet.rows > most_rows)
-      fail(errc::unsupported, "a sheet holds at most {} rows; write a .csv", with_commas(most_rows));
-    std::vector<std::size_t> order(columns.size());
-    for (std::size_t i = 0; i < order.size(); ++i) order[i] = i;
-    std::sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) { return columns[a] < columns[b]; });
-    // Rows that are formatted but empty are filled in place. The rest are written as text, a tenth of a tree's size.
-    std::size_t const last_present = rows_.rbegin()->first;
-    std::string tail;
-    for (std::size_t i = 0; i < sheet.rows; ++i) {
-      array const cells = sheet.row(i);
-      std::size_t const number = last_used_ + 1 + i;
-      if (number > last_present) tail += formatted(R"(<{}row r="{}">)", prefix_, number);
-      for (std::size_t const k : order) {
-        if (cells[k].is_null()) continue;
-        number > last_present ? static_cast<void>(tail += cell_xml(number, columns[k], cells[k]))
-                              : set_cell(number, columns[k], cells[k]);
-      }
-      if (number > last_present) tail += formatted("</{}row>", prefix_);
-    }
-    xml_node const extent = descendant(document_, "dimension");
-    extent.attribute("ref") = formatted("A1:{}{}", column_letters(std::max(widest_, columns[order.back()])),
-                                        std::max(last_present, last_used_ + sheet.rows))
-                                  .c_str();
-    std::ostringstream out;
-    document_.save(out, "", pugi::format_raw);
-    std::string xml = out.str();
-    return xml.insert(xml.rfind(formatted("</{}sheetData>", prefix_)), tail);
+  /// Into a place that holds no value. A style that it has stays.
+  void set_cell(std::size_t number, std::size_t column, value const& content) {
+    xml_node row = row_numbered(number);
+    row.remove_attribute("spans");
+    xml_node next = row.first_child();
+    std::size_t at = column_of(next, 0);
+    for (; !next.empty() && at < column; at = column_of(next, at + 1)) next = next.next_sibling();
+    std::string const xml = sheet_xml::cell_xml(prefix_, number, column, content);
+    row.append_buffer(xml.data(), xml.size(), pugi::parse_default | pugi::parse_ws_pcdata_single);
+    if (next.empty()) return;
+    xml_node cell = row.insert_move_before(row.last_child(), next);
+    if (at != column) return;
+    if (!next.attribute("s").empty()) cell.append_copy(next.attribute("s"));
+    row.remove_child(next);
   }
+
+  [[nodiscard]] std::string text() const { return sheet_xml::text_of(data_, false); }
 
  private:
-  [[nodiscard]] std::map<std::size_t, std::string> texts_of(xml_node row) {
-    std::map<std::size_t, std::string> texts;
-    std::size_t column = 0;
-    for (xml_node const cell : row.children()) {
-      column = column_of(cell, column);
-      xml_node const stored = descendant(cell, "v");
-      std::string text = stored.empty() ? string_item(descendant(cell, "is")) : stored.child_value();
-      if (std::string_view{cell.attribute("t").value()} == "s" && stored.text().as_ullong() < shared_strings_.size())
-        text = shared_strings_[stored.text().as_ullong()];
-      if (!text.empty() || !descendant(cell, "f").empty()) texts[column] = text;
-      ++column;
-    }
-    return texts;
-  }
-
-  /// The heading is the first row that has one of ours, since a title may stand above it; else the first row in use.
-  std::vector<std::size_t> place_headings(table const& sheet) {
-    std::vector<std::string> wanted;
-    for (column const& entry : sheet.columns) wanted.push_back(storable(entry.heading));
-    std::size_t heading_row = 0;
-    std::size_t first_used = 0;
-    std::size_t next_column = 0;
-    for (auto const& [number, row] : rows_) {
-      for (auto const& [column, text] : texts_of(row)) {
-        first_used = first_used == 0 ? number : first_used;
-        if (heading_row == 0 && contains(wanted, text)) heading_row = number;
-        next_column = std::max(next_column, column + 1);
-      }
-    }
-    widest_ = next_column - std::min<std::size_t>(next_column, 1);
-    heading_row = heading_row != 0 ? heading_row : std::max<std::size_t>(first_used, 1);
-    last_used_ = std::max(last_used_, heading_row);
-    std::map<std::size_t, std::string> unused = texts_of(row_numbered(heading_row));
-    std::vector<std::size_t> columns;
-    for (std::size_t i = 0; i < wanted.size(); ++i) {
-      auto const found =
-          std::find_if(unused.begin(), unused.end(), [&](auto const& entry) { return entry.second == wanted[i]; });
-      columns.push_back(found != unused.end() ? found->first : next_column++);
-      found != unused.end() ? static_cast<void>(unused.erase(found))
-                            : set_cell(heading_row, columns.back(), sheet.columns[i].heading);
-    }
-    if (next_column > most_columns)
-      fail(errc::unsupported, "a sheet holds at most {} columns; write a .csv", with_commas(most_columns));
-    return columns;
-  }
-
   xml_node row_numbered(std::size_t number) {
     auto const next = rows_.lower_bound(number);
     if (next != rows_.end() && next->first == number) return next->second;
@@ -178,71 +57,78 @@ class worksheet {
     return rows_[number] = row;
   }
 
-  /// Into a place that holds no value. A style that it has stays.
-  void set_cell(std::size_t number, std::size_t column, value const& content) {
-    xml_node row = row_numbered(number);
-    row.remove_attribute("spans");
-    xml_node next = row.first_child();
-    std::size_t at = column_of(next, 0);
-    for (; !next.empty() && at < column; at = column_of(next, at + 1)) next = next.next_sibling();
-    std::string const xml = cell_xml(number, column, content);
-    row.append_buffer(xml.data(), xml.size(), pugi::parse_default | pugi::parse_ws_pcdata_single);
-    if (next.empty()) return;
-    xml_node cell = row.insert_move_before(row.last_child(), next);
-    if (at != column) return;
-    if (!next.attribute("s").empty()) cell.append_copy(next.attribute("s"));
-    row.remove_child(next);
-  }
-
-  /// An inline string is text whatever it starts with.
-  [[nodiscard]] std::string cell_xml(std::size_t number, std::size_t column, value const& content) const {
-    std::string const start = formatted(R"(<{}c r="{}{}")", prefix_, column_letters(column), number);
-    if (content.if_number()) return formatted("{1}><{0}v>{2}</{0}v></{0}c>", prefix_, start, to_json(content));
-    std::string const text =
-        replace_all(replace_all(replace_all(storable(plain_text(content)), "&", "&amp;"), "<", "&lt;"), ">", "&gt;");
-    return formatted(R"({1} t="inlineStr"><{0}is><{0}t xml:space="preserve">{2}</{0}t></{0}is></{0}c>)", prefix_, start,
-                     text);
-  }
-
-  std::vector<std::string> const& shared_strings_;
-  pugi::xml_document document_;
-  xml_node data_;
+  pugi::xml_document data_;
   std::string prefix_;
   std::map<std::size_t, xml_node> rows_;
-  std::size_t last_used_ = 0;
-  std::size_t widest_ = 0;
 };
+
+/// The document before and after its rows, with its new extent.
+std::pair<std::string, std::string> ends_of_sheet(sheet_survey const& place, std::size_t last_row) {
+  std::size_t const width = std::max(place.width, *std::ranges::max_element(place.columns) + 1);
+  if (last_row > sheet_xml::most_rows)
+    fail(errc::unsupported, "a sheet holds at most {} rows; write a .csv", with_commas(sheet_xml::most_rows));
+  if (width > sheet_xml::most_columns)
+    fail(errc::unsupported, "a sheet holds at most {} columns; write a .csv", with_commas(sheet_xml::most_columns));
+  pugi::xml_document document;
+  sheet_xml::load(document, place.skeleton);
+  sheet_xml::descendant(document, "dimension").attribute("ref") =
+      formatted("A1:{}{}", sheet_xml::column_letters(width - 1), last_row).c_str();
+  constexpr char const* marker = "<!--rows-->";  // Loading has dropped the file's own comments.
+  sheet_xml::descendant(document, "sheetData").append_child(pugi::node_comment).set_value("rows");
+  std::string const xml = sheet_xml::text_of(document, true);
+  std::size_t const at = xml.find(marker);
+  if (at == std::string::npos) fail(errc::unsupported, "its first sheet holds no cells; it may be a chart");
+  return {xml.substr(0, at), xml.substr(at + std::string_view{marker}.size())};
+}
 
 }  // namespace
 
-std::vector<std::string> read_shared_strings(std::string const& xml) {
-  pugi::xml_document document;
-  load(document, xml);
-  std::vector<std::string> texts;
-  for (xml_node const item : document.document_element().children()) texts.push_back(string_item(item));
-  return texts;
-}
-
-std::string append_to_worksheet(std::string const& xml, std::vector<std::string> const& shared_strings,
-                                table const& sheet) {
-  return worksheet{xml, shared_strings}.append(sheet);
-}
-
-std::string relationship_target(std::string const& xml, char const* attribute, std::string const& ending) {
-  pugi::xml_document document;
-  load(document, xml);
-  auto const matches = [&](xml_node node) {
-    return std::string_view{node.attribute(attribute).value()}.ends_with(ending);
+void append_to_worksheet(workbook_part const& xml, std::vector<std::string> const& shared_strings, table const& sheet,
+                         repeated_rows repeats, std::function<void(std::string_view)> const& sink) {
+  sheet_survey const place = survey_sheet(xml, shared_strings, sheet, repeats);
+  std::size_t const last_new = place.last_used + place.rows.size();
+  auto const [head, tail] = ends_of_sheet(place, std::max(last_new, place.batch_ends.back()));
+  std::vector<std::size_t> order(place.columns.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t k) { return place.columns[k]; });
+  auto const for_cells_of = [&](std::size_t number, auto const& visit) {
+    array const cells = sheet.row(place.rows[number - place.last_used - 1]);
+    for (std::size_t const k : order) {
+      if (!cells[k].is_null()) visit(place.columns[k], cells[k]);
+    }
   };
-  return document.document_element().find_child(matches).attribute("Target").value();
-}
 
-std::string first_sheet_id(std::string const& xml) {
-  pugi::xml_document document;
-  load(document, xml);
-  return descendant(document, "sheet")
-      .find_attribute([](pugi::xml_attribute a) { return local_name(a.name()) == "id"; })
-      .value();
+  sink(head);
+  row_batches batches{xml};
+  std::string const& prefix = batches.prefix();
+  std::size_t done = 0;
+  for (std::size_t const present : place.batch_ends) {
+    std::string const rows = batches.next().value_or("");
+    // An empty sheet has yet to get its heading row.
+    std::size_t const end = present == place.batch_ends.back() ? std::max(present, place.heading_row) : present;
+    bool const has_headings = done < place.heading_row && place.heading_row <= end;
+    if (has_headings || end > place.last_used) {
+      edited_rows edited{rows, prefix, done};
+      for (std::size_t const k : order) {
+        if (has_headings && place.columns[k] >= place.width)
+          edited.set_cell(place.heading_row, place.columns[k], sheet.columns[k].heading);
+      }
+      // Rows that are formatted but empty are filled in place.
+      for (std::size_t number = std::max(done, place.last_used) + 1; number <= std::min(end, last_new); ++number)
+        for_cells_of(number, [&](std::size_t at, value const& cell) { edited.set_cell(number, at, cell); });
+      sink(edited.text());
+    } else {
+      sink(rows);
+    }
+    done = end;
+  }
+  for (std::size_t number = done + 1; number <= last_new; ++number) {
+    std::string row = formatted(R"(<{}row r="{}">)", prefix, number);
+    for_cells_of(number,
+                 [&](std::size_t at, value const& cell) { row += sheet_xml::cell_xml(prefix, number, at, cell); });
+    sink(row + formatted("</{}row>", prefix));
+  }
+  sink(tail);
 }
 
 }  // namespace gpudiff

@@ -1,23 +1,18 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
+#include "report/repeated_rows.hpp"
 #include "report/report.hpp"
+#include "report/row_batches.hpp"
 
 namespace gpudiff {
 
-/// The texts of xl/sharedStrings.xml.
-std::vector<std::string> read_shared_strings(std::string const& xml);
-
-/// Puts the table's rows under those that a worksheet's XML has, matched by heading. New headings go on the right.
-std::string append_to_worksheet(std::string const& xml, std::vector<std::string> const& shared_strings,
-                                table const& sheet);
-
-/// The `Target` of the first relationship whose `attribute` ends in `ending`; empty if there is none.
-std::string relationship_target(std::string const& xml, char const* attribute, std::string const& ending);
-
-/// The relationship id of a workbook's first sheet.
-std::string first_sheet_id(std::string const& xml);
+/// Gives `sink` a worksheet's XML with the table's rows under those that it has, matched by heading. New headings go on
+/// the right.
+void append_to_worksheet(workbook_part const& xml, std::vector<std::string> const& shared_strings, table const& sheet,
+                         repeated_rows repeats, std::function<void(std::string_view)> const& sink);
 
 }  // namespace gpudiff

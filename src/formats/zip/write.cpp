@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <memory>
 
 #include "formats/zip/records.hpp"
 
@@ -75,16 +76,28 @@ void layout_builder::add(std::string const& name, std::string_view content) {
   append(content);
 }
 
-void layout_builder::add_deflated(std::string const& name, std::string_view content) {
-  uLongf size = compressBound(content.size());
-  std::string wrapped(size, '\0');
-  if (compress2(reinterpret_cast<Bytef*>(wrapped.data()), &size, reinterpret_cast<Bytef const*>(content.data()),
-                content.size(), 3) != Z_OK) {
-    throw std::bad_alloc{};
-  }
-  std::string_view const stream = std::string_view{wrapped}.substr(2, size - 6);  // Without zlib's header and checksum.
-  start_record(name, deflated, crc_of(content), stream.size(), content.size());
-  append(stream);
+void layout_builder::add_deflated(std::string const& name, std::function<void(piece_sink const&)> const& produce) {
+  z_stream stream{};
+  if (deflateInit2(&stream, 3, Z_DEFLATED, -MAX_WBITS, 8, Z_DEFAULT_STRATEGY) != Z_OK) throw std::bad_alloc{};
+  std::unique_ptr<z_stream, int (*)(z_stream*)> const cleanup{&stream, deflateEnd};
+  std::string output;
+  std::string buffer(64 << 10, '\0');
+  uLong crc = 0;
+  auto const pack = [&](std::string_view piece, int flush) {
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): zlib only reads it.
+    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(piece.data()));
+    stream.avail_in = static_cast<uInt>(piece.size());
+    if (!piece.empty()) crc = crc32_z(crc, stream.next_in, piece.size());
+    for (stream.avail_out = 0; stream.avail_out == 0; output.append(buffer, 0, buffer.size() - stream.avail_out)) {
+      stream.next_out = reinterpret_cast<Bytef*>(buffer.data());
+      stream.avail_out = static_cast<uInt>(buffer.size());
+      deflate(&stream, flush);
+    }
+  };
+  produce([&](std::string_view piece) { pack(piece, Z_NO_FLUSH); });
+  pack({}, Z_FINISH);
+  start_record(name, deflated, static_cast<uint32_t>(crc), output.size(), stream.total_in);
+  append(output);
 }
 
 void layout_builder::reserve(std::string const& name, uint64_t bytes, uint32_t crc) {

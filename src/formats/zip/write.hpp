@@ -1,11 +1,14 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
 #include "formats/layout.hpp"
 
 namespace gpudiff::zip {
+
+using piece_sink = std::function<void(std::string_view)>;
 
 std::uint32_t crc_of(std::string_view bytes);
 
@@ -16,7 +19,8 @@ class layout_builder {
   explicit layout_builder(std::uint32_t alignment = 1) : alignment_{alignment} {}
 
   void add(std::string const& name, std::string_view content);
-  void add_deflated(std::string const& name, std::string_view content);
+  /// `produce` gives the content in pieces, so that only its packed form is held.
+  void add_deflated(std::string const& name, std::function<void(piece_sink const&)> const& produce);
   /// Leaves room for a tensor's data, whose offset joins the layout's `offsets`.
   void reserve(std::string const& name, std::uint64_t bytes, std::uint32_t crc);
 

@@ -1,0 +1,121 @@
+#include "jobs/input_guard.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "formats/folder.hpp"
+#include "formats/open.hpp"
+#include "io/local_store.hpp"
+#include "io/paths.hpp"
+
+namespace gpudiff {
+namespace {
+
+/// Notes the files that a reader asks for.
+class noting_store final : public store {
+ public:
+  [[nodiscard]] std::optional<file_status> status(std::string const& path) const override {
+    return real_->status(path);
+  }
+  [[nodiscard]] std::vector<std::string> list(std::string const& folder) const override { return real_->list(folder); }
+  [[nodiscard]] std::shared_ptr<input_file const> open(std::string const& path) const override {
+    std::lock_guard const lock{mutex_};
+    opened_.push_back(path);
+    return real_->open(path);
+  }
+  [[nodiscard]] std::vector<std::string> const& opened() const { return opened_; }
+
+ private:
+  std::shared_ptr<store const> real_ = local_store();
+  mutable std::mutex mutex_;
+  mutable std::vector<std::string> opened_;
+};
+
+/// The files of a checkpoint. Of one that cannot be opened, those that were reached.
+std::vector<std::string> files_opened_for(std::string const& input, std::string const& root) {
+  auto const files = std::make_shared<noting_store>();
+  try {
+    checkpoint const index = open_checkpoint(input, {.files = files, .root = root});
+    std::vector<std::string> paths;
+    for (auto const& file : index.files) paths.push_back(file->path());
+    for (settings_file const& settings : index.settings) {
+      if (settings.file) paths.push_back(settings.file->path());
+    }
+    return paths;
+  } catch (error const&) {
+    return files->opened();
+  }
+}
+
+/// Whether a file with a report's name could be a model's index, settings or vocabulary.
+bool could_describe_model(std::string const& path, file_status const& status) {
+  if (extension_of(path) != ".json")
+    return any_glob_matches({"vocab.txt", "merges.txt", "latest_checkpointed_iteration.txt"}, file_name_of(path));
+  try {
+    std::string const start = whole_file(local_store()->open(path)).read(0, std::min<std::uint64_t>(status.size, 32));
+    return !glob_matches("{*\"schema\":*", start);  // gpudiff's own reports start so.
+  } catch (error const&) {
+    return true;
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> files_written(job const& task) {
+  std::vector<std::string> paths = task.written_paths();
+  if (task.flag("dry_run") && task.op->writes) paths.erase(paths.begin());
+  return paths;
+}
+
+void input_guard::add_written(std::string const& path, std::size_t writer) {
+  std::optional<file_status> const status = status_of(canonical_path(path));
+  if (!status || !status->is_regular || status->size == 0) return;
+  bool const is_report = !has_checkpoint_extension(path);
+  if (is_report && !could_describe_model(canonical_path(path), *status)) return;
+  targets_.push_back(
+      {path, join_path(canonical_path(parent_of(path)), file_name_of(path)), *status, is_report, writer});
+}
+
+input_guard::target const* input_guard::part_of(job const& reader, std::string const& input,
+                                                std::vector<target const*> candidates) {
+  std::optional<file_status> const status = status_of(input);
+  if (!status) return nullptr;
+  std::string const home = join_path(canonical_path(status->is_folder ? input : parent_of(input)), "");
+  auto const is_at_home = [&](target const* one) { return one->place.starts_with(home); };
+  for (target const* one : candidates) {
+    if (one->status.is_same_file(*status)) return one;
+    // An audit reads every checkpoint in its folder. Other ops may write beside the weights that they read.
+    if (status->is_folder && is_at_home(one) && (one->is_report || reader.op->keeps_history)) return one;
+  }
+  // A safetensors file leads to no other weights, so a folder of many need not be opened for each output.
+  bool const stands_alone = !status->is_folder && extension_of(input) == ".safetensors";
+  std::erase_if(candidates, [&](target const* one) { return !is_at_home(one) || (stands_alone && !one->is_report); });
+  if (candidates.empty()) return nullptr;
+  for (std::string const& file : files_opened_for(input, reader.option("root").text())) {
+    file_status const part = status_of(file).value_or(file_status{});
+    auto const found =
+        std::ranges::find_if(candidates, [&](target const* one) { return one->status.is_same_file(part); });
+    if (found != candidates.end()) return *found;
+  }
+  return nullptr;
+}
+
+void input_guard::check(job const& reader, std::function<bool(std::size_t)> const& waits_for) const {
+  std::vector<target const*> candidates;
+  for (target const& one : targets_) {
+    if (one.is_report || !waits_for || !waits_for(one.writer)) candidates.push_back(&one);
+  }
+  if (candidates.empty()) return;
+  std::vector<std::string> inputs = reader.inputs;
+  if (!reader.option("tables").is_null()) inputs.push_back(reader.option("tables").text());
+  for (std::string const& input : inputs) {
+    if (target const* const found = part_of(reader, reader.resolve(input), candidates)) {
+      fail(errc::refused, "{}: this output is the input {}, or a part of it; write to another file", found->path,
+           reader.resolve(input));
+    }
+  }
+}
+
+}  // namespace gpudiff

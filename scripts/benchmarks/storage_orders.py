@@ -10,7 +10,7 @@ from torch.distributed.checkpoint.planner import SavePlan, TensorWriteData, Writ
 RANKS = 128
 
 
-class SplittingPlanner(dcp.DefaultSavePlanner):
+class SplittingPlanner(dcp.DefaultSavePlanner):  # type: ignore[misc]  # mypy is not shown torch.
     """Has one process write the chunks that many ranks would."""
 
     def __init__(self, whole: torch.Tensor, axis: int) -> None:

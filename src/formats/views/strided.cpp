@@ -1,6 +1,7 @@
 #include "formats/views/strided.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 #include <vector>
 
@@ -174,7 +175,8 @@ std::optional<column_major> as_wide_transpose(location const& first, std::uint32
   constexpr std::uint64_t long_row = 8 << 10;
   constexpr std::uint64_t large_matrix = 16 << 20;
   constexpr std::uint64_t many_rows = 64;
-  if (axes.size() < 2 || axes.size() > 3 || element_bytes > 8) return std::nullopt;
+  if (axes.size() < 2 || axes.size() > 3 || element_bytes > 8 || !std::has_single_bit(element_bytes))
+    return std::nullopt;
   axis const down = axes[axes.size() - 2];
   axis const across = axes.back();
   if (down.from_step != element_bytes || across.from_step < down.size * element_bytes || down.size < many_rows ||

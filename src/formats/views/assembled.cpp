@@ -16,6 +16,13 @@ bool overlap(tensor_box const& a, tensor_box const& b) {
   return true;
 }
 
+/// Whether each row of `right` goes on where that of `left` ends.
+bool adjoins(tensor_box const& left, tensor_box const& right) {
+  return right.corner.back() == left.corner.back() + left.dims.back() &&
+         std::equal(left.corner.begin(), left.corner.end() - 1, right.corner.begin()) &&
+         std::equal(left.dims.begin(), left.dims.end() - 1, right.dims.begin());
+}
+
 void require_within(shape const& dims, tensor_box const& chunk) {
   bool fits = chunk.dims.size() == dims.size() && chunk.corner.size() == dims.size();
   for (std::size_t i = 0; fits && i < dims.size(); ++i) fits = checked_add(chunk.corner[i], chunk.dims[i]) <= dims[i];
@@ -50,6 +57,8 @@ class chunk_reader {
   chunk_reader(std::unique_ptr<reader> input, std::uint64_t bytes, std::uint64_t buffer_bytes)
       : input_{std::move(input)}, unread_{bytes}, buffer_bytes_{buffer_bytes} {}
 
+  [[nodiscard]] bool is_at_end() const { return unread_ == 0 && held_.empty(); }
+
   void read(byte_span out) {
     while (!out.empty()) {
       if (held_.empty() && 2 * out.size() > buffer_bytes_) {
@@ -79,7 +88,14 @@ class chunk_reader {
 class assembled_source final : public source {
  public:
   assembled_source(shape dims, std::uint32_t element_bytes, std::vector<tensor_box> chunks)
-      : dims_{std::move(dims)}, element_bytes_{element_bytes}, chunks_{std::move(chunks)} {}
+      : dims_{std::move(dims)},
+        element_bytes_{element_bytes},
+        chunks_{std::move(chunks)},
+        adjoining_runs_(chunks_.size() + 1) {
+    for (std::size_t i = 1; i < chunks_.size(); ++i) {
+      if (adjoins(chunks_[i - 1], chunks_[i])) adjoining_runs_[i] = chunks_[i].dims.back() * element_bytes_;
+    }
+  }
 
   [[nodiscard]] access pattern() const override {
     access worst = access::gather;
@@ -141,13 +157,28 @@ class assembled_source final : public source {
                                              state.buffer_bytes);
     std::size_t const bytes = std::min<std::uint64_t>(run, out.size());
     input->read(out.first(bytes));
-    if (position + bytes == step) input.reset();
-    return bytes;
+    if (input->is_at_end()) input.reset();
+    return bytes + read_rest_of_row(state, out.subspan(bytes));
+  }
+
+  /// Goes on through the chunks to the right that are already open, which need no search.
+  std::size_t read_rest_of_row(cursor& state, byte_span out) const {
+    std::size_t done = 0;
+    for (;;) {
+      std::uint64_t const run = adjoining_runs_[state.chunk + 1];
+      if (run == 0 || run > out.size() - done || !state.readers[state.chunk + 1]) return done;
+      std::unique_ptr<chunk_reader>& input = state.readers[++state.chunk];
+      input->read(out.subspan(done, run));
+      done += run;
+      if (input->is_at_end()) input.reset();
+    }
   }
 
   shape dims_;
   std::uint32_t element_bytes_;
   std::vector<tensor_box> chunks_;
+  /// The bytes in a row of each chunk that adjoins the one before it, else 0.
+  std::vector<std::uint64_t> adjoining_runs_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/format.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff::audit {

@@ -17,7 +17,6 @@
 namespace gpudiff {
 namespace {
 
-std::optional<double> named_step(save const& one) { return step_in_name(file_name_of(one.path)); }
 bool has_sure_steps(series const& one) { return names_a_step(file_name_of(one.saves[0].path)); }
 
 double longest_gap(series const& one) {

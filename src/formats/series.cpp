@@ -17,8 +17,6 @@ namespace {
 
 using save_groups = std::map<std::string, std::vector<save>>;
 
-std::optional<double> step_of_save(save const& one) { return step_in_name(file_name_of(one.path)); }
-
 save_groups grouped_by(std::vector<save> const& saves, std::string (*key)(std::string const&)) {
   save_groups groups;
   for (save const& one : saves) groups[key(file_name_of(one.path))].push_back(one);
@@ -47,7 +45,7 @@ std::vector<save> with_ranks_joined(std::vector<save> const& files) {
 
 std::set<std::optional<double>> steps_of(std::vector<save> const& saves) {
   std::set<std::optional<double>> steps;
-  for (save const& one : saves) steps.insert(step_of_save(one));
+  for (save const& one : saves) steps.insert(named_step(one));
   return steps;
 }
 
@@ -86,6 +84,8 @@ void add_series(std::vector<save> const& saves, std::vector<series>& out) {
 
 }  // namespace
 
+std::optional<double> named_step(save const& one) { return step_in_name(file_name_of(one.path)); }
+
 sorted_saves sort_into_series(std::vector<std::string> paths) {
   sort_naturally(paths);
   std::vector<save> models;
@@ -97,7 +97,7 @@ sorted_saves sort_into_series(std::vector<std::string> paths) {
   sorted_saves sorted;
   std::vector<save> numbered;
   for (save& one : with_ranks_joined(models))
-    (step_of_save(one) ? numbered : sorted.unnumbered).push_back(std::move(one));
+    (named_step(one) ? numbered : sorted.unnumbered).push_back(std::move(one));
   for (auto const& [prefix, group] : grouped_by(numbered, series_prefix)) add_series(group, sorted.numbered);
   for (series& one : sorted.numbered) std::ranges::sort(one.saves, natural_less, &save::path);
   std::ranges::sort(sorted.unnumbered, natural_less, &save::path);
@@ -105,7 +105,7 @@ sorted_saves sort_into_series(std::vector<std::string> paths) {
 
   std::map<std::optional<double>, save*> by_step;
   for (series& one : sorted.numbered) {
-    for (save& member : one.saves) by_step.emplace(step_of_save(member), &member);
+    for (save& member : one.saves) by_step.emplace(named_step(member), &member);
   }
   for (std::string const& path : state) {
     auto const owner = by_step.find(step_in_name(file_name_of(path)));

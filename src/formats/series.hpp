@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,9 @@ struct save {
   /// Files beside it that belong to it: the other ranks', and the optimizer's.
   std::vector<std::string> companions{};
 };
+
+/// The step that its name gives, if any.
+std::optional<double> named_step(save const& one);
 
 struct series {
   /// In natural order.

@@ -35,7 +35,10 @@ std::string part_beside(std::string_view prefix, std::string_view name) {
   return std::string{name.substr(0, name.find('.', static_cast<std::size_t>(common)))};
 }
 
-void fail_empty_root(std::string const& root, std::vector<std::string> keys) {
+void fail_empty_root(std::string const& root, std::vector<unread_part> const& others) {
+  std::vector<std::string> keys;
+  keys.reserve(others.size());
+  for (unread_part const& part : others) keys.push_back(part.name);
   sort_naturally(keys);
   keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
   fail(errc::usage, "--root '{}': there are no tensors under it; the keys with tensors are {}", root,
@@ -56,10 +59,7 @@ void select_root(checkpoint& index, std::string const& root) {
     }
   }
   if (kept.empty()) {
-    std::vector<std::string> keys;
-    keys.reserve(others.size());
-    for (unread_part const& part : others) keys.push_back(part.name);
-    fail_empty_root(root, std::move(keys));
+    fail_empty_root(root, others);
   }
   index.tensors = std::move(kept);
   index.has_other_parts = true;

@@ -21,7 +21,7 @@ void report_unread(checkpoint& index, std::string const& path, std::vector<unrea
 /// The part of dotted names that holds `name` and lies beside `prefix`, which ends in a dot.
 std::string part_beside(std::string_view prefix, std::string_view name);
 
-[[noreturn]] void fail_empty_root(std::string const& root, std::vector<std::string> keys);
+[[noreturn]] void fail_empty_root(std::string const& root, std::vector<unread_part> const& others);
 
 /// Keeps the tensors under the dotted `root`, less that prefix, and lists the rest. An empty root or `.` keeps all.
 void select_root(checkpoint& index, std::string const& root);

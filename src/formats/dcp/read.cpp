@@ -89,10 +89,7 @@ class folder_reader {
     }
     for (std::string const& name : all_.others) with_context("'" + name + "'", [&] { read_other(name); });
     if (index_.tensors.empty() && !prefix_.empty()) {
-      std::vector<std::string> keys;
-      keys.reserve(left_out_.size());
-      for (unread_part const& part : left_out_) keys.push_back(part.name);
-      fail_empty_root(root_, std::move(keys));
+      fail_empty_root(root_, left_out_);
     }
     report_unread(index_, folder_, left_out_, root_remedy);
     sort_tensors(index_);

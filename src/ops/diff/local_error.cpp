@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "core/text.hpp"
-#include "kernels/common/blocks.hpp"
 #include "kernels/common/elements.hpp"
+#include "kernels/cpu/scalar_kernels.hpp"
 #include "ops/diff/precision.hpp"
 
 namespace gpudiff {
@@ -27,12 +27,7 @@ class decoding_reader {
     values_.resize(count);
     auto const* const bytes = reinterpret_cast<kernels::u8 const*>(stored_.data());
     if (is_quantized(entry_.type)) {
-      kernels::with_group_decoder(entry_.type, [&](auto decode) {
-        for (std::uint32_t i = 0; i < count; i += kernels::group_values) {
-          decode(bytes + std::size_t{i / traits.block_values} * traits.block_bytes,
-                 i % traits.block_values / kernels::group_values, &values_[i]);
-        }
-      });
+      kernels::scalar_widen(kernels::make_operand(entry_.type, 0), bytes, count, values_.data());
     } else {
       kernels::elements const stored{bytes, entry_.type, traits.block_bytes};
       for (std::uint32_t i = 0; i < count; ++i) values_[i] = static_cast<float>(stored.real(i));

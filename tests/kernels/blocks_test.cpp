@@ -1,5 +1,6 @@
 #include "formats/open.hpp"
 #include "tests/kernels/every_backend.hpp"
+#include "tests/support/source_tree.hpp"
 
 namespace gpudiff::kernels {
 namespace {
@@ -8,11 +9,8 @@ ON_EVERY_BACKEND(block_decoders);
 
 // The fixture's values are gguf-py's, or NumPy's for the five types that gguf-py cannot decode.
 TEST_P(block_decoders, give_the_reference_values) {
-  // A binary that was carried to a GPU machine finds the tree elsewhere.
-  char const* const moved = std::getenv("GPUDIFF_SOURCE_DIR");
-  std::string const tree = moved != nullptr ? moved : GPUDIFF_SOURCE_DIR;
-  checkpoint const blocks = open_checkpoint(tree + "/tests/fixtures/gguf/blocks.gguf");
-  checkpoint const decoded = open_checkpoint(tree + "/tests/fixtures/gguf/blocks.safetensors");
+  checkpoint const blocks = open_checkpoint(source_tree() + "/tests/fixtures/gguf/blocks.gguf");
+  checkpoint const decoded = open_checkpoint(source_tree() + "/tests/fixtures/gguf/blocks.safetensors");
   ASSERT_EQ(blocks.tensors.size(), static_cast<int>(dtype::q2_0) - static_cast<int>(dtype::q4_0) + 1);
   for (tensor const& entry : blocks.tensors) {
     // Repeated past one strip of a GPU block.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "formats/open.hpp"
+#include "tests/support/source_tree.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {
@@ -9,7 +10,7 @@ namespace gpudiff {
 class fixture_workspace : public workspace {
  protected:
   explicit fixture_workspace(std::string const& folder) {
-    shell("cp -r '" GPUDIFF_SOURCE_DIR "/tests/fixtures/" + folder + "/.' .");
+    shell("cp -r '" + source_tree() + "/tests/fixtures/" + folder + "/.' .");
   }
 
   [[nodiscard]] checkpoint open(std::string const& name, std::string const& root = {}) const {

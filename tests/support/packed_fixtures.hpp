@@ -7,6 +7,7 @@
 #include "core/format.hpp"
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
+#include "tests/support/source_tree.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {
@@ -15,7 +16,7 @@ namespace gpudiff {
 class packed_workspace : public workspace {
  protected:
   packed_workspace() {
-    shell("cp -r '" GPUDIFF_SOURCE_DIR "/tests/fixtures/packed/.' .");
+    shell("cp -r '" + source_tree() + "/tests/fixtures/packed/.' .");
     index_ = read_json("index.json");
   }
 

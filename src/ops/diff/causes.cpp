@@ -29,22 +29,46 @@ double tolerated_residual(tensor_pair const& pair, double distance, double norm)
   return std::min(distance / 2, std::max(distance / 10, std::isnan(noise) ? 0 : 2 * noise * norm));
 }
 
-void try_offsets_and_factors(engine& runner, std::vector<suspect>& suspects) {
+/// What an offset of this size leaves of the distance.
+double residual_of_offset(difference const& d, double offset) {
+  return std::sqrt(std::max(0.0, d.sums.sum_dd - static_cast<double>(d.count) * offset * offset));
+}
+
+/// The mean difference is no larger than the mean absolute one, so only pairs that moved by nearly one amount
+/// everywhere are read again.
+void try_offsets(engine& runner, std::vector<suspect>& suspects) {
   scan_plan plan;
-  for (suspect const& s : suspects) plan.items.push_back({.inputs = {s.pair.a, s.pair.b}, .wanted = {.moments = true}});
+  std::vector<suspect*> owners;
+  for (suspect& s : suspects) {
+    if (!(residual_of_offset(*s.measured, s.measured->mean_abs()) < s.to_beat)) continue;
+    plan.items.push_back({.inputs = {s.pair.a, s.pair.b}, .wanted = {.moments = true}});
+    owners.push_back(&s);
+  }
   plan.deliver = [&](std::size_t i, scan_result const& found) {
-    suspect& s = suspects[i];
-    kernels::pair_partial const& sums = s.measured->sums;
     auto const offset = static_cast<double>(found.inputs[1].values.mean - found.inputs[0].values.mean);
-    s.offer(std::sqrt(std::max(0.0, sums.sum_dd - static_cast<double>(s.pair.a->count()) * offset * offset)),
-            {cause_kind::offset, formatted("b = a {:+.4g}", offset)});
-    // What cancellation leaves must not let a factor beat an offset that fits as well.
-    double const residual =
-        std::sqrt(std::max(0.0, sums.sum_bb - sums.sum_ab * sums.sum_ab / sums.sum_aa)) + 1e-6 * s.measured->l2();
-    if (std::abs(s.measured->cosine()) > 0.98)
-      s.offer(residual, {cause_kind::scaled, formatted("b = a x {:.4g}", sums.sum_ab / sums.sum_aa)});
+    owners[i]->offer(residual_of_offset(*owners[i]->measured, offset),
+                     {cause_kind::offset, formatted("b = a {:+.4g}", offset)});
   };
   runner.scan(plan);
+}
+
+void try_factor(suspect& s) {
+  kernels::pair_partial const& sums = s.measured->sums;
+  // What cancellation leaves must not let a factor beat an offset that fits as well.
+  double const residual =
+      std::sqrt(std::max(0.0, sums.sum_bb - sums.sum_ab * sums.sum_ab / sums.sum_aa)) + 1e-6 * s.measured->l2();
+  if (std::abs(s.measured->cosine()) > 0.98)
+    s.offer(residual, {cause_kind::scaled, formatted("b = a x {:.4g}", sums.sum_ab / sums.sum_aa)});
+}
+
+/// Moving values about keeps their norm and, as a rule, ruins the cosine. Values that are all near one number keep a
+/// high cosine too, so then the norms must agree as closely as the types allow, which a fine-tune's do not.
+bool may_be_rearranged(suspect const& s) {
+  if (!s.measured) return true;
+  double const change_of_norm = std::abs(std::sqrt(s.measured->sums.sum_bb / s.measured->sums.sum_aa) - 1);
+  if (!(s.measured->cosine() > 0.9)) return change_of_norm < 0.1;
+  double const noise = std::fmax(expected_error(s.pair), 0);
+  return change_of_norm < 1e-9 + 2 * noise * (noise + 3 / std::sqrt(static_cast<double>(s.measured->count)));
 }
 
 struct rearrangement {
@@ -113,9 +137,7 @@ void try_rearrangements(engine& runner, std::vector<suspect>& suspects, alignmen
   std::vector<rearrangement> candidates;
   std::size_t tried = 0;
   for (suspect& s : suspects) {
-    bool const keeps_its_norm =
-        !s.measured || std::abs(std::sqrt(s.measured->sums.sum_bb / s.measured->sums.sum_aa) - 1) < 0.1;
-    if (s.found->cause == cause_kind::none && keeps_its_norm && tried++ < most_suspects)
+    if (s.found->cause == cause_kind::none && may_be_rearranged(s) && tried++ < most_suspects)
       add_rearrangements(s, aligned, candidates);
   }
   std::vector<difference> const probes = measure_starts(runner, candidates, kernels::tile_elements);
@@ -152,7 +174,8 @@ void find_causes(engine& runner, comparison& result) {
     suspects.push_back({entry.pair, &entry.why,
                         tolerated_residual(entry.pair, d.l2(), std::sqrt(std::max(d.sums.sum_aa, d.sums.sum_bb))), d});
   }
-  try_offsets_and_factors(runner, suspects);
+  try_offsets(runner, suspects);
+  for (suspect& s : suspects) try_factor(s);
   for (mismatched_pair& entry : result.mismatched) {
     tensor_pair const& pair = entry.pair;
     bool const is_reversed =

@@ -8,7 +8,7 @@ namespace gpudiff {
 bool is_worse_than_expected(compared_pair const& entry);
 
 /// Looks for what would explain each pair that is far apart, and each whose shapes are each other's reverse.
-/// Only those are read again.
+/// A pair is read again only if its sums leave an offset or a rearrangement possible.
 void find_causes(engine& runner, comparison& result);
 
 }  // namespace gpudiff

@@ -58,7 +58,7 @@ class backend {
   [[nodiscard]] virtual std::string name() const = 0;
   /// The instruction set or the card.
   [[nodiscard]] virtual std::string description() const = 0;
-  /// More threads than this gain nothing.
+  /// How many lanes may be open at once.
   [[nodiscard]] virtual unsigned max_lanes() const = 0;
   [[nodiscard]] virtual std::unique_ptr<lane> open_lane() const = 0;
 };

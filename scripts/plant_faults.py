@@ -39,17 +39,13 @@ FAULTS = [
         "source.offset + 2 + source.bytes(first)",
     ),
     Fault("too much shared memory", "histogram.cuh", "window_magnitudes = 5120", "window_magnitudes = 16384"),
+    Fault("a pinned buffer reused before its event", "cuda_backend.cu", "memory_->at(1)", "memory_->at(0)"),
+    Fault("a result read before its sync", "staging_slot.cuh", "batch_;\n    finished_.wait();", "batch_;"),
     Fault(
-        "a pinned buffer reused before its event",
-        "cuda_backend.cu",
-        "pinned_buffer<u8> host_input_;",
-        "static inline pinned_buffer<u8> host_input_;",
-    ),
-    Fault("a result read before its sync", "cuda_backend.cu", "receive() {\n    finished_.wait();", "receive() {"),
-    Fault(
-        "a missing memset", "cuda_backend.cu", "bins_.zero_async(std::size_t{tables_} * table_bins, queue_.get());", ""
+        "a missing memset", "staging_slot.cuh", "bins_.zero_async(std::size_t{tables_} * table_bins, queue_.get());", ""
     ),
 ]
+HOST_FILES = {"cuda_backend.cu", "staging_slot.cuh"}
 SUITE = "--gtest_filter=*self_test/cuda:*slots_in_flight*/cuda:*histogram_runs*/cuda"
 
 
@@ -61,7 +57,7 @@ def build_with(fault: Fault, build: Path, scratch: Path) -> Path:
         raise SystemExit(f"{fault.name}: {fault.file} no longer has `{fault.sound}`")
     path.write_text(path.read_text().replace(fault.sound, fault.broken, 1))
 
-    unit = "kernels/cuda/" + (fault.file if fault.file.endswith(".cu") else "tile_kernels.cu")
+    unit = "kernels/cuda/" + ("cuda_backend.cu" if fault.file in HOST_FILES else "tile_kernels.cu")
     entries = json.loads((build / "compile_commands.json").read_text())
     compiler, flags = next(
         e["command"] for e in entries if e["file"].endswith(unit) and "emulated" in e["command"]

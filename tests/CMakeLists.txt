@@ -49,7 +49,7 @@ if(TARGET gpudiff_emulated)
   add_test_objects(gpudiff_emulated_suite emulated)
   target_precompile_headers(gpudiff_emulated_suite REUSE_FROM gpudiff_kernel_suite)
   target_link_libraries(gpudiff_tests PRIVATE gpudiff_emulated_suite)
-  add_dependencies(gpudiff_tests gpudiff_emulated)
+  add_dependencies(gpudiff_tests gpudiff_emulated gpudiff_emulated_nvml)
 endif()
 gtest_discover_tests(gpudiff_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 

@@ -56,11 +56,14 @@ struct digit_query {
   u64 prefixes[max_prefixes] = {};
 
   [[nodiscard]] constexpr u32 tables() const { return prefix_count == 0 ? 1 : prefix_count; }
+  bool operator==(digit_query const&) const = default;
 };
 
 struct tolerance {
   double absolute = 0;
   double relative = 0;
+
+  bool operator==(tolerance const&) const = default;
 };
 
 /// One kernel applied to one tile.
@@ -68,8 +71,10 @@ struct segment {
   kernel kind = kernel::moments;
   transform_op op = transform_op::cast;
   /// A histogram may run over several segments and batches. Its counts arrive with any of those segments, at the
-  /// latest with the one that ends the run. Runs do not interleave.
+  /// latest with the one that ends the run.
   bool ends_run = true;
+  /// Runs that interleave differ in this.
+  u8 run = 0;
   /// Moments need only give counts, extremes and the mean square. A backend may then take a shorter way.
   bool sizes_only = false;
   u32 count = 0;

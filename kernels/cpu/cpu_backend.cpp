@@ -106,13 +106,15 @@ class cpu_lane final : public lane {
   /// The bins stay live for a whole run: sweeping them costs as much as counting a tile.
   bins_partial histogram(segment const& work) {
     std::size_t const bins = std::size_t{work.digits.tables()} * table_bins;
-    if (bins_.size() < bins) bins_.resize(bins);
+    if (bins_of_run_.size() <= work.run) bins_of_run_.resize(work.run + 1);
+    std::vector<u32>& counts = bins_of_run_[work.run];
+    if (counts.size() < bins) counts.resize(bins);
     elements const a = patterns(work.a, work.count);
-    if (!vectors_.count_digits(a, work.count, work.digits, bins_.data())) {
-      scalar_count_digits(a, work.count, work.digits, bins_.data());
+    if (!vectors_.count_digits(a, work.count, work.digits, counts.data())) {
+      scalar_count_digits(a, work.count, work.digits, counts.data());
     }
     auto const begin = static_cast<u32>(batch_.bins.size());
-    if (work.ends_run) vectors_.drain_bins({bins_.data(), a.width == 1 ? 256 : bins}, batch_.bins);
+    if (work.ends_run) vectors_.drain_bins({counts.data(), a.width == 1 ? 256 : bins}, batch_.bins);
     return {begin, static_cast<u32>(batch_.bins.size())};
   }
 
@@ -154,7 +156,7 @@ class cpu_lane final : public lane {
   aligned_buffer input_;
   aligned_buffer output_;
   std::array<widened, 2> widened_;
-  std::vector<u32> bins_;
+  std::vector<std::vector<u32>> bins_of_run_;
   pattern_sorter sorter_;
 };
 

@@ -18,7 +18,8 @@ struct largest_magnitude {
 };
 
 /// Adds each tile's digits to its run's bins. Counts are integers, so the order of the atomics changes nothing.
-static __global__ void __launch_bounds__(block_threads, least_blocks) histogram_tiles(device_batch const batch) {
+template <bool Plain>
+__global__ void __launch_bounds__(block_threads, least_blocks) histogram_tiles(device_batch const batch) {
   __shared__ strip staged;
   __shared__ u32 window_start;
   u32* const window = dynamic_shared_memory<u32>();
@@ -29,7 +30,7 @@ static __global__ void __launch_bounds__(block_threads, least_blocks) histogram_
 
   // Weights crowd just below their largest magnitude, so the window ends at the largest of a sample.
   u32 const sample_size = job.work.count < block_threads ? job.work.count : block_threads;
-  elements const sample = stage(batch, job.work.a, 0, sample_size, staged);
+  elements const sample = stage<Plain>(batch, job.work.a, 0, sample_size, staged);
   largest_magnitude top;
   if (threadIdx.x < sample_size)
     top.digit = static_cast<u32>(sample.pattern(threadIdx.x) >> query.shift) % sign_of_digit;
@@ -46,7 +47,7 @@ static __global__ void __launch_bounds__(block_threads, least_blocks) histogram_
     atomicAdd(in_window ? &window[repeated_bin / sign_of_digit * window_magnitudes + place] : &bins[repeated_bin],
               repeats);
   };
-  for_each_element(batch, job.work, staged, [&](elements a, u32 i, u32 /*place*/) {
+  for_each_element<Plain>(batch, job.work, staged, [&](elements a, u32 i) {
     u32 const bin = bin_of(a.pattern(i), query);
     if (bin != repeated_bin) {
       flush();

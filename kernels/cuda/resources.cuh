@@ -35,9 +35,6 @@ class device_pointer {
     return address_[index];
   }
 
-  /// For the CUDA runtime and Thrust.
-  [[nodiscard]] T* address() const { return address_; }
-
  private:
   T* address_ = nullptr;
 };
@@ -68,9 +65,9 @@ class device_buffer {
                "copying to the device");
   }
 
-  void download_async(std::span<T> to, cudaStream_t stream) const {
+  void download_async(std::span<T> to, cudaStream_t stream, std::size_t first = 0) const {
     if (to.empty()) return;
-    check_cuda(cudaMemcpyAsync(to.data(), memory_.get(), to.size_bytes(), cudaMemcpyDeviceToHost, stream),
+    check_cuda(cudaMemcpyAsync(to.data(), memory_.get() + first, to.size_bytes(), cudaMemcpyDeviceToHost, stream),
                "copying from the device");
   }
 
@@ -89,16 +86,20 @@ class device_buffer {
 template <typename T>
 class pinned_buffer {
  public:
+  pinned_buffer() = default;
+  /// Allocates nothing while this part of another's memory is enough.
+  explicit pinned_buffer(std::span<T> lent) : room_{lent} {}
+
   std::span<T> at_least(std::size_t count) {
-    if (count > capacity_) {
-      memory_.reset();
-      capacity_ = 0;
+    if (count > room_.size()) {
+      room_ = {};
+      own_.reset();
       void* address = nullptr;
       check_cuda(cudaHostAlloc(&address, count * sizeof(T), cudaHostAllocDefault), "allocating pinned memory");
-      memory_.reset(static_cast<T*>(address));
-      capacity_ = count;
+      own_.reset(static_cast<T*>(address));
+      room_ = {own_.get(), count};
     }
-    return {memory_.get(), capacity_};
+    return room_;
   }
 
   std::span<T> first(std::size_t count) { return at_least(count).first(count); }
@@ -107,8 +108,8 @@ class pinned_buffer {
   struct release {
     void operator()(T* address) const noexcept { cudaFreeHost(address); }
   };
-  std::unique_ptr<T, release> memory_;
-  std::size_t capacity_ = 0;
+  std::unique_ptr<T, release> own_;
+  std::span<T> room_;
 };
 
 /// Drains before it is destroyed: declare it after the buffers that its work uses.

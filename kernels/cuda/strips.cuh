@@ -54,7 +54,9 @@ __device__ inline elements stage_packed(u8 const* tile, u32 first, u32 size, str
 }
 
 /// Brings elements `first` to `first + size` of an operand into `target`. All threads of the block must call it.
-__device__ inline elements stage(device_batch const& batch, operand const source, u32 first, u32 size, strip& target) {
+template <bool Plain>
+__device__ elements stage(device_batch const& batch, operand source, u32 first, u32 size, strip& target) {
+  if constexpr (Plain) source = {.offset = source.offset, .type = source.type, .block_bytes = source.block_bytes};
   if (source.packed) return stage_packed(&batch.input[source.offset], first, size, target);
   constexpr u32 half = sizeof(strip) / sizeof(uint4) / 2;
   uint4* const raw = target.vectors + (source.blocked ? half : 0);
@@ -75,14 +77,39 @@ __device__ inline elements stage(device_batch const& batch, operand const source
   return {reinterpret_cast<u8 const*>(target.vectors), source.decoded_type(), source.decoded_width()};
 }
 
-/// Calls `visit(elements, index in the strip, index in the tile)` for this thread's share of operand `a`.
-template <typename Visit>
-__device__ void for_each_element(device_batch const& batch, segment const& work, strip& staged, Visit visit) {
-  for (u32 first = 0; first < work.count; first += strip_elements) {
-    u32 const size = strip_size(work.count, first);
-    elements const a = stage(batch, work.a, first, size, staged);
-    for (u32 i = threadIdx.x; i < size; i += block_threads) visit(a, i, first + i);
+/// Tells the compiler a type, so that the switches in the shared maths fold away.
+template <dtype Type>
+struct known_type {
+  __device__ elements operator()(elements any) const { return {any.data, Type, Type == dtype::f32 ? 4U : 2U}; }
+};
+struct any_type {
+  __device__ elements operator()(elements any) const { return any; }
+};
+
+/// Calls `body` with one of those. With `Common`, the type must be a common float.
+template <bool Common, typename Body>
+__device__ void with_type(dtype type, Body body) {
+  if (type == dtype::bf16) {
+    body(known_type<dtype::bf16>{});
+  } else if (type == dtype::f16) {
+    body(known_type<dtype::f16>{});
+  } else if (Common || type == dtype::f32) {
+    body(known_type<dtype::f32>{});
+  } else if constexpr (!Common) {
+    body(any_type{});
   }
+}
+
+/// Calls `visit(elements, index)` for this thread's share of operand `a`.
+template <bool Plain, typename Visit>
+__device__ void for_each_element(device_batch const& batch, segment const& work, strip& staged, Visit visit) {
+  with_type<Plain>(work.a.decoded_type(), [&](auto typed) {
+    for (u32 first = 0; first < work.count; first += strip_elements) {
+      u32 const size = strip_size(work.count, first);
+      elements const a = typed(stage<Plain>(batch, work.a, first, size, staged));
+      for (u32 i = threadIdx.x; i < size; i += block_threads) visit(a, i);
+    }
+  });
 }
 
 /// Merges every thread's accumulator in a fixed order, without atomics. The result is valid in thread 0.

@@ -1,5 +1,5 @@
 # Defines the objects gpudiff_emulated_cuda: the product's .cu files, built by the host compiler, on a runtime that
-# runs them on the CPU. It uses the toolkit's real CUB and Thrust headers.
+# runs them on the CPU. It uses the toolkit's real CUB headers.
 if(NOT gpudiff_has_cuda OR CUDAToolkit_VERSION VERSION_LESS 13 OR NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   message(STATUS "The CUDA emulation needs the CUDA 13 toolkit on x86-64: it is left out of the tests")
   return()
@@ -24,6 +24,11 @@ add_library(gpudiff_emulation_runtime OBJECT ${runtime_sources})
 target_link_libraries(gpudiff_emulation_runtime PRIVATE gpudiff_options)
 target_include_directories(gpudiff_emulation_runtime SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 set_source_files_properties(${runtime_sources} PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+
+# Found through LD_LIBRARY_PATH, in the tests that want it.
+add_library(gpudiff_emulated_nvml SHARED ${CMAKE_CURRENT_LIST_DIR}/nvml/nvml.cpp)
+set_target_properties(gpudiff_emulated_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/emulated_nvml)
 
 set_source_files_properties(${gpudiff_cuda_sources} PROPERTIES LANGUAGE CXX)
 add_library(gpudiff_emulated_cuda OBJECT ${gpudiff_cuda_sources})

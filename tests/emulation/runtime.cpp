@@ -1,10 +1,12 @@
 // The part of the CUDA runtime that gpudiff calls. It is stricter than the real one: a pageable buffer in an
-// asynchronous copy, the default stream, or a stream of another device ends the process.
+// asynchronous copy, the default stream, or using or freeing what belongs to another device ends the process.
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 #include "tests/emulation/device_code.hpp"
@@ -36,6 +38,7 @@ constexpr std::size_t most_shared_bytes = 64 << 10;
 struct allocation {
   std::size_t bytes;
   int owner;  ///< a device, or `pinned`
+  int context;
 };
 
 struct runtime_state {
@@ -43,6 +46,7 @@ struct runtime_state {
   std::map<char const*, allocation> allocations;
   std::map<std::pair<int, void const*>, std::size_t> shared_limits;
   std::atomic<bool> device_lost = false;
+  std::atomic<unsigned> contexts = 0;  ///< a bit for each device
 };
 
 runtime_state& state() {
@@ -60,25 +64,51 @@ thread_state& this_thread() {
   return own;
 }
 
+void trace(char const* event, std::size_t number) {
+  if (current_settings().traces) std::fprintf(stderr, "emulation: %s %zu\n", event, number);
+}
+
+/// A context is made by the first call that needs one.
+void use_context() {
+  unsigned const bit = 1U << this_thread().device;
+  if ((state().contexts.fetch_or(bit, std::memory_order_relaxed) & bit) != 0) return;
+  trace("context", static_cast<std::size_t>(this_thread().device));
+  if (current_settings().fault != "slow_start") return;
+  // None gets further until all have begun.
+  auto const deadline = std::chrono::steady_clock::now() + std::chrono::seconds{60};
+  while (state().contexts != (1U << current_settings().devices) - 1) {
+    if (std::chrono::steady_clock::now() > deadline) report_bug("the devices were started one after another");
+    std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  }
+}
+
+void require_current(int device) {
+  if (device != this_thread().device) report_bug("freed something without selecting its device");
+}
+
 cudaError_t refuse(cudaError_t status) { return this_thread().last_error = status; }
 
 /// A lost device fails every later call.
 cudaError_t health() { return state().device_lost ? refuse(cudaErrorLaunchFailure) : cudaSuccess; }
 
 cudaError_t allocate(void** address, std::size_t bytes, int owner) {
+  use_context();
+  if (owner == pinned) trace("pinned", bytes);
   if (strikes(owner == pinned ? "no_pinned_memory" : "no_device_memory") || posix_memalign(address, 256, bytes) != 0) {
     return refuse(cudaErrorMemoryAllocation);
   }
-  std::memset(*address, poison_byte, bytes);
+  // The slab is large and mostly unused, and poisoning all of it would be most of a test's time.
+  std::memset(*address, poison_byte, owner == pinned ? std::min<std::size_t>(bytes, 16 << 20) : bytes);
   std::lock_guard const lock{state().mutex};
-  state().allocations[static_cast<char const*>(*address)] = {bytes, owner};
+  state().allocations[static_cast<char const*>(*address)] = {bytes, owner, this_thread().device};
   return cudaSuccess;
 }
 
 cudaError_t release(void* address) {
   std::lock_guard const lock{state().mutex};
-  if (state().allocations.erase(static_cast<char const*>(address)) == 0)
-    report_bug("freed memory that CUDA did not allocate");
+  auto const freed = state().allocations.extract(static_cast<char const*>(address));
+  if (freed.empty()) report_bug("freed memory that CUDA did not allocate");
+  require_current(freed.mapped().context);
   std::free(address);
   return cudaSuccess;
 }
@@ -145,6 +175,7 @@ cudaError_t cudaDriverGetVersion(int* version) {
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= emulation::current_settings().devices) return emulation::refuse(cudaErrorInvalidDevice);
   this_thread().device = device;
+  emulation::use_context();
   return cudaSuccess;
 }
 
@@ -153,6 +184,19 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
   properties->major = 7;
   properties->minor = 5;
   properties->totalGlobalMem = 4'000'000'000;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetPCIBusId(char* bus_id, int length, int device) {
+  std::snprintf(bus_id, static_cast<std::size_t>(length), "emulated:%d", device);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
+  bool const is_full =
+      emulation::current_settings().full.find(std::to_string(this_thread().device)) != std::string::npos;
+  *total = 4'000'000'000;
+  *free = is_full ? *total / 8 : *total;
   return cudaSuccess;
 }
 
@@ -189,6 +233,7 @@ cudaError_t cudaFreeHost(void* address) { return emulation::release(address); }
 cudaError_t cudaMemcpyAsync(void* to, void const* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
   emulation::require_memory(to, bytes, kind == cudaMemcpyDeviceToHost ? emulation::pinned : this_thread().device);
   emulation::require_memory(from, bytes, kind == cudaMemcpyHostToDevice ? emulation::pinned : this_thread().device);
+  if (kind == cudaMemcpyHostToDevice) emulation::trace("upload", bytes);
   return emulation::enqueue(stream, [=, begin = emulation::tick()] {
     std::memcpy(to, from, bytes);
     if (kind == cudaMemcpyHostToDevice) emulation::note("upload", stream, begin);
@@ -211,6 +256,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  emulation::require_current(stream->device);
   delete stream;
   return cudaSuccess;
 }
@@ -228,12 +274,14 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  emulation::trace("wait", static_cast<std::size_t>(event->device));
   if (event->stream != nullptr) event->stream->work.wait_for(event->step);
   if (emulation::strikes("device_lost")) emulation::state().device_lost = true;
   return emulation::health();
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  emulation::require_current(event->device);
   delete event;
   return cudaSuccess;
 }

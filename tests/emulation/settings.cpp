@@ -17,6 +17,8 @@ settings read_settings() {
   settings read;
   read.seed = static_cast<unsigned>(std::stoul(variable("GPUDIFF_EMULATION_SEED", "0")));
   read.devices = std::stoi(variable("GPUDIFF_EMULATION_DEVICES", "1"));
+  read.full = variable("GPUDIFF_EMULATION_FULL", "");
+  read.traces = !variable("GPUDIFF_EMULATION_TRACE", "").empty();
   std::string const fault = variable("GPUDIFF_EMULATION_FAULT", "");
   std::size_t const colon = fault.find(':');
   read.fault = fault.substr(0, colon);

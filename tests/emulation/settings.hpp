@@ -12,6 +12,9 @@ struct settings {
   std::string fault;
   /// How many calls succeed before the fault strikes.
   long fault_after = 0;
+  /// The numbers of the cards whose memory is taken.
+  std::string full;
+  bool traces = false;
 };
 
 settings const& current_settings();

@@ -74,6 +74,30 @@ TEST_P(counting_kernels, histogram_runs_cross_batches_and_stay_apart) {
   EXPECT_EQ(runs[1], (counts{{7, 1}}));
 }
 
+TEST_P(counting_kernels, histogram_runs_side_by_side_may_use_every_bin) {
+  constexpr u8 runs = 3;
+  tile_data const every = every_pattern(dtype::f16);
+  batch& target = lane_->acquire(0, (runs + 1) * every.bytes.size(), 0);
+  for (u8 run = 0; run < runs; ++run) {
+    target.segments.push_back(
+        {.kind = kernel::histogram, .ends_run = false, .run = run, .count = every.count(), .a = place(target, every)});
+  }
+  for (u8 run = 0; run < runs; ++run) {
+    tile_data const marker = tile_of(dtype::u16, {7.0 + run});
+    target.segments.push_back({.kind = kernel::histogram, .run = run, .count = 1, .a = place(target, marker)});
+  }
+  lane_->submit(0);
+  batch const& done = lane_->receive(0);
+  for (u32 run = 0; run < runs; ++run) {
+    counts found;
+    add_bins(found, done, run);
+    add_bins(found, done, runs + run);
+    counts expected;
+    for (u32 bin = 0; bin < table_bins; ++bin) expected[bin] = bin == 7 + run ? 2 : 1;
+    EXPECT_TRUE(found == expected) << run;
+  }
+}
+
 TEST_P(counting_kernels, sort_orders_bit_patterns) {
   constexpr std::array types{dtype::bf16, dtype::i8, dtype::f32, dtype::i64};
   // Long and short runs of equal patterns, and the lowest and highest patterns.

@@ -2,6 +2,7 @@
 
 #include "core/text.hpp"
 #include "io/paths.hpp"
+#include "jobs/balance.hpp"
 #include "jobs/runner.hpp"
 #include "jobs/shards.hpp"
 #include "jobs/slurm.hpp"

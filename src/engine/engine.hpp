@@ -1,22 +1,19 @@
 #pragma once
 
-#include <functional>
-#include <string>
+#include <optional>
 
-#include "engine/activity.hpp"
-#include "engine/devices.hpp"
-#include "engine/plan.hpp"
+#include "engine/scanner.hpp"
+#include "engine/shared_reads.hpp"
 
 namespace gpudiff {
 
-/// Runs the plans of one job, all on one device, in memory that does not grow with the tensors.
+/// What an op hands its plans to. It counts the job's bytes, and hides whether other jobs share its reads.
 class engine {
  public:
-  /// Under `auto`, smaller jobs are done on the CPU before CUDA would have started.
-  static constexpr std::uint64_t least_gpu_bytes = 64 << 20;
-
-  /// A GPU that was asked for by name is opened here, so that its absence is an error for every op.
+  /// For a job that runs alone.
   engine(device_set& devices, device_choice choice, unsigned threads, activity& watcher);
+  /// `threads` is for the job's work between scans.
+  engine(shared_reads::member& team, unsigned threads, activity& watcher);
   engine(engine const&) = delete;
   engine& operator=(engine const&) = delete;
   ~engine();
@@ -33,24 +30,21 @@ class engine {
   }
 
   [[nodiscard]] unsigned threads() const { return threads_; }
-  [[nodiscard]] std::uint64_t bytes_read() const { return bytes_read_; }
+  [[nodiscard]] std::uint64_t bytes_read() const { return bytes_read_ + (team_ != nullptr ? team_->bytes_read() : 0); }
   [[nodiscard]] activity& watcher() const { return watcher_; }
-  /// Whether `auto` looked for a GPU in vain.
-  [[nodiscard]] bool found_no_gpu() const { return found_no_gpu_; }
-  /// "cpu" or "cuda:N".
-  [[nodiscard]] std::string device_name() const;
+  /// What ran its plans.
+  [[nodiscard]] scanner const& placement() const { return own_ ? *own_ : team_->placement(); }
 
  private:
-  device& choose_device();
-  void scan_on(device& target, scan_plan const& plan, std::uint64_t bytes);
+  /// Read by this job, or for it by another.
+  [[nodiscard]] std::uint64_t bytes_covered() const {
+    return bytes_read() + (team_ != nullptr ? team_->bytes_saved() : 0);
+  }
 
-  device_set& devices_;
-  device_choice choice_;
+  std::optional<scanner> own_;
+  shared_reads::member* team_ = nullptr;
   unsigned threads_;
   activity& watcher_;
-  device* device_ = nullptr;
-  std::optional<int> gpu_;
-  bool found_no_gpu_ = false;
   std::uint64_t bytes_expected_ = 0;
   std::atomic<std::uint64_t> bytes_read_ = 0;
 };

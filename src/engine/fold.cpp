@@ -152,24 +152,25 @@ tile_fold::tile_fold(scan_plan const& plan) : plan_{plan} {}
 tile_fold::~tile_fold() = default;
 
 void tile_fold::add(range_result result) {
-  std::size_t const index = result.span.item;
-  scan_item const& item = plan_.items[index];
+  std::pair const key{result.span.item, result.request};
+  request const asked{plan_, result.span.item, result.request};
+  scan_item const& item = asked.item();
   bool const is_whole = result.span.first_tile == 0 && result.span.end_tile == tiles_of(item);
   std::shared_ptr<open_item> state;
   if (is_whole) {
     state = std::make_shared<open_item>(item);
   } else {
     std::lock_guard const lock{mutex_};
-    std::shared_ptr<open_item>& shared = open_[index];
+    std::shared_ptr<open_item>& shared = open_[key];
     if (!shared) shared = std::make_shared<open_item>(item);
     state = shared;
   }
   scan_result* const total = state->add(std::move(result));
   if (total == nullptr) return;
-  if (plan_.deliver) plan_.deliver(index, *total);
+  if (asked.plan().deliver) asked.plan().deliver(asked.index(), *total);
   if (is_whole) return;
   std::lock_guard const lock{mutex_};
-  open_.erase(index);
+  open_.erase(key);
 }
 
 }  // namespace gpudiff

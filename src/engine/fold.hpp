@@ -29,6 +29,7 @@ struct running_checksum {
 /// What the tiles of a range gave, in tile order.
 struct range_result {
   tile_range span{};
+  std::size_t request = 0;  ///< its number among the item's
   std::vector<tile_partial> partials;
   std::vector<kernels::hash128> leaves;  ///< for each tile, one for each input
   std::vector<pattern_count> sorted;
@@ -59,7 +60,7 @@ class tile_fold {
 
   scan_plan const& plan_;
   std::mutex mutex_;
-  std::map<std::size_t, std::shared_ptr<open_item>> open_;
+  std::map<std::pair<std::size_t, std::size_t>, std::shared_ptr<open_item>> open_;
 };
 
 }  // namespace gpudiff

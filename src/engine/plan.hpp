@@ -37,12 +37,24 @@ struct item_output {
   double scale = 1;
 };
 
+struct scan_plan;
+
+/// An item of another plan that is served by this one's reads. Results go where its own plan says.
+struct rider {
+  scan_plan const* plan;
+  std::size_t item;
+  /// Where each of its inputs is among those of the item that carries it.
+  std::vector<std::uint32_t> places;
+};
+
 /// Tensors with the same number of elements, walked together.
 struct scan_item {
   std::vector<tensor const*> inputs;
   measures wanted{};
   kernels::digit_query digits{};
   std::optional<item_output> output{};
+  /// An item that has riders only reads for them. Ops leave this empty; see `merge_plans`.
+  std::vector<rider> riders{};
 
   [[nodiscard]] std::uint64_t count() const { return inputs[0]->count(); }
   [[nodiscard]] bool copies() const {
@@ -99,6 +111,35 @@ struct scan_plan {
   std::optional<frame_sink> frames{};
   /// Sees each tile of the items that want a digest, while it is in cache. Called on all threads at once.
   std::function<void(tile_view const&)> inspect{};
+  /// Some riders' plans have frames.
+  bool carries_frames = false;
+
+  /// Whether items must be walked, and their frames appended, in their order here.
+  [[nodiscard]] bool is_ordered() const { return frames || carries_frames; }
 };
+
+/// What is asked of an item's bytes: by a rider, or by the item itself if it has none.
+class request {
+ public:
+  request(scan_plan const& carrying, std::size_t item, std::size_t number)
+      : rider_{carrying.items[item].riders.empty() ? nullptr : &carrying.items[item].riders[number]},
+        plan_{rider_ != nullptr ? rider_->plan : &carrying},
+        index_{rider_ != nullptr ? rider_->item : item} {}
+
+  [[nodiscard]] scan_plan const& plan() const { return *plan_; }
+  [[nodiscard]] std::size_t index() const { return index_; }
+  [[nodiscard]] scan_item const& item() const { return plan_->items[index_]; }
+  /// Of one of its inputs, among those that are read.
+  [[nodiscard]] std::uint32_t place(std::size_t input) const {
+    return rider_ != nullptr ? rider_->places[input] : static_cast<std::uint32_t>(input);
+  }
+
+ private:
+  rider const* rider_;
+  scan_plan const* plan_;
+  std::size_t index_;
+};
+
+inline std::size_t requests_of(scan_item const& item) { return item.riders.empty() ? 1 : item.riders.size(); }
 
 }  // namespace gpudiff

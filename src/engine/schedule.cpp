@@ -44,7 +44,7 @@ std::uint64_t input_bytes_of(scan_item const& item) {
 schedule::schedule(scan_plan const& plan, std::uint64_t chunk_bytes)
     : plan_{plan}, chunk_bytes_{chunk_bytes}, order_(plan.items.size()) {
   std::iota(order_.begin(), order_.end(), 0);
-  if (!plan.frames) sort_by_position(plan.items, order_);
+  if (!plan.is_ordered()) sort_by_position(plan.items, order_);
 }
 
 std::optional<chunk> schedule::next() {

@@ -34,18 +34,23 @@ void read_queue::flush() {
   requests_.clear();
 }
 
-void write_queue::add(std::uint64_t offset, byte_view bytes) { requests_.push_back({offset, bytes}); }
+void write_queue::add(atomic_file& sink, std::uint64_t offset, byte_view bytes) {
+  requests_.push_back({&sink, offset, bytes});
+}
 
-void write_queue::flush(atomic_file& sink) {
-  std::sort(requests_.begin(), requests_.end(), [](request const& a, request const& b) { return a.offset < b.offset; });
+void write_queue::flush() {
+  std::sort(requests_.begin(), requests_.end(), [](request const& a, request const& b) {
+    return a.sink != b.sink ? std::less<>{}(a.sink, b.sink) : a.offset < b.offset;
+  });
   for (auto next = requests_.begin(); next != requests_.end();) {
-    std::uint64_t const start = next->offset;
+    request const& first = *next;
     parts_.clear();
-    for (std::uint64_t end = start; next != requests_.end() && next->offset == end; ++next) {
+    for (std::uint64_t end = first.offset; next != requests_.end() && next->sink == first.sink && next->offset == end;
+         ++next) {
       parts_.push_back(io_part(next->bytes));
       end += next->bytes.size();
     }
-    sink.write(start, parts_);
+    first.sink->write(first.offset, parts_);
   }
   requests_.clear();
 }

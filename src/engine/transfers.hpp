@@ -40,11 +40,12 @@ class read_queue {
 
 class write_queue {
  public:
-  void add(std::uint64_t offset, byte_view bytes);
-  void flush(atomic_file& sink);
+  void add(atomic_file& sink, std::uint64_t offset, byte_view bytes);
+  void flush();
 
  private:
   struct request {
+    atomic_file* sink;
     std::uint64_t offset;
     byte_view bytes;
   };

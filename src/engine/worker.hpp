@@ -9,7 +9,7 @@
 namespace gpudiff {
 
 /// What the threads of one scan share.
-struct shared_scan {
+struct running_scan {
   scan_plan const& plan;
   schedule& chunks;
   read_ahead& fetcher;
@@ -20,6 +20,6 @@ struct shared_scan {
 
 /// One thread's part of a scan: takes chunks, reads their tiles into the lane's batches, and hands on what comes back.
 /// Returns with the lane idle, unless the scan was abandoned or this throws.
-void work_on_scan(shared_scan const& scan, kernels::lane& lane);
+void work_on_scan(running_scan const& scan, kernels::lane& lane);
 
 }  // namespace gpudiff

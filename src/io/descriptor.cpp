@@ -1,5 +1,6 @@
 #include "io/descriptor.hpp"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -56,6 +57,12 @@ void descriptor::write_at(std::uint64_t offset, std::span<iovec> parts) const {
 void descriptor::write_at(std::uint64_t offset, byte_view bytes) const {
   iovec part = io_part(bytes);
   write_at(offset, {&part, 1});
+}
+
+std::uint64_t open_file_limit() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
 }
 
 }  // namespace gpudiff

@@ -35,6 +35,9 @@ class descriptor {
   int number_;
 };
 
+/// What `ulimit -n` shows.
+std::uint64_t open_file_limit();
+
 inline iovec io_part(byte_view bytes) {
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): iovec serves reads and writes alike.
   return {const_cast<std::byte*>(bytes.data()), bytes.size()};

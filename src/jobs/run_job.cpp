@@ -3,6 +3,7 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "core/scope_exit.hpp"
 #include "core/stopwatch.hpp"
 #include "io/atomic_file.hpp"
 #include "jobs/input_guard.hpp"
@@ -15,18 +16,24 @@ namespace {
 
 constexpr int report_schema = 1;
 
-job_outcome attempt(job const& task, run_environment& environment, device_choice choice) {
+job_outcome attempt(job const& task, run_environment& environment, device_choice choice, job_setting& setting) {
   auto const threads = static_cast<unsigned>(task.option("threads").if_count().value_or(environment.cpus));
-  engine runner{environment.devices, choice, threads, environment.watcher};
-  op_context context{task, runner, {.files = environment.files, .root = task.option("root").text()}, environment.bases};
-  job_outcome outcome{task.op->run(context), runner.device_name(), runner.bytes_read(), {}};
+  engine runner = setting.team != nullptr ? engine{*setting.team, threads, environment.watcher}
+                                          : engine{environment.devices, choice, threads, environment.watcher};
+  scope_exit const count_bytes{[&] { setting.bytes_read += runner.bytes_read(); }};
+  op_context context{task,
+                     runner,
+                     {.files = environment.files, .root = task.option("root").text()},
+                     setting.models != nullptr ? *setting.models : environment.bases};
+  job_outcome outcome{task.op->run(context), runner.placement().device_name(), runner.placement().reason(), {}};
   // A writing op has checked before its rename, and must not fail after it.
   if (!task.op->writes) context.require_inputs_unchanged();
   outcome.result.warnings = context.warnings();
   if (outcome.result.data.find("unread") == nullptr) outcome.result.data.add("unread", context.unread());
   outcome.result.threads = threads;
   // In the log and not in the report, which stays the same on every node.
-  if (runner.found_no_gpu() && environment.devices.cuda().is_fault && !environment.has_mentioned_cuda.exchange(true)) {
+  if (runner.placement().found_no_gpu() && environment.devices.cuda().is_fault &&
+      !environment.has_mentioned_cuda.exchange(true)) {
     environment.log(log_level::warning,
                     environment.devices.cuda().reason + ", so the CPU is used; --device cpu chooses it quietly");
   }
@@ -34,15 +41,15 @@ job_outcome attempt(job const& task, run_environment& environment, device_choice
   return outcome;
 }
 
-job_outcome run_with_fallback(job const& task, run_environment& environment) {
-  device_choice const choice = parse_device(task.option("device").text()).value_or(device_choice{});
+job_outcome run_with_fallback(job const& task, run_environment& environment, job_setting& setting) {
+  device_choice const choice = device_of(task);
   try {
-    return attempt(task, environment, choice);
+    return attempt(task, environment, choice, setting);
   } catch (error const& cause) {
     if (cause.code() != errc::device) throw;
     if (choice.wanted != device_choice::kind::automatic)
       fail(errc::device, "{}; --device cpu works without a GPU", cause.what());
-    job_outcome outcome = attempt(task, environment, {device_choice::kind::cpu});
+    job_outcome outcome = attempt(task, environment, {device_choice::kind::cpu}, setting);
     outcome.result.warnings.push_back(formatted("{}; the job was done on the CPU instead", cause.what()));
     return outcome;
   }
@@ -56,26 +63,33 @@ void add_common_keys(report& result, job const& task) {
 
 }  // namespace
 
+device_choice device_of(job const& task) {
+  return parse_device(task.option("device").text()).value_or(device_choice{});
+}
+
 job_outcome execute_alone(job const& task, run_environment& environment) {
   check_written_paths(task);
   input_guard guard;
   for (std::string const& path : files_written(task)) guard.add_written(path);
   guard.check(task);
   remove_temporary_files(files_written(task));
-  return execute(task, environment, false);
+  job_setting alone;
+  return execute(task, environment, false, alone);
 }
 
-job_outcome execute(job const& task, run_environment& environment, bool is_resumed) {
+job_outcome execute(job const& task, run_environment& environment, bool is_resumed, job_setting& setting) {
   stopwatch const clock;
-  job_outcome outcome = run_with_fallback(task, environment);
+  job_outcome outcome = run_with_fallback(task, environment, setting);
   add_common_keys(outcome.result, task);
   repeated_rows const repeats = task.op->keeps_history && task.flag("resume") ? repeated_rows::skip_each
                                 : is_resumed                                  ? repeated_rows::skip_if_all
                                                                               : repeated_rows::add;
   for (std::string const& path : task.option("report").texts())
     save_report(outcome.result, task.resolve(path), repeats, environment.watcher.stop_requested);
-  environment.log(log_level::detail, formatted("{} read {} in {:.3f} s on {}", task.op->name,
-                                               human_bytes(outcome.bytes_read), clock.seconds(), outcome.device));
+  environment.log(
+      log_level::detail,
+      formatted("{} read {} in {:.3f} s on {}{}{}", task.op->name, human_bytes(setting.bytes_read), clock.seconds(),
+                outcome.device, outcome.reason_for_device.empty() ? "" : ": ", outcome.reason_for_device));
   return outcome;
 }
 

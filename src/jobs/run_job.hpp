@@ -6,9 +6,10 @@
 
 #include "engine/activity.hpp"
 #include "engine/devices.hpp"
-#include "formats/checkpoint_cache.hpp"
+#include "engine/shared_reads.hpp"
 #include "io/cpu_count.hpp"
 #include "io/local_store.hpp"
+#include "ops/framework/model_cache.hpp"
 #include "ops/framework/op.hpp"
 
 namespace gpudiff {
@@ -23,7 +24,7 @@ struct run_environment {
   unsigned cpus = usable_cpus();
   device_set devices{};
   std::shared_ptr<store const> files = local_store();
-  checkpoint_cache bases{};
+  model_cache bases{};
   std::atomic<bool> has_mentioned_cuda = false;
 };
 
@@ -35,14 +36,25 @@ struct file_record {
 struct job_outcome {
   report result;
   std::string device;
-  std::uint64_t bytes_read = 0;
+  /// Empty unless `auto` chose it.
+  std::string reason_for_device;
   /// The state in which each input file was read.
   std::vector<file_record> inputs;
 };
 
+/// How a job runs, and what it has read there, whether or not it finished.
+struct job_setting {
+  /// Both are null for a job that runs alone.
+  shared_reads::member* team = nullptr;
+  model_cache* models = nullptr;
+  std::uint64_t bytes_read = 0;
+};
+
+device_choice device_of(job const& task);
+
 /// Runs a job and writes its output and reports. Under `--device auto`, a job that a GPU fails is redone on the CPU.
 /// A resumed job adds no rows that its workbook already has.
-job_outcome execute(job const& task, run_environment& environment, bool is_resumed);
+job_outcome execute(job const& task, run_environment& environment, bool is_resumed, job_setting& setting);
 
 /// For a job outside a manifest: first checks its paths and clears its leftovers, as a run does for all its jobs.
 job_outcome execute_alone(job const& task, run_environment& environment);

@@ -6,32 +6,45 @@
 #include "core/parallel.hpp"
 #include "core/stopwatch.hpp"
 #include "core/text.hpp"
-#include "engine/engine.hpp"
 #include "io/paths.hpp"
 #include "jobs/resume.hpp"
+#include "jobs/run_team.hpp"
 #include "report/save.hpp"
 
 namespace gpudiff {
 namespace {
 
+/// Gives each team of jobs its turn and its threads.
 class runner {
  public:
   runner(run_plan const& plan, std::vector<std::size_t> const& order, run_settings const& settings,
          run_environment& environment)
       : plan_{plan},
-        order_{order},
         settings_{settings},
         environment_{environment},
+        job_count_{order.size()},
+        sizes_(plan.jobs.size()),
         records_(plan.jobs.size()),
         is_settled_(plan.jobs.size()) {
-    for (std::size_t const i : order) budget_ = std::max(budget_, threads_allowed(plan.jobs[i].task));
+    if (!settings.dry_run) teams_ = cut_to_size(plan, teams_of(plan, order));
+    for (std::size_t const i : order) {
+      budget_ = std::max(budget_, threads_allowed(plan.jobs[i].task));
+      if (settings.dry_run) teams_.push_back({i});
+    }
     free_threads_ = budget_;
+    parallel_for(order.size(), budget_, [&](std::size_t place) { measure(order[place]); });
   }
 
   std::vector<job_record> run() {
-    run_on_threads(static_cast<unsigned>(std::min<std::size_t>(budget_, order_.size())), [this](unsigned /*thread*/) {
-      while (auto const taken = take_next())
-        finish(taken->first, taken->second, settle(plan_.jobs[taken->first], taken->second));
+    run_state const state{plan_, settings_, environment_, records_};
+    run_on_threads(static_cast<unsigned>(std::min<std::size_t>(budget_, teams_.size())), [&](unsigned /*thread*/) {
+      while (auto const taken = take_next()) {
+        run_team(state, *taken->first, taken->second,
+                 [this](std::size_t i, job_record record) { finish(i, std::move(record)); });
+        std::lock_guard const lock{mutex_};
+        free_threads_ += taken->second;
+        changed_.notify_all();
+      }
     });
     return std::move(records_);
   }
@@ -41,128 +54,63 @@ class runner {
     return static_cast<unsigned>(task.option("threads").if_count().value_or(environment_.cpus));
   }
 
-  [[nodiscard]] unsigned threads_for(job const& task) const {
+  [[nodiscard]] std::uint64_t bytes_for_auto(std::size_t i) const {
+    job const& task = plan_.jobs[i].task;
+    return device_of(task).wanted == device_choice::kind::automatic && reads_values(task) ? sizes_[i] : 0;
+  }
+
+  void measure(std::size_t i) {
+    if (settings_.dry_run || environment_.watcher.stop_requested) return;
+    environment_.devices.bytes_ahead -= bytes_for_auto(i);
+    sizes_[i] = bytes_on_disk(plan_.jobs[i].task);
+    environment_.devices.bytes_ahead += bytes_for_auto(i);
+  }
+
+  [[nodiscard]] unsigned threads_for(team const& jobs) const {
     constexpr std::uint64_t small_bytes = 8 << 20;
-    std::uint64_t const bytes = settings_.dry_run ? 0 : bytes_on_disk(task);
-    if (bytes < small_bytes) return 1;
-    std::string const& device = task.option("device").text();
-    bool const takes_any_gpu =
-        device == "cuda" || (device == "auto" && bytes >= engine::least_gpu_bytes && reads_values(task));
-    unsigned const gpus =
-        takes_any_gpu && order_.size() > 1 ? static_cast<unsigned>(environment_.devices.cuda().devices) : 1;
-    return std::clamp(budget_ / std::max(1U, gpus), 1U, threads_allowed(task));
+    job const& task = plan_.jobs[jobs[0]].task;
+    std::uint64_t bytes = 0;
+    for (std::size_t const i : jobs) bytes += sizes_[i];
+    if (bytes < small_bytes) return std::clamp(static_cast<unsigned>(jobs.size() / 4), 1U, threads_allowed(task));
+    device_choice const choice = device_of(task);
+    std::size_t gpus = bytes_for_auto(jobs[0]) != 0 ? environment_.devices.gpus_at_hand() : 0;
+    if (choice.wanted == device_choice::kind::cuda && !choice.ordinal && teams_.size() > 1)
+      gpus = static_cast<std::size_t>(environment_.devices.cuda().devices);
+    return std::clamp(budget_ / static_cast<unsigned>(std::clamp<std::size_t>(gpus, 1, teams_.size())), 1U,
+                      threads_allowed(task));
   }
 
-  static bool reads_values(job const& task) {
-    return task.op->reads_headers_only == nullptr || !task.op->reads_headers_only(task);
-  }
-
-  /// Jobs start strictly in order, each once its threads are free and the jobs that it needs have ended.
-  std::optional<std::pair<std::size_t, unsigned>> take_next() {
+  /// Teams start strictly in order, each once its threads are free and the jobs that it needs have ended.
+  std::optional<std::pair<team const*, unsigned>> take_next() {
     std::lock_guard const head_of_queue{queue_mutex_};
-    if (next_ == order_.size()) return std::nullopt;
-    std::size_t const i = order_[next_++];
-    std::vector<std::size_t> const& needed = plan_.jobs[i].after;
-    std::unique_lock lock{mutex_};
-    changed_.wait(lock, [&] {
-      return std::all_of(needed.begin(), needed.end(), [&](std::size_t earlier) { return is_settled_[earlier]; });
-    });
-    lock.unlock();
-    unsigned const threads = environment_.watcher.stop_requested ? 1 : threads_for(plan_.jobs[i].task);
-    lock.lock();
-    changed_.wait(lock, [&] { return free_threads_ >= threads; });
-    free_threads_ -= threads;
-    return std::pair{i, threads};
+    if (next_ == teams_.size()) return std::nullopt;
+    team const& jobs = teams_[next_++];
+    for (std::size_t const i : jobs) {
+      for (std::size_t const earlier : plan_.jobs[i].after) {
+        std::unique_lock lock{mutex_};
+        changed_.wait(lock, [&] { return is_settled_[earlier]; });
+      }
+      if (!plan_.jobs[i].after.empty()) measure(i);
+    }
+    // The teams ahead may yet take a GPU, and then this one's share is smaller.
+    for (;;) {
+      unsigned const threads = environment_.watcher.stop_requested ? 1 : threads_for(jobs);
+      std::unique_lock lock{mutex_};
+      if (free_threads_ >= threads) {
+        free_threads_ -= threads;
+        return std::pair{&jobs, threads};
+      }
+      changed_.wait(lock);
+    }
   }
 
-  void finish(std::size_t i, unsigned threads, job_record record) {
+  void finish(std::size_t i, job_record record) {
+    environment_.devices.bytes_ahead -= bytes_for_auto(i);
     std::lock_guard const lock{mutex_};
     if (!settings_.dry_run) announce(plan_.jobs[i], record);
     records_[i] = std::move(record);
     is_settled_[i] = true;
-    free_threads_ += threads;
     changed_.notify_all();
-  }
-
-  [[nodiscard]] job_record settle(planned_job const& planned, unsigned threads) const {
-    stopwatch const clock;
-    job_record interrupted{job_status::missing, "the run was interrupted; --resume finishes it"};
-    if (environment_.watcher.stop_requested) return interrupted;
-    stored_result result{{}, settings_.run_id, {}};
-    std::optional<output_claim> claim;
-    try {
-      result.inputs_stamp = stamp_inputs(planned.task);
-      if (needs_running(planned, result)) {
-        claim.emplace(plan_, planned);
-        attempt(planned, threads, result);
-      }
-    } catch (std::exception const& failure) {
-      if (environment_.watcher.stop_requested) return interrupted;
-      result.record = {.status = job_status::error, .message = describe_failure(failure), .seconds = clock.seconds()};
-    }
-    try {
-      bool const is_news = result.record.has_report() && !result.record.reused;
-      if (!settings_.dry_run && (is_news || settings_.shard)) remember_result(plan_, planned, result);
-    } catch (std::exception const& failure) {
-      if (result.record.has_report()) return {job_status::error, describe_failure(failure)};
-    }
-    return result.record;
-  }
-
-  /// If not, `result` says why.
-  bool needs_running(planned_job const& planned, stored_result& result) const {
-    if (!planned.problem.empty()) fail(errc::io, "{}", planned.problem);
-    bool may_reuse = settings_.resume && !planned.task.op->keeps_history;
-    for (std::size_t const earlier : planned.after) {
-      if (!records_[earlier].has_report() && records_[earlier].status != job_status::planned) {
-        result.record = {job_status::skipped,
-                         formatted("it needs the output of job '{}', which did not finish", plan_.jobs[earlier].id)};
-        return false;
-      }
-      may_reuse = may_reuse && records_[earlier].reused;
-    }
-    if (auto const stored = may_reuse ? recall_result(plan_, planned) : std::nullopt;
-        stored && stored->record.has_report()) {
-      result.record = {.status = stored->record.status, .message = stored->record.message, .reused = true};
-      result.files = stored->files;
-    } else if (settings_.dry_run) {
-      result.record = preview(planned);
-    } else {
-      return true;
-    }
-    return false;
-  }
-
-  [[nodiscard]] job_record preview(planned_job const& planned) const {
-    job const& task = planned.task;
-    for (std::string const& input : task.inputs) {
-      if (planned.after.empty() && !status_of(task.resolve(input))) {
-        environment_.log(log_level::warning,
-                         formatted("{}: the input {} does not exist", planned.id, task.resolve(input)));
-      }
-    }
-    return {job_status::planned,
-            formatted("{} {}{}", task.op->name, join(task.inputs, " "), task.op->writes ? " -o " + task.output() : "")};
-  }
-
-  void attempt(planned_job const& planned, unsigned threads, stored_result& result) const {
-    stopwatch const clock;
-    job task = planned.task;
-    task.options.set("threads", threads);
-    bool const resumes_itself = settings_.resume && task.op->keeps_history;
-    if (resumes_itself) task.options.set("resume", true);
-    if (task.op->keeps_history && task.options.find("out") == nullptr)
-      task.options.set("out", absolute_path(plan_.out));
-    job_outcome const outcome = execute(task, environment_, settings_.resume);
-    for (std::string const& warning : outcome.result.warnings)
-      environment_.log(log_level::warning, planned.id + ": " + warning);
-    result.record = {outcome.result.check_failed ? job_status::failed : job_status::ok,
-                     outcome.result.verdict,
-                     outcome.device,
-                     resumes_itself && outcome.bytes_read == 0,
-                     clock.seconds(),
-                     outcome.bytes_read};
-    result.files = outcome.inputs;
   }
 
   void announce(planned_job const& planned, job_record const& record) {
@@ -170,14 +118,16 @@ class runner {
     if (record.status == job_status::error)
       return environment_.log(log_level::error, planned.id + ": " + record.message);
     if (record.status == job_status::missing) return;
-    environment_.log(log_level::progress, formatted("[{}/{}] {}: {}", finished_, order_.size(), planned.id,
+    environment_.log(log_level::progress, formatted("[{}/{}] {}: {}", finished_, job_count_, planned.id,
                                                     record.reused ? "reused" : name_of(record.status)));
   }
 
   run_plan const& plan_;
-  std::vector<std::size_t> const& order_;
   run_settings const& settings_;
   run_environment& environment_;
+  std::size_t job_count_;
+  std::vector<team> teams_;
+  std::vector<std::uint64_t> sizes_;
   unsigned budget_ = 1;
 
   std::mutex queue_mutex_;

@@ -15,7 +15,8 @@ struct run_settings {
 };
 
 /// Runs every job, whatever becomes of the others, and writes their reports and the summary.
-/// Small jobs run side by side on a thread each; a large one takes all threads, or its GPU's share of them.
+/// Jobs with inputs in common run as one team. Small teams run side by side; a large one takes all threads, or its
+/// GPU's share of them.
 run_result run_jobs(run_plan const& plan, run_settings const& settings, run_environment& environment);
 
 /// Writes the summary from what the shards left. With a `run_id`, only results of that run count.

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <numeric>
-#include <queue>
 
 #include "core/contains.hpp"
 #include "core/json_read.hpp"
@@ -11,6 +9,7 @@
 #include "core/text.hpp"
 #include "io/atomic_file.hpp"
 #include "io/paths.hpp"
+#include "jobs/balance.hpp"
 #include "kernels/cpu/hash.hpp"
 
 namespace gpudiff {
@@ -91,44 +90,6 @@ shard_choice parse_shard(std::string const& text) {
     fail(errc::usage, "--shard '{}': expected I/N, where I counts from 0 to N - 1", text);
   }
   return shard;
-}
-
-void assign_shards(run_plan& plan, unsigned count) {
-  constexpr std::uint64_t cost_of_any_job = 1 << 16;
-  std::vector<std::size_t> leader(plan.jobs.size());
-  std::iota(leader.begin(), leader.end(), 0);
-  auto const find = [&](std::size_t i) {
-    while (leader[i] != i) i = leader[i] = leader[leader[i]];
-    return i;
-  };
-  // An input that another job has yet to write is guessed to be as large as that job's last input.
-  std::vector<std::uint64_t> cost(plan.jobs.size());
-  for (std::size_t const i : plan.order) {
-    cost[i] = cost_of_any_job + bytes_on_disk(plan.jobs[i].task);
-    for (std::size_t const earlier : plan.jobs[i].after) {
-      job const& producer = plan.jobs[earlier].task;
-      if (!status_of(producer.resolve(producer.output())))
-        cost[i] += std::min(cost[earlier] / producer.inputs.size(), std::uint64_t{1} << 42);
-      leader[find(i)] = find(earlier);
-    }
-  }
-  std::vector<std::uint64_t> group_cost(plan.jobs.size());
-  for (std::size_t i = 0; i < cost.size(); ++i) group_cost[find(i)] += cost[i];
-  std::vector<std::size_t> groups(plan.jobs.size());
-  std::iota(groups.begin(), groups.end(), 0);
-  std::stable_sort(groups.begin(), groups.end(),
-                   [&](std::size_t a, std::size_t b) { return group_cost[a] > group_cost[b]; });
-
-  // The largest group first, each to the shard that has least.
-  using load = std::pair<std::uint64_t, unsigned>;
-  std::priority_queue<load, std::vector<load>, std::greater<>> loads;
-  for (unsigned shard = 0; shard < count; ++shard) loads.emplace(0, shard);
-  for (std::size_t const group : groups) {
-    auto const [bytes, shard] = loads.top();
-    loads.pop();
-    loads.emplace(bytes + group_cost[group], plan.jobs[group].shard = shard);
-  }
-  for (std::size_t i = 0; i < plan.jobs.size(); ++i) plan.jobs[i].shard = plan.jobs[find(i)].shard;
 }
 
 std::string run_folder(std::string const& out, std::string const& run_id) {

@@ -17,9 +17,6 @@ struct shard_choice {
 /// Reads "I/N".
 shard_choice parse_shard(std::string const& text);
 
-/// Balances by bytes, and keeps jobs that depend on each other together.
-void assign_shards(run_plan& plan, unsigned count);
-
 /// Where a run keeps its plan and scripts. Throws for an id that cannot be a folder's name.
 std::string run_folder(std::string const& out, std::string const& run_id);
 

@@ -1,4 +1,4 @@
-#include "formats/checkpoint_cache.hpp"
+#include "ops/framework/model_cache.hpp"
 #include "tests/support/fixture_workspace.hpp"
 
 namespace gpudiff {
@@ -71,12 +71,12 @@ TEST_F(model_folders, settings_belong_to_folders_indexes_and_files_with_the_usua
 }
 
 TEST_F(model_folders, the_cache_notices_new_and_changed_settings) {
-  checkpoint_cache cache;
-  auto const without = cache.open(root_, {});
-  EXPECT_EQ(cache.open(root_, {}), without);
+  model_cache cache;
+  auto const without = cache.open(root_, {}).stored;
+  EXPECT_EQ(cache.open(root_, {}).stored, without);
   for (int const theta : {1, 500}) {
     write("config.json", formatted(R"({{"rope_theta": {}}})", theta));
-    EXPECT_EQ(number(cache.open(root_, {})->settings.at(0).content["rope_theta"]), theta);
+    EXPECT_EQ(number(cache.open(root_, {}).stored->settings.at(0).content["rope_theta"]), theta);
   }
 }
 

@@ -2,7 +2,7 @@
 
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
-#include "formats/checkpoint_cache.hpp"
+#include "ops/framework/model_cache.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {
@@ -170,11 +170,11 @@ TEST_F(clusters, submit_sorts_the_arguments_for_sbatch) {
 }
 
 TEST_F(clusters, a_shared_base_is_parsed_once_until_it_changes) {
-  checkpoint_cache cache;
-  auto const first = cache.open(path("in/m1.safetensors"), {});
-  EXPECT_EQ(cache.open(path("in/m1.safetensors"), {}), first);
+  model_cache cache;
+  auto const first = cache.open(path("in/m1.safetensors"), {}).stored;
+  EXPECT_EQ(cache.open(path("in/m1.safetensors"), {}).stored, first);
   save("in/m1.safetensors", {});
-  EXPECT_THAT(cache.open(path("in/m1.safetensors"), {})->tensors, IsEmpty());
+  EXPECT_THAT(cache.open(path("in/m1.safetensors"), {}).stored->tensors, IsEmpty());
 }
 
 }  // namespace

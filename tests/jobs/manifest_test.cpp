@@ -49,8 +49,8 @@ TEST_F(manifests, a_glob_makes_a_job_for_each_match) {
   EXPECT_THAT(read("sst2.txt"), HasSubstr("Different"));
   EXPECT_EQ(to_json(read_json("reports/summary.json")), to_json(summary_));
   EXPECT_EQ(summary_["jobs"].items()[3]["report"].text(), "d-sst2.json");
-  // Two tensors of 8 bytes, which are far apart and so are read again in search of a cause.
-  EXPECT_EQ(number(summary_["jobs"].items()[3]["bytes_read"]), 2 * 16);
+  // Three models of 8 bytes, and two deltas of 4.
+  EXPECT_EQ(number(summary_["bytes_read"]), 3 * 8 + 2 * 4);
 }
 
 TEST_F(manifests, a_glob_does_not_match_what_its_own_job_wrote) {

@@ -31,11 +31,11 @@ std::uint64_t model::bytes() const {
   return total;
 }
 
-op_context::op_context(job const& task, engine& runner, open_options options, checkpoint_cache& bases)
+op_context::op_context(job const& task, engine& runner, open_options options, model_cache& models)
     : task_{task},
       runner_{runner},
       options_{std::move(options)},
-      bases_{bases},
+      models_{models},
       unmatched_includes_{task.option("include").texts()} {
   for (std::string const& path : task.written_paths()) {
     if (auto const status = status_of(canonical_path(path))) existing_outputs_.emplace_back(path, *status);
@@ -47,10 +47,9 @@ std::vector<model> op_context::open_inputs(selection filtered, view wanted) {
   parallel_for(models.size(), runner_.threads(), [&](std::size_t i) {
     runner_.watcher().throw_if_stopped();
     models[i].path = task_.inputs[i];
-    std::string const path = task_.resolve(task_.inputs[i]);
-    models[i].stored =
-        i == 0 ? bases_.open(path, options_) : std::make_shared<checkpoint const>(open_checkpoint(path, options_));
-    models[i].decoded = with_context(path, [&] { return decode_weights(models[i].stored); });
+    opened_model opened = models_.open(task_.resolve(task_.inputs[i]), options_, i == 0);
+    models[i].stored = std::move(opened.stored);
+    models[i].decoded = std::move(opened.decoded);
     models[i].index = wanted == view::decoded ? models[i].decoded.index : models[i].stored;
   });
   for (model const& input : models) adopt(input, wanted);

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "engine/engine.hpp"
-#include "formats/checkpoint_cache.hpp"
+#include "ops/framework/model_cache.hpp"
 #include "ops/framework/op.hpp"
 #include "weights/decode.hpp"
 
@@ -37,7 +37,7 @@ enum class view { stored, decoded };
 /// What an op works with: its job, an engine, its inputs and a place for warnings.
 class op_context {
  public:
-  op_context(job const& task, engine& runner, open_options options, checkpoint_cache& bases);
+  op_context(job const& task, engine& runner, open_options options, model_cache& models);
 
   [[nodiscard]] job const& task() const { return task_; }
   [[nodiscard]] engine& runner() const { return runner_; }
@@ -77,7 +77,7 @@ class op_context {
   job const& task_;
   engine& runner_;
   open_options options_;
-  checkpoint_cache& bases_;
+  model_cache& models_;
   std::vector<std::string> unmatched_includes_;
   std::optional<std::string> example_name_;
   bool has_selected_ = false;

@@ -1,4 +1,4 @@
-#include "formats/checkpoint_cache.hpp"
+#include "ops/framework/model_cache.hpp"
 
 #include <algorithm>
 
@@ -26,10 +26,13 @@ std::string key_of(std::string const& path, open_options const& options) {
 
 }  // namespace
 
-std::shared_ptr<checkpoint const> checkpoint_cache::open(std::string const& path, open_options const& options) {
-  constexpr std::size_t capacity = 2;  // Jobs with one base run next to each other, and an index can be large.
+opened_model model_cache::open(std::string const& path, open_options const& options, bool is_base) {
+  auto const parse = [path, options] {
+    auto const stored = std::make_shared<checkpoint const>(open_checkpoint(path, options));
+    return opened_model{stored, with_context(path, [&] { return decode_weights(stored); })};
+  };
+  if (kept_ == keeping::bases && !is_base) return parse();
   std::string const key = key_of(path, options);
-  auto const parse = [path, options] { return std::make_shared<checkpoint const>(open_checkpoint(path, options)); };
 
   std::unique_lock lock{mutex_};
   auto const found =
@@ -39,14 +42,14 @@ std::shared_ptr<checkpoint const> checkpoint_cache::open(std::string const& path
   } else {
     recent_.splice(recent_.begin(), recent_, found);
   }
-  pending_index const pending = recent_.front().second;
-  if (recent_.size() > capacity) recent_.pop_back();
+  std::shared_future<opened_model> const pending = recent_.front().second;
+  if (kept_ == keeping::bases && recent_.size() > 2) recent_.pop_back();
   lock.unlock();
 
   try {
-    std::shared_ptr<checkpoint const> index = pending.get();
-    for (auto const& file : index->files) file->require_unchanged();
-    return index;
+    opened_model const& opened = pending.get();
+    for (auto const& file : opened.stored->files) file->require_unchanged();
+    return opened;
   } catch (error const&) {
     // Stale, or a failure that may have passed: neither is remembered.
     lock.lock();

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+#include "engine/plan.hpp"
+
+// What `--device auto` goes by. docs/gpu.md has the formula and where the figures come from.
+namespace gpudiff {
+
+/// In GB/s. A kernel's counts two bytes for each value of each operand, as `gpudiff doctor --rates` does.
+struct rate_table {
+  // Of one core.
+  double read = 9;
+  double hash = 25;
+  double decode = 5;
+  std::array<double, kernels::kernel_count> cpu_kernels{3, 8, 4, 4, 0.4, 10};
+  // Of one card.
+  double bus = 45;
+  double gpu_kernel = 200;
+  /// In seconds: to start a card, and to fill and drain its queues in each scan.
+  double start = 1;
+  double scan = 0.001;
+};
+
+/// The built-in table with changes such as "bus=25,start=0.6". Throws for a wrong name or number.
+rate_table rates_with(std::string_view changes);
+
+struct forecast {
+  double cpu_seconds = 0;
+  double gpu_seconds = 0;  ///< on a card that has started
+  /// What the plan's requests would read, each by itself.
+  std::uint64_t bytes_asked = 0;
+};
+
+bool has_kernels(scan_plan const& plan);
+
+forecast forecast_of(scan_plan const& plan, unsigned threads, rate_table const& rates);
+
+}  // namespace gpudiff

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/plan.hpp"
+#include "kernels/backend.hpp"
+
+namespace gpudiff {
+
+/// A segment of a batch whose result a request is waiting for.
+struct segment_use {
+  std::uint32_t segment;
+  std::uint32_t request;
+  std::uint32_t input;  ///< the request's own number for it
+};
+
+/// The kernels that each tile of an item needs. One that several requests ask for runs once.
+class tile_recipe {
+ public:
+  /// Replaces the recipe, and keeps its memory.
+  void prepare(scan_plan const& plan, std::size_t item);
+
+  [[nodiscard]] std::span<kernels::segment const> kernels() const { return segments_; }
+  /// Whether the host looks at this input's bytes.
+  [[nodiscard]] bool needs_bytes(std::size_t place) const { return needs_bytes_[place]; }
+  [[nodiscard]] std::size_t histogram_tables() const { return histogram_tables_; }
+  [[nodiscard]] std::size_t output_bytes(std::uint32_t count) const;
+
+  /// Adds one tile's segments to the batch that holds its operands, and their uses to `uses`, by request.
+  void apply(kernels::batch& batch, std::span<kernels::operand const> operands, std::uint32_t count, bool ends_range,
+             std::vector<segment_use>& uses) const;
+
+ private:
+  struct operand_places {
+    std::uint32_t a, b;
+  };
+
+  void add_request(request const& asked, std::uint32_t number);
+  /// Returns its index in `segments_`.
+  std::uint32_t find_or_add(kernels::segment work, operand_places places);
+
+  std::vector<kernels::segment> segments_;
+  std::vector<operand_places> places_;  ///< parallel to `segments_`
+  std::vector<segment_use> uses_;
+  std::vector<bool> needs_bytes_;
+  std::size_t histogram_tables_ = 0;
+  std::uint8_t histogram_runs_ = 0;
+};
+
+}  // namespace gpudiff

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <future>
+#include <list>
+#include <memory>
+#include <mutex>
+
+#include "formats/open.hpp"
+#include "weights/decode.hpp"
+
+namespace gpudiff {
+
+struct opened_model {
+  std::shared_ptr<checkpoint const> stored;
+  decoded_model decoded;
+};
+
+/// Keeps indexes, so that jobs with an input in common parse it once and see the same tensors. Thread-safe.
+class model_cache {
+ public:
+  enum class keeping {
+    bases,  ///< the last few first inputs: jobs with one base run next to each other, and an index can be large
+    all,
+  };
+  explicit model_cache(keeping kept = keeping::bases) : kept_{kept} {}
+
+  /// Opens it anew if its files have changed.
+  opened_model open(std::string const& path, open_options const& options, bool is_base = true);
+
+ private:
+  keeping kept_;
+  std::mutex mutex_;
+  std::list<std::pair<std::string, std::shared_future<opened_model>>> recent_;
+};
+
+}  // namespace gpudiff

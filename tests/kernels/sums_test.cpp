@@ -1,4 +1,5 @@
 #include "engine/moments.hpp"
+#include "kernels/rates.hpp"
 #include "kernels/self_test.hpp"
 #include "tests/kernels/every_backend.hpp"
 
@@ -197,6 +198,10 @@ TEST_P(sum_kernels, slots_in_flight_keep_their_own_results) {
     }
     lane_->submit(round % slots);
   }
+}
+
+TEST_P(sum_kernels, a_rate_is_measured_within_the_backends_limits) {
+  EXPECT_GT(measure_rate(*backend_, kernel::sort), 0);  // Its output is as large as its input.
 }
 
 TEST_P(sum_kernels, pass_the_self_test) {

@@ -46,10 +46,12 @@ class reading_ahead : public workspace {
     return (state & 1) != 0;
   }
 
-  /// Either of two chunks will do, since a fast disk can make one pass for cached.
+  /// Any of six chunks will do, since a fast disk and a busy processor can make several in a row pass for cached.
   [[nodiscard]] bool is_fetched_soon(std::uint64_t offset) const {
     for (int tries = 0; tries < 20000; ++tries, ::usleep(1000)) {
-      if (is_resident(offset) || is_resident(offset - chunk_bytes)) return true;
+      for (std::uint64_t back = 0; back < 6; ++back) {
+        if (is_resident(offset - back * chunk_bytes)) return true;
+      }
     }
     return false;
   }

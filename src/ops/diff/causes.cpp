@@ -114,15 +114,21 @@ void add_rearrangements(suspect& s, alignment const& aligned, std::vector<rearra
   }
 }
 
-/// Compares at most `limit` elements of each.
-std::vector<difference> measure_starts(engine& runner, std::vector<rearrangement> const& candidates,
-                                       std::uint64_t limit) {
+/// Enough rows to tell one permutation from another, in whole blocks of any type.
+std::uint64_t probe_size(tensor const& entry) {
+  std::uint64_t const rows =
+      round_up(entry.dims.empty() || entry.count() == 0 ? 0 : 8 * (entry.count() / entry.dims[0]), 1024);
+  return std::min(entry.count(), std::clamp<std::uint64_t>(rows, 8192, kernels::tile_elements));
+}
+
+std::vector<difference> measure_views(engine& runner, std::vector<rearrangement> const& candidates, bool is_probe) {
   std::deque<tensor> starts;
   std::vector<difference> results(candidates.size());
   scan_plan plan;
   for (rearrangement const& c : candidates) {
+    std::uint64_t const size = is_probe ? probe_size(c.view) : c.view.count();
     auto const start_of = [&](tensor const& t) {
-      return &starts.emplace_back(tensor{{t.name, t.type, {std::min(limit, t.count())}, t.packed_as}, t.where});
+      return &starts.emplace_back(tensor{{t.name, t.type, {size}, t.packed_as}, t.where});
     };
     plan.items.push_back({.inputs = {start_of(c.view), start_of(c.other)}, .wanted = {.pair_sums = true}});
   }
@@ -131,7 +137,7 @@ std::vector<difference> measure_starts(engine& runner, std::vector<rearrangement
   return results;
 }
 
-/// There are dozens of candidates for each suspect, so one tile of each is tried first.
+/// There are dozens of candidates for each suspect, so the start of each is tried first.
 void try_rearrangements(engine& runner, std::vector<suspect>& suspects, alignment const& aligned) {
   constexpr std::size_t most_suspects = 1000;
   std::vector<rearrangement> candidates;
@@ -140,12 +146,12 @@ void try_rearrangements(engine& runner, std::vector<suspect>& suspects, alignmen
     if (s.found->cause == cause_kind::none && may_be_rearranged(s) && tried++ < most_suspects)
       add_rearrangements(s, aligned, candidates);
   }
-  std::vector<difference> const probes = measure_starts(runner, candidates, kernels::tile_elements);
+  std::vector<difference> const probes = measure_views(runner, candidates, /*is_probe=*/true);
   std::vector<rearrangement> promising;
   for (std::size_t i = 0; i < candidates.size(); ++i) {
     if (!(probes[i].rel_l2() > 0.5)) promising.push_back(std::move(candidates[i]));
   }
-  std::vector<difference> const wholes = measure_starts(runner, promising, UINT64_MAX);
+  std::vector<difference> const wholes = measure_views(runner, promising, /*is_probe=*/false);
   for (std::size_t i = 0; i < promising.size(); ++i) {
     suspect& s = *promising[i].owner;
     double const norm = std::sqrt(wholes[i].sums.sum_aa);

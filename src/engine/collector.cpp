@@ -3,7 +3,25 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/common/elements.hpp"
+#include "kernels/common/sigmoid_sum.hpp"
+
 namespace gpudiff {
+namespace {
+
+kernels::partial sigmoid_sum_of(dtype type, std::span<kernels::bin_count const> bins) {
+  kernels::i32 const* const table = kernels::sigmoid_table();
+  kernels::sigmoid_partial total{};
+  for (auto const& [pattern, count] : bins) {
+    kernels::sigmoid_accumulator one;
+    one.add(kernels::real_value(type, pattern), table);
+    total.sum += one.sums.sum * static_cast<std::int64_t>(count);
+    total.nan += one.sums.nan * count;
+  }
+  return {.sigmoid = total};
+}
+
+}  // namespace
 
 void batch_contents::clear() {
   tiles.clear();
@@ -47,8 +65,13 @@ void collector::collect_request(batch_contents const& contents, kernels::batch c
     kernels::segment const& work = batch.segments[use.segment];
     kernels::partial const& result = batch.partials[use.segment];
     auto const written = [&] { return batch.output.subspan(work.out.offset, work.out.bytes(work.count)); };
-    if (work.kind == kernels::kernel::histogram) {
-      merge_bins(pending.bins, std::span{batch.bins}.subspan(result.bins.begin, result.bins.end - result.bins.begin));
+    auto const bins = [&] {
+      return std::span{batch.bins}.subspan(result.bins.begin, result.bins.end - result.bins.begin);
+    };
+    if (use.gives_sigmoid_sum) {
+      pending.partials.push_back({kernels::kernel::sigmoid_sum, use.input, sigmoid_sum_of(work.a.type, bins())});
+    } else if (work.kind == kernels::kernel::histogram) {
+      merge_bins(pending.bins, bins());
     } else if (work.kind == kernels::kernel::sort) {
       pending.sorted = count_runs(written(), work.out.block_bytes);
     } else {

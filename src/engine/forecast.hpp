@@ -11,10 +11,10 @@ namespace gpudiff {
 /// In GB/s. A kernel's counts two bytes for each value of each operand, as `gpudiff doctor --rates` does.
 struct rate_table {
   // Of one core.
-  double read = 9;
-  double hash = 25;
+  double read = 24;
+  double hash = 50;
   double decode = 5;
-  std::array<double, kernels::kernel_count> cpu_kernels{3, 8, 4, 4, 0.4, 10};
+  std::array<double, kernels::kernel_count> cpu_kernels{6.6, 11, 6.1, 7.4, 1.2, 15};
   // Of one card.
   double bus = 45;
   double gpu_kernel = 200;

@@ -57,13 +57,17 @@ void scanner::scan_on(device& target, scan_plan const& plan, std::atomic<std::ui
   std::uint64_t width = 0;
   for (scan_item const& item : plan.items) {
     bytes += input_bytes_of(item);
-    if (!item.riders.empty()) width = std::max<std::uint64_t>(width, item.inputs.size());
+    width = std::max<std::uint64_t>(width, item.inputs.size());
   }
   // Long enough to repay sweeping a histogram, and short enough that all threads finish together. Many inputs side by
   // side get more, so that the disk still sees long reads of each.
   constexpr std::uint64_t least_chunk = 256 << 10;
   std::uint64_t const most_chunk = std::clamp<std::uint64_t>(width, 2, 8) * (4 << 20);
-  unsigned const lanes = std::min(threads_, target.backend().max_lanes());
+  // Each thread holds a tile of every input, and its histograms.
+  constexpr std::uint64_t most_tiles = 256;
+  auto const fitting =
+      static_cast<unsigned>(std::max<std::uint64_t>(2, most_tiles / std::max<std::uint64_t>(width, 1)));
+  unsigned const lanes = std::min({threads_, fitting, target.backend().max_lanes()});
   std::uint64_t const chunk_bytes = std::clamp(bytes / lanes / 4, least_chunk, most_chunk);
   auto const threads = static_cast<unsigned>(std::clamp<std::uint64_t>(divide_up(bytes, chunk_bytes), 1, lanes));
 

@@ -23,6 +23,13 @@ void tile_recipe::prepare(scan_plan const& plan, std::size_t item) {
   needs_bytes_.assign(plan.items[item].inputs.size(), false);
   histogram_tables_ = 0;
   histogram_runs_ = 0;
+  is_counted_.assign(needs_bytes_.size(), false);
+  for (rider const& other : plan.items[item].riders) {
+    scan_item const& theirs = other.plan->items[other.item];
+    bool const is_half = theirs.inputs[0]->type == dtype::bf16 || theirs.inputs[0]->type == dtype::f16;
+    if (is_half && theirs.wanted.histogram && theirs.digits == kernels::digit_query{})
+      is_counted_[other.places[0]] = true;
+  }
   for (std::uint32_t number = 0; number < requests_of(plan.items[item]); ++number)
     add_request({plan, item, number}, number);
 }
@@ -38,7 +45,10 @@ void tile_recipe::add_request(request const& asked, std::uint32_t number) {
   for (std::uint32_t i = 0; i <= last; ++i) {
     if (wanted.digest || wanted.checksum || asked.plan().frames) needs_bytes_[asked.place(i)] = true;
     if (wanted.moments || wanted.sizes) add({.kind = kernel::moments, .sizes_only = !wanted.moments}, i, i);
-    if (wanted.sigmoid_sum) add({.kind = kernel::sigmoid_sum}, i, i);
+    if (wanted.sigmoid_sum) {
+      add({.kind = is_counted_[asked.place(i)] ? kernel::histogram : kernel::sigmoid_sum}, i, i);
+      uses_.back().gives_sigmoid_sum = is_counted_[asked.place(i)];
+    }
     if (wanted.pair_sums && i < last) add({.kind = kernel::pair_sums, .allowed = asked.plan().allowed}, i, i + 1);
   }
   if (wanted.histogram) add({.kind = kernel::histogram, .digits = item.digits}, 0, 0);
@@ -85,7 +95,8 @@ void tile_recipe::apply(kernels::batch& batch, std::span<kernels::operand const>
     work.b = operands[places_[i].b];
     if (has_output(work)) work.out = kernels::add_output(batch, work.out.type, count);
   }
-  for (segment_use const& use : uses_) uses.push_back({first + use.segment, use.request, use.input});
+  for (segment_use const& use : uses_)
+    uses.push_back({first + use.segment, use.request, use.input, use.gives_sigmoid_sum});
 }
 
 }  // namespace gpudiff

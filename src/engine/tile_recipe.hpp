@@ -13,6 +13,8 @@ struct segment_use {
   std::uint32_t segment;
   std::uint32_t request;
   std::uint32_t input;  ///< the request's own number for it
+  /// A histogram that another request wants stands in for this one's sigmoid sum.
+  bool gives_sigmoid_sum = false;
 };
 
 /// The kernels that each tile of an item needs. One that several requests ask for runs once.
@@ -44,6 +46,7 @@ class tile_recipe {
   std::vector<operand_places> places_;  ///< parallel to `segments_`
   std::vector<segment_use> uses_;
   std::vector<bool> needs_bytes_;
+  std::vector<bool> is_counted_;  ///< for each input, whether a histogram has all of its values
   std::size_t histogram_tables_ = 0;
   std::uint8_t histogram_runs_ = 0;
 };

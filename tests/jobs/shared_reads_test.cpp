@@ -98,6 +98,18 @@ TEST_F(sharing_jobs, count_what_the_kernel_says_they_read) {
   EXPECT_LT(seen, 5 * bf16_bytes);
 }
 
+TEST_F(sharing_jobs, give_a_fingerprint_from_the_counts_of_stats) {
+  std::vector<double> values = reference::bell(large, 1, 0.3, 2);
+  values[7] = reference::inf;
+  std::vector<test_tensor> tensors{vector_of("half", dtype::f16, values), vector_of("brain", dtype::bf16, values)};
+  values[70000] = reference::nan;
+  save("clean.safetensors", tensors);
+  tensors.push_back(vector_of("spoiled", dtype::bf16, values));
+  save("spoiled.safetensors", tensors);
+  expect_results_as_alone({R"({"op": "fingerprint", "inputs": ["clean.safetensors", "spoiled.safetensors"]})",
+                           R"({"op": "stats", "inputs": ["clean.safetensors", "spoiled.safetensors"]})"});
+}
+
 TEST_F(sharing_jobs, keep_step_through_the_passes_that_f32_needs) {
   save_models(2, dtype::f32);
   std::vector<std::string> jobs = readers_of(2);

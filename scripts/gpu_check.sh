@@ -8,7 +8,7 @@ export GPUDIFF_SOURCE_DIR=$PWD
 
 binary=build/gpudiff suite=build/gpudiff_gpu_tests torch_device=cuda megabytes=2048 checker=(compute-sanitizer)
 if [[ ${1:-} == --rehearse ]]; then
-  binary=build/gpudiff_emulated suite=build/gpudiff_tests torch_device=cpu megabytes=2 checker=(echo would run)
+  binary=build/gpudiff_emulated suite=build/gpudiff_tests torch_device=cpu megabytes=1 checker=(echo would run)
   source ./scripts/common.sh
   use_python
   echo "A rehearsal: nothing below runs on a GPU."
@@ -16,25 +16,25 @@ fi
 
 failed=()
 # A step that fails or hangs does not hide the later ones. The limits add up to under ten minutes.
+# gpudiff catches SIGTERM, and may be stuck in the driver, so SIGKILL follows.
 step() {
   local name=$1 seconds=$2
   shift 2
   echo "=== $name"
-  timeout "$seconds" "$@" || failed+=("$name")
+  timeout -k 3 "$seconds" "$@" || failed+=("$name")
 }
 
-"$binary" doctor || failed+=(doctor)
-if ! "$suite" --gtest_list_tests | grep /cuda >/dev/null; then
+step doctor 20 "$binary" doctor --rates
+if ! timeout -k 3 10 "$suite" --gtest_list_tests | grep /cuda >/dev/null; then
   echo "There is no GPU to check." >&2
   exit 2
 fi
-step 'kernel suite' 120 "$suite" --gtest_brief=1 '--gtest_filter=*/cuda'
+step 'kernels, and every op against the CPU' 100 "$suite" --gtest_brief=1 '--gtest_filter=*/cuda'
 for tool in memcheck racecheck initcheck synccheck; do
-  step "$tool" 60 "${checker[@]}" --tool "$tool" --error-exitcode 1 "$suite" --gtest_brief=1 \
+  step "$tool" 55 "${checker[@]}" --tool "$tool" --error-exitcode 1 "$suite" --gtest_brief=1 \
     '--gtest_filter=*self_test/cuda:*block_decoders*/cuda:*counting*/cuda:*slots_in_flight*/cuda'
 done
-step 'kernel rates' 90 "$binary" doctor --rates
-step 'op rates' 140 python3 scripts/gpu_rates.py "$binary" "$torch_device" "$megabytes"
+step 'job rates' 220 env PYTHONPATH=scripts python3 -m gpu_rates.run "$binary" "$torch_device" "$megabytes"
 
 if ((${#failed[@]})); then
   echo "FAILED: ${failed[*]}"

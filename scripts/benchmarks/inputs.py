@@ -9,7 +9,7 @@ from pathlib import Path
 import gguf
 import torch
 from fixtures import gguf_files
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 
 from benchmarks.processes import BUILD
 
@@ -55,6 +55,21 @@ def write_copies(paths: list[Path]) -> None:
     shutil.copyfile(files_of("llm", paths[0].parent)[0], paths[1])
 
 
+def write_further(distance: float, paths: list[Path]) -> None:
+    """Move each tensor of the base model by this share of its norm."""
+    base = load_file(files_of("llm", paths[0].parent)[0])
+    torch.manual_seed(1)
+    moved = {name: x.float() + distance * x.float().std() * torch.randn(x.shape) for name, x in base.items()}
+    save_file({name: x.bfloat16() for name, x in moved.items()}, paths[1])
+
+
+def write_unrelated(paths: list[Path]) -> None:
+    """With the base model's norms, as two runs of one recipe have, so that a rearrangement is not ruled out."""
+    base = load_file(files_of("llm", paths[0].parent)[0])
+    torch.manual_seed(1)
+    save_file({name: (x.float().std() * torch.randn(x.shape)).bfloat16() for name, x in base.items()}, paths[1])
+
+
 def write_gguf(paths: list[Path]) -> None:
     weights = initial(llama(10), torch.float32)
     for path, kind in zip(paths, (gguf.GGMLQuantizationType.F16, gguf.GGMLQuantizationType.Q8_0), strict=True):
@@ -82,6 +97,9 @@ WORKLOADS: dict[str, tuple[list[str], Callable[[list[Path]], None]]] = {
     "llm": (pair_of("llm"), partial(write_series, lambda: llama(20), torch.bfloat16)),
     "tenth": (pair_of("tenth"), partial(write_series, lambda: llama(2, 3200), torch.bfloat16)),
     "copies": (["llm-base.safetensors", "llm-copy.safetensors"], write_copies),
+    "near": (["llm-base.safetensors", "llm-near.safetensors"], partial(write_further, 0.03)),
+    "far": (["llm-base.safetensors", "llm-far.safetensors"], partial(write_further, 0.1)),
+    "unrelated": (["llm-base.safetensors", "llm-unrelated.safetensors"], write_unrelated),
     "f32": (pair_of("f32"), partial(write_series, lambda: llama(10), torch.float32)),
     "gguf": (["llm-f16.gguf", "llm-q8_0.gguf"], write_gguf),
     "sd": (pair_of("sd"), partial(write_series, stable_diffusion, torch.float16)),

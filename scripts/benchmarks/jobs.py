@@ -40,6 +40,15 @@ JOBS = [
 ]
 
 
+def jobs_on_fine_tunes(base: Path, tunes: list[Path]) -> list[dict[str, object]]:
+    """Return a manifest with `diff`, `stats` and `fingerprint` of each fine-tune."""
+    return [
+        {"op": op, "inputs": [str(path.resolve()) for path in ([base, tune] if op == "diff" else [tune])]}
+        for tune in tunes
+        for op in ("diff", "stats", "fingerprint")
+    ]
+
+
 class Field:
     """The contenders for one job. Making it makes the job's inputs and reads them into the cache."""
 

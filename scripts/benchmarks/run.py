@@ -4,13 +4,14 @@ import argparse
 import json
 import statistics
 import subprocess
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from benchmarks import packed, storage_orders
-from benchmarks.jobs import JOBS, Field, Job
+from benchmarks.jobs import JOBS, Field, Job, jobs_on_fine_tunes
 from benchmarks.processes import BUILD, Contender, alternate, evict
 
 Row = dict[str, str]
@@ -23,10 +24,14 @@ class Settings:
     device: str
     repeats: int
     rival: str | None
+    release: Path | None
     no_torch: bool
 
     def field(self, job: Job) -> Field:
         return Field(job, self.inputs, self.threads, self.device)
+
+    def released(self, ours: Contender) -> Contender | None:
+        return Contender([str(self.release), *ours.command[1:]]) if self.release else None
 
     def race(self, field: Field, *contenders: Contender | None, cold: bool = False) -> None:
         def prepare() -> None:
@@ -50,6 +55,7 @@ def side_by_side(job: Job, settings: Settings, cold: bool) -> Iterator[Row]:
     ours, floor = field.gpudiff(), field.floor()
     others = {} if settings.no_torch else {"torch": field.torch()}
     others |= {"Rival": field.rival(settings.rival)} if settings.rival else {}
+    others |= {"Release": settings.released(ours)} if settings.release else {}
     settings.race(field, floor, ours, *others.values(), cold=cold)
     row = {"gpudiff, s": str(ours), "Floor, s": str(floor or "-"), "Over floor": ratio(ours, floor)}
     for name, other in others.items():
@@ -108,6 +114,46 @@ def by_packing(job: Job, settings: Settings) -> Iterator[Row]:
         }
 
 
+def by_distance(job: Job, settings: Settings) -> Iterator[Row]:
+    if job != Job("diff", "llm"):
+        return
+    workloads = {"`rel_l2` 0.03": "near", "`rel_l2` 0.1": "far", "an unrelated model": "unrelated"}
+    fields = {name: settings.field(replace(job, workload=workload)) for name, workload in workloads.items()}
+    ours = {name: field.gpudiff() for name, field in fields.items()}
+    released = {name: settings.released(contender) for name, contender in ours.items()}
+    alternate([one for one in (*ours.values(), *released.values()) if one], settings.repeats, lambda: None)
+    for name, contender in ours.items():
+        yield {
+            "Against": name,
+            "gpudiff, s": str(contender),
+            "Over the nearest": ratio(contender, next(iter(ours.values()))),
+            "The release over gpudiff": ratio(released[name], contender),
+        }
+
+
+def by_sharing(job: Job, settings: Settings) -> Iterator[Row]:
+    if job.workload != "run":
+        return
+    base, *tunes = files = settings.field(job).files[:5]
+    distinct = sum(path.stat().st_size for path in files)
+    with tempfile.TemporaryDirectory() as folder:
+        manifest = Path(folder, "jobs.json")
+        manifest.write_text(json.dumps(jobs_on_fine_tunes(base, tunes)))
+        options = ["--threads", str(settings.threads), "--device", settings.device, "--quiet"]
+        ours = Contender([str(BUILD / "gpudiff"), "--manifest", str(manifest), *options])
+        contenders = {name: one for name, one in (("gpudiff", ours), ("the release", settings.released(ours))) if one}
+        alternate(list(contenders.values()), settings.repeats, lambda: None)
+        for name, contender in contenders.items():
+            summary = json.loads(subprocess.check_output([*contender.command, "--json"]))
+            yield {
+                "Job": f"manifest, {name}",
+                "Seconds": str(contender),
+                "Over gpudiff": ratio(contender, ours),
+                "Read over distinct bytes": f"{summary['bytes_read'] / distinct:.2f}",
+                "Peak MiB": f"{contender.peak_mib:.0f}",
+            }
+
+
 def by_storage_order(job: Job, settings: Settings) -> Iterator[Row]:
     if job.arguments != "fingerprint":
         return
@@ -150,6 +196,8 @@ TABLES: dict[str, Callable[[Job, Settings], Iterator[Row]]] = {
     "size": by_size,
     "targets": by_target,
     "packed": by_packing,
+    "distance": by_distance,
+    "shared": by_sharing,
     "orders": by_storage_order,
 }
 
@@ -171,6 +219,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--repeats", type=int, default=9, help="torch and a rival run three times at most")
     parser.add_argument("--rival", metavar="COMMAND", help="also time this, with {0} and {1} for the job's files")
+    parser.add_argument("--release", type=Path, metavar="BINARY", help="also time this older gpudiff")
     parser.add_argument("--no-torch", action="store_true", help="leave out torch, which takes most of the time")
     options = vars(parser.parse_args())
     words, tables = options.pop("words"), options.pop("table")

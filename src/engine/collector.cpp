@@ -87,7 +87,7 @@ void collector::collect_request(batch_contents const& contents, kernels::batch c
   if (item.output) {
     std::uint64_t const offset =
         item.output->offset + bytes_of(item.output->type, placed.tile * kernels::tile_elements);
-    if (asked.plan().sink != nullptr) writes_.add(*asked.plan().sink, offset, output);
+    if (!asked.plan().sinks.empty()) writes_.add(*asked.plan().sinks[item.output->sink], offset, output);
     if (item.output->checksum) pending.output_checksum.add(output);
   }
   if (placed.tile + 1 != placed.span.end_tile) return;

@@ -2,12 +2,10 @@
 
 #include <deque>
 
-#include "engine/commit.hpp"
 #include "engine/digest.hpp"
 #include "formats/delta_keys.hpp"
 #include "formats/exact_delta/codec.hpp"
 #include "formats/exact_delta/predictor.hpp"
-#include "formats/exact_delta/write.hpp"
 
 namespace gpudiff::exact {
 namespace {
@@ -39,16 +37,18 @@ class delta_writer {
       base_digests_.take(scan_.items[item], found);
       tuned_digests_.take(scan_.items[item], found);
     };
-    std::uint64_t const header_bytes = header(metadata_with_digests(), 0, 0).size();
-    std::uint64_t file_bytes = 0;
-    auto const finish = [&](std::uint64_t end) -> std::vector<placed_bytes> {
-      plan_.before_commit();
-      std::string const index = packed_index(index_, plan_.tuned_metadata);
-      file_bytes = end + index.size();
-      return {{0, header(metadata_with_digests(), end - header_bytes, index.size())}, {end, index}};
-    };
-    write_checkpoint(runner, scan_, {plan_.path, plan_.dry_run, header_bytes, finish});
-    return file_bytes;
+    std::string files;
+    for (indexed_file const& file : plan_.side_files) files += file.packed;
+    weights_file const file{file_name, header(metadata_with_digests(), 0, 0, files.size()).size(), 0};
+    checkpoint_writer writer{runner, plan_.target, {&file, 1}, {}};
+    writer.scan(scan_);
+    plan_.before_commit();
+    std::uint64_t const end = writer.end_of_frames();
+    std::string const index = packed_index(index_, plan_.tuned_metadata, plan_.side_files);
+    writer.complete(0, {{0, header(metadata_with_digests(), end - file.known_bytes, index.size(), files.size())},
+                        {end, index + files}});
+    writer.commit();
+    return end + index.size() + files.size();
   }
 
  private:

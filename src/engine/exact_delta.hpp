@@ -4,9 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "engine/engine.hpp"
+#include "engine/commit.hpp"
+#include "formats/exact_delta/write.hpp"
 
 namespace gpudiff::exact {
+
+/// In a folder. No loader looks for this name.
+constexpr char const* file_name = "delta.safetensors";
 
 struct encoded_tensor {
   tensor const* tuned;
@@ -15,14 +19,14 @@ struct encoded_tensor {
 };
 
 struct delta_plan {
-  std::string path;
+  output_target target;
   std::vector<encoded_tensor> tensors;
   /// All of them, for the base's digest.
   std::vector<tensor const*> base_tensors;
   /// The file's own, and the one to restore.
   object metadata;
   object tuned_metadata;
-  bool dry_run;
+  std::vector<indexed_file> side_files;
   std::function<void()> before_commit;
 };
 

@@ -8,7 +8,7 @@
 
 #include "engine/moments.hpp"
 #include "formats/checkpoint.hpp"
-#include "io/atomic_file.hpp"
+#include "io/output_file.hpp"
 #include "kernels/common/segment.hpp"
 #include "kernels/cpu/hash.hpp"
 #include "weights/packed_source.hpp"
@@ -32,9 +32,10 @@ struct measures {
 struct item_output {
   kernels::transform_op op = kernels::transform_op::cast;
   dtype type = dtype::f32;
-  std::uint64_t offset = 0;  ///< in the plan's sink
+  std::uint64_t offset = 0;  ///< in its sink
   bool checksum = false;
   double scale = 1;
+  std::uint32_t sink = 0;  ///< its number among the plan's
 };
 
 struct scan_plan;
@@ -106,8 +107,8 @@ struct scan_plan {
   /// Called once for each item, in no order and on several threads at once.
   std::function<void(std::size_t item, scan_result&)> deliver;
   kernels::tolerance allowed{};
-  /// Where outputs go. Without one they are computed and dropped.
-  atomic_file* sink = nullptr;
+  /// Where outputs go. Without any they are computed and dropped.
+  std::vector<output_file*> sinks{};
   std::optional<frame_sink> frames{};
   /// Sees each tile of the items that want a digest, while it is in cache. Called on all threads at once.
   std::function<void(tile_view const&)> inspect{};

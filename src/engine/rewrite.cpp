@@ -1,8 +1,9 @@
 #include "engine/rewrite.hpp"
 
+#include <numeric>
 #include <stdexcept>
 
-#include "engine/commit.hpp"
+#include "io/paths.hpp"
 #include "kernels/common/transform.hpp"
 
 namespace gpudiff {
@@ -25,46 +26,100 @@ void require_computable(output_tensor const& output, scan_item const& item) {
   }
 }
 
+class rewriter {
+ public:
+  rewriter(engine& runner, rewrite_plan const& plan)
+      : runner_{runner},
+        plan_{plan},
+        metadata_{plan.metadata},
+        shards_{plan.folder.shards},
+        items_(plan.tensors.size()),
+        checksums_(plan.tensors.size()) {
+    result_.losses.resize(plan.tensors.size());
+    if (!names_folder(plan.target.path)) {
+      shards_ = {{"", std::vector<std::size_t>(plan.tensors.size())}};
+      std::iota(shards_[0].tensors.begin(), shards_[0].tensors.end(), 0);
+    }
+    for (std::size_t i = 0; i < items_.size(); ++i) {
+      output_tensor const& output = plan.tensors[i];
+      items_[i] = {.inputs = output.inputs,
+                   .output = item_output{.op = output.op, .type = output.header.type, .scale = output.scale}};
+      require_computable(output, items_[i]);
+    }
+    for (std::uint32_t number = 0; number < shards_.size(); ++number) place_tensors(number);
+    for (side_file const& file : plan.folder.side_files) result_.files.push_back({file.name, file.bytes});
+  }
+
+  rewrite_result run() {
+    checkpoint_writer writer{runner_, plan_.target, files_, plan_.folder.side_files};
+    write_tensors(writer);
+    if (plan_.before_commit) plan_.before_commit(result_, metadata_);
+    for (std::size_t number = 0; number < shards_.size(); ++number) {
+      file_layout const layout = lay_out(number, checksums_);
+      if (layout.size != files_[number].known_bytes)
+        throw std::logic_error{"late metadata changed the size of the header"};
+      writer.complete(number, layout.framing);
+    }
+    writer.commit();
+    return std::move(result_);
+  }
+
+ private:
+  /// Only a lone file can be of a format with checksums, and it has all tensors in their order.
+  [[nodiscard]] file_layout lay_out(std::size_t number, std::span<std::uint32_t const> checksums) const {
+    shard_plan const& shard = shards_[number];
+    std::vector<tensor_header> headers;
+    headers.reserve(shard.tensors.size());
+    for (std::size_t const i : shard.tensors)
+      headers.emplace_back(plan_.tensors[i].header).name.erase(0, shard.prefix_bytes);
+    return lay_out_file(plan_.target.path + shard.name,
+                        {headers, number == 0 ? metadata_ : object{{"format", metadata_["format"]}}, checksums});
+  }
+
+  void place_tensors(std::uint32_t number) {
+    shard_plan const& shard = shards_[number];
+    file_layout const layout = lay_out(number, {});
+    files_.push_back({shard.name, layout.size, 0});
+    result_.files.push_back({shard.name, layout.size});
+    for (std::size_t place = 0; place < shard.tensors.size(); ++place) {
+      item_output& output = items_[shard.tensors[place]].output.value();
+      output.sink = number;
+      output.offset = layout.offsets[place];
+      output.checksum = layout.needs_checksums && !plan_.target.dry_run;
+      files_.back().tensor_bytes += plan_.tensors[shard.tensors[place]].header.bytes();
+    }
+  }
+
+  void write_tensors(checkpoint_writer& writer) {
+    std::vector<std::size_t> tensor_of_item;
+    scan_plan scan;
+    for (std::size_t i = 0; i < items_.size(); ++i) {
+      if (plan_.target.dry_run && items_[i].copies()) continue;
+      scan.items.push_back(std::move(items_[i]));
+      tensor_of_item.push_back(i);
+    }
+    if (plan_.digests != nullptr) plan_.digests->attach(scan.items);
+    scan.deliver = [&](std::size_t item, scan_result const& found) {
+      if (plan_.digests != nullptr) plan_.digests->take(scan.items[item], found);
+      if (item >= tensor_of_item.size()) return;
+      result_.losses[tensor_of_item[item]] = found.loss;
+      checksums_[tensor_of_item[item]] = found.checksum;
+    };
+    writer.scan(scan);
+  }
+
+  engine& runner_;
+  rewrite_plan const& plan_;
+  object metadata_;
+  std::vector<shard_plan> shards_;
+  std::vector<weights_file> files_;
+  std::vector<scan_item> items_;
+  std::vector<std::uint32_t> checksums_;
+  rewrite_result result_;
+};
+
 }  // namespace
 
-rewrite_result rewrite(engine& runner, rewrite_plan const& plan) {
-  std::vector<tensor_header> headers;
-  std::vector<scan_item> items;
-  for (output_tensor const& output : plan.tensors) {
-    headers.push_back(output.header);
-    items.push_back({.inputs = output.inputs, .output = item_output{output.op, output.header.type}});
-    require_computable(output, items.back());
-  }
-  object metadata = plan.metadata;
-  file_layout layout = lay_out_file(plan.path, {headers, metadata, {}});
-
-  rewrite_result result{layout.size, std::vector<kernels::loss_partial>(headers.size())};
-  std::vector<std::uint32_t> checksums(headers.size());
-  std::vector<std::size_t> tensor_of_item;
-  scan_plan scan;
-  for (std::size_t i = 0; i < items.size(); ++i) {
-    if (plan.dry_run && items[i].copies()) continue;
-    items[i].output = {plan.tensors[i].op, headers[i].type, layout.offsets[i], layout.needs_checksums && !plan.dry_run,
-                       plan.tensors[i].scale};
-    scan.items.push_back(std::move(items[i]));
-    tensor_of_item.push_back(i);
-  }
-  if (plan.digests != nullptr) plan.digests->attach(scan.items);
-  scan.deliver = [&](std::size_t item, scan_result const& found) {
-    if (plan.digests != nullptr) plan.digests->take(scan.items[item], found);
-    if (item >= tensor_of_item.size()) return;
-    result.losses[tensor_of_item[item]] = found.loss;
-    checksums[tensor_of_item[item]] = found.checksum;
-  };
-
-  auto const finish = [&](std::uint64_t /*end*/) {
-    if (plan.before_commit) plan.before_commit(result, metadata);
-    layout = lay_out_file(plan.path, {headers, metadata, checksums});
-    if (layout.size != result.file_bytes) throw std::logic_error{"late metadata changed the size of the header"};
-    return std::move(layout.framing);
-  };
-  write_checkpoint(runner, scan, {plan.path, plan.dry_run, layout.size, finish});
-  return result;
-}
+rewrite_result rewrite(engine& runner, rewrite_plan const& plan) { return rewriter{runner, plan}.run(); }
 
 }  // namespace gpudiff

@@ -4,8 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "engine/commit.hpp"
 #include "engine/digest.hpp"
-#include "engine/engine.hpp"
+#include "formats/folder_layout.hpp"
 
 namespace gpudiff {
 
@@ -18,25 +19,30 @@ struct output_tensor {
   double scale = 1;
 };
 
+struct written_file {
+  std::string name;  ///< within a folder
+  std::uint64_t bytes;
+};
+
 struct rewrite_result {
-  std::uint64_t file_bytes = 0;
+  std::vector<written_file> files;
   std::vector<kernels::loss_partial> losses;  ///< for each tensor
 };
 
 struct rewrite_plan {
-  std::string path;
+  output_target target;
   std::vector<output_tensor> tensors;
   object metadata;
-  /// Computes the result and writes nothing.
-  bool dry_run = false;
+  /// If the target is a folder.
+  folder_layout folder{};
   /// Filled from the same read.
   digest_collector* digests = nullptr;
-  /// Runs after the data is written and before the rename. Throwing leaves `path` as it was.
+  /// Runs after the data is written and before the rename. Throwing leaves the target as it was.
   /// It may fill in metadata that is known only now, such as a digest, over a placeholder of the same length.
   std::function<void(rewrite_result const&, object& metadata)> before_commit{};
 };
 
-/// Writes the tensors in the format that the path's extension names, with the same bytes on every run.
+/// Writes the tensors to a folder, or in the format that the path's extension names, with the same bytes on every run.
 rewrite_result rewrite(engine& runner, rewrite_plan const& plan);
 
 }  // namespace gpudiff

@@ -21,6 +21,14 @@ void sort_by_position(std::vector<scan_item> const& items, std::vector<std::size
                    [&](std::size_t a, std::size_t b) { return positions[a] < positions[b]; });
 }
 
+std::uint32_t sink_of(scan_plan const& plan, std::size_t item) {
+  std::uint32_t last = 0;
+  for (std::size_t number = 0; number < requests_of(plan.items[item]); ++number) {
+    if (auto const& output = request{plan, item, number}.item().output) last = std::max(last, output->sink);
+  }
+  return last;
+}
+
 bool is_sequential(scan_item const& item) {
   return std::any_of(item.inputs.begin(), item.inputs.end(),
                      [](tensor const* input) { return input->where.data->pattern() == access::sequential; });
@@ -41,19 +49,37 @@ std::uint64_t input_bytes_of(scan_item const& item) {
   return bytes;
 }
 
-schedule::schedule(scan_plan const& plan, std::uint64_t chunk_bytes)
-    : plan_{plan}, chunk_bytes_{chunk_bytes}, order_(plan.items.size()) {
-  std::iota(order_.begin(), order_.end(), 0);
-  if (!plan.is_ordered()) sort_by_position(plan.items, order_);
+schedule::schedule(scan_plan const& plan, std::uint64_t chunk_bytes) : plan_{plan}, chunk_bytes_{chunk_bytes} {
+  constexpr std::size_t most_streams = 4;
+  std::vector<std::size_t> order(plan.items.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::vector<std::uint32_t> sinks(order.size());
+  if (!plan.is_ordered()) {
+    sort_by_position(plan.items, order);
+    for (std::size_t const i : order) sinks[i] = sink_of(plan, i);
+    // Each stream ends one file before it starts the next, so that few are open.
+    std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) { return sinks[a] < sinks[b]; });
+  }
+  streams_.resize(most_streams);
+  for (std::size_t const i : order) streams_[sinks[i] % most_streams].items.push_back(i);
+  std::erase_if(streams_, [](stream const& one) { return one.items.empty(); });
 }
 
 std::optional<chunk> schedule::next() {
-  constexpr std::uint64_t least_tile_cost = 2048;  // A tiny tensor costs more than its bytes.
   std::lock_guard const lock{mutex_};
-  if (abandoned_ || position_ == order_.size()) return std::nullopt;
+  if (abandoned_ || streams_.empty()) return std::nullopt;
   chunk dealt{.number = chunks_dealt_++, .ranges = {}};
-  for (std::uint64_t room = chunk_bytes_; position_ < order_.size();) {
-    scan_item const& item = plan_.items[order_[position_]];
+  auto const from = streams_.begin() + static_cast<std::ptrdiff_t>(dealt.number % streams_.size());
+  fill(dealt, *from);
+  if (from->position == from->items.size()) streams_.erase(from);
+  dealt.is_last = streams_.empty();
+  return dealt;
+}
+
+void schedule::fill(chunk& dealt, stream& from) const {
+  constexpr std::uint64_t least_tile_cost = 2048;  // A tiny tensor costs more than its bytes.
+  for (std::uint64_t room = chunk_bytes_; from.position < from.items.size();) {
+    scan_item const& item = plan_.items[from.items[from.position]];
     std::uint64_t const tiles = tiles_of(item);
     std::uint64_t const tile_cost = std::max(least_tile_cost, input_bytes_of(item) / std::max<std::uint64_t>(tiles, 1));
     if (room < tile_cost && !dealt.ranges.empty()) break;
@@ -61,17 +87,15 @@ std::optional<chunk> schedule::next() {
     bool const sequential = is_sequential(item);
     std::uint64_t const step = std::max<std::uint64_t>(1, (sequential ? chunk_bytes_ : room) / tile_cost);
     do {
-      std::uint64_t const end = std::min(tiles, next_tile_ + step);
-      dealt.ranges.push_back({order_[position_], next_tile_, end});
-      room -= std::min(room, std::max<std::uint64_t>(1, end - next_tile_) * tile_cost);
-      next_tile_ = end;
-    } while (sequential && next_tile_ < tiles);
-    if (next_tile_ < tiles) break;
-    ++position_;
-    next_tile_ = 0;
+      std::uint64_t const end = std::min(tiles, from.next_tile + step);
+      dealt.ranges.push_back({from.items[from.position], from.next_tile, end});
+      room -= std::min(room, std::max<std::uint64_t>(1, end - from.next_tile) * tile_cost);
+      from.next_tile = end;
+    } while (sequential && from.next_tile < tiles);
+    if (from.next_tile < tiles) break;
+    ++from.position;
+    from.next_tile = 0;
   }
-  dealt.is_last = position_ == order_.size();
-  return dealt;
 }
 
 void schedule::abandon() {

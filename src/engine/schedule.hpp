@@ -33,7 +33,8 @@ byte_range range_of_tiles(tensor const& input, std::uint64_t first_tile, std::ui
 std::uint64_t tiles_of(scan_item const& item);
 std::uint64_t input_bytes_of(scan_item const& item);
 
-/// Deals a plan out in chunks, in the order of the data on disk. Chunks change no result. Thread-safe.
+/// Deals a plan out in chunks, in the order of the data on disk. Several output files take turns, since the kernel
+/// serves the writes to one file one at a time. Chunks change no result. Thread-safe.
 class schedule {
  public:
   schedule(scan_plan const& plan, std::uint64_t chunk_bytes);
@@ -49,14 +50,21 @@ class schedule {
   void end_turn();
 
  private:
+  /// Items that are dealt out in order.
+  struct stream {
+    std::vector<std::size_t> items;
+    std::size_t position = 0;
+    std::uint64_t next_tile = 0;
+  };
+
+  void fill(chunk& dealt, stream& from) const;
+
   scan_plan const& plan_;
   std::uint64_t chunk_bytes_;
-  std::vector<std::size_t> order_;
 
   std::mutex mutex_;
   std::condition_variable turn_ended_;
-  std::size_t position_ = 0;
-  std::uint64_t next_tile_ = 0;
+  std::vector<stream> streams_;  ///< those that are not exhausted
   std::size_t chunks_dealt_ = 0;
   std::size_t turn_ = 0;
   std::atomic<bool> abandoned_ = false;

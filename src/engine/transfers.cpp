@@ -34,7 +34,7 @@ void read_queue::flush() {
   requests_.clear();
 }
 
-void write_queue::add(atomic_file& sink, std::uint64_t offset, byte_view bytes) {
+void write_queue::add(output_file& sink, std::uint64_t offset, byte_view bytes) {
   requests_.push_back({&sink, offset, bytes});
 }
 
@@ -50,7 +50,7 @@ void write_queue::flush() {
       parts_.push_back(io_part(next->bytes));
       end += next->bytes.size();
     }
-    first.sink->write(first.offset, parts_);
+    first.sink->write_parts(first.offset, parts_);
   }
   requests_.clear();
 }

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "formats/checkpoint.hpp"
-#include "io/atomic_file.hpp"
+#include "io/output_file.hpp"
 #include "kernels/common/segment.hpp"
 
 // Gathers a batch's reads and writes, so that neighbours in a file share one system call.
@@ -40,12 +40,12 @@ class read_queue {
 
 class write_queue {
  public:
-  void add(atomic_file& sink, std::uint64_t offset, byte_view bytes);
+  void add(output_file& sink, std::uint64_t offset, byte_view bytes);
   void flush();
 
  private:
   struct request {
-    atomic_file* sink;
+    output_file* sink;
     std::uint64_t offset;
     byte_view bytes;
   };

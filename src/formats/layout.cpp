@@ -15,13 +15,17 @@ layout_function format_of(std::string const& path) {
   if (extension == ".safetensors" || extension == ".sft" || extension == ".st") return lay_out_safetensors;
   if (extension == ".pt" || extension == ".pth" || extension == ".bin") return torch::lay_out_state_dict;
   if (extension == ".ckpt") return torch::lay_out_wrapped;
-  fail(errc::usage, "{}: cannot tell what to write; end the output's name in .safetensors, .ckpt, .pt, .pth or .bin",
+  fail(errc::usage,
+       "{}: cannot tell what to write; end the output's name in .safetensors, .ckpt, .pt, .pth or .bin, or in / for a "
+       "folder",
        path);
 }
 
 }  // namespace
 
-void require_writable_format(std::string const& path) { format_of(path); }
+void require_writable_format(std::string const& path) {
+  if (!names_folder(path)) format_of(path);
+}
 
 file_layout lay_out_file(std::string const& path, file_contents const& contents) {
   layout_function const lay_out = format_of(path);

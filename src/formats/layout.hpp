@@ -29,7 +29,7 @@ struct file_contents {
   std::span<std::uint32_t const> checksums;
 };
 
-/// Throws unless the extension of `path` names a format that can be written.
+/// Throws unless `path` names a folder, or its extension a format that can be written.
 void require_writable_format(std::string const& path);
 
 /// Lays out the format that the extension of `path` names. Equal contents give equal bytes.

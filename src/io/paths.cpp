@@ -54,6 +54,24 @@ std::vector<std::string> list_folder(std::string const& folder) {
   return names;
 }
 
+std::vector<std::string> files_below(std::string const& folder) {
+  std::vector<std::string> names;
+  if (!is_folder(folder)) return names;
+  std::error_code problem;
+  for (fs::recursive_directory_iterator entry{folder, problem}; !problem && entry != fs::recursive_directory_iterator{};
+       entry.increment(problem)) {
+    if (!fs::is_directory(entry->symlink_status(problem)))
+      names.push_back(entry->path().lexically_relative(folder).string());
+  }
+  if (problem) fail(errc::io, "cannot list the folder {}: {}", folder, problem.message());
+  sort_naturally(names);
+  return names;
+}
+
+bool holds(std::string_view folder, std::string_view path) {
+  return path == folder || path.starts_with(join_path(folder, ""));
+}
+
 void create_folders(std::string const& folder) {
   if (folder.empty() || is_folder(folder)) return;
   std::error_code problem;

@@ -22,7 +22,14 @@ bool is_regular_file(std::string const& path);
 
 /// The names in a folder, in natural order.
 std::vector<std::string> list_folder(std::string const& folder);
+/// All below a folder but folders, relative to it and in natural order. Links are not followed. None if it is absent.
+std::vector<std::string> files_below(std::string const& folder);
 void create_folders(std::string const& folder);
+
+/// An output's trailing slash asks for a folder.
+inline bool names_folder(std::string_view path) { return path.ends_with('/'); }
+/// Of two canonical paths. A folder holds itself.
+bool holds(std::string_view folder, std::string_view path);
 
 /// `path` itself if it is absolute or `folder` is empty.
 std::string join_path(std::string_view folder, std::string_view path);

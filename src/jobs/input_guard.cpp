@@ -69,10 +69,21 @@ std::vector<std::string> files_written(job const& task) {
   return paths;
 }
 
+std::vector<std::string> files_at(std::string const& written) {
+  if (!names_folder(written)) return {written};
+  std::vector<std::string> paths = files_below(canonical_path(written));
+  for (std::string& path : paths) path.insert(0, written);
+  return paths;
+}
+
 void input_guard::add_written(std::string const& path, std::size_t writer) {
+  if (!names_folder(path)) return add_file(path, !has_checkpoint_extension(path), writer);
+  for (std::string const& file : files_at(path)) add_file(file, false, writer);
+}
+
+void input_guard::add_file(std::string const& path, bool is_report, std::size_t writer) {
   std::optional<file_status> const status = status_of(canonical_path(path));
   if (!status || !status->is_regular || status->size == 0) return;
-  bool const is_report = !has_checkpoint_extension(path);
   if (is_report && !could_describe_model(canonical_path(path), *status)) return;
   targets_.push_back(
       {path, join_path(canonical_path(parent_of(path)), file_name_of(path)), *status, is_report, writer});
@@ -112,7 +123,7 @@ void input_guard::check(job const& reader, std::function<bool(std::size_t)> cons
   if (!reader.option("tables").is_null()) inputs.push_back(reader.option("tables").text());
   for (std::string const& input : inputs) {
     if (target const* const found = part_of(reader, reader.resolve(input), candidates)) {
-      fail(errc::refused, "{}: this output is the input {}, or a part of it; write to another file", found->path,
+      fail(errc::refused, "{}: this output is the input {}, or a part of it; write elsewhere", found->path,
            reader.resolve(input));
     }
   }

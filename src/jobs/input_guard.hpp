@@ -12,6 +12,9 @@ namespace gpudiff {
 /// A job's output, unless it is a dry run, and its reports.
 std::vector<std::string> files_written(job const& task);
 
+/// The file itself, or those in an output folder.
+std::vector<std::string> files_at(std::string const& written);
+
 /// Holds every path that a run writes against the files of its inputs, whether or not those can or need be read.
 class input_guard {
  public:
@@ -32,6 +35,7 @@ class input_guard {
     std::size_t writer;
   };
 
+  void add_file(std::string const& path, bool is_report, std::size_t writer);
   static target const* part_of(job const& reader, std::string const& input, std::vector<target const*> candidates);
 
   std::vector<target> targets_;

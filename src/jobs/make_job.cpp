@@ -132,6 +132,10 @@ void check_written_paths(job const& task) {
   std::set<std::string> seen;
   for (std::string const& path : task.written_paths()) {
     if (!seen.insert(canonical_path(path)).second) fail(errc::usage, "{}: it is named twice as an output", path);
+    if (seen.size() > 1 && task.writes_folder() &&
+        holds(canonical_path(task.resolve(task.output())), canonical_path(path)))
+      fail(errc::usage, "{}: the output folder {} is replaced as a whole; put the report elsewhere", path,
+           task.output());
   }
 }
 

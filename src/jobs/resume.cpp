@@ -10,8 +10,11 @@
 #include "core/version.hpp"
 #include "formats/checkpoint_files.hpp"
 #include "formats/folder.hpp"
+#include "formats/side_files.hpp"
 #include "io/atomic_file.hpp"
+#include "io/folder_record.hpp"
 #include "io/paths.hpp"
+#include "io/temporary.hpp"
 #include "jobs/input_guard.hpp"
 #include "jobs/summary.hpp"
 #include "kernels/cpu/hash.hpp"
@@ -37,6 +40,8 @@ std::vector<std::string> entry_files(job const& task, std::string const& path) {
   try {
     if (task.op->keeps_history) return checkpoint_files_under(*local_store(), path);
     for (checkpoint_part const& part : plan_checkpoint(*local_store(), path).parts) files.push_back(part.path);
+    if (!task.writes_folder()) return files;
+    for (folder_entry const& entry : list_side_files(*local_store(), path).wanted) files.push_back(entry.path);
   } catch (error const&) {
     files = {path};
   }
@@ -88,7 +93,8 @@ bool wrote_its_output(run_plan const& plan, planned_job const& planned) {
   value const state = read_state(plan, planned);
   // The list also holds the files that it read.
   if (!contains(state["job"].text(), R"("output":)" + to_json(planned.task.output()))) return false;
-  std::string const output = canonical_path(planned.task.resolve(planned.task.output()));
+  std::string const output = canonical_path(planned.task.resolve(planned.task.output()) +
+                                            (planned.task.writes_folder() ? folder_record_name : ""));
   std::string const stamp = stamp_of(status_of(output).value_or(file_status{}), state["format"].if_count().value_or(0));
   return std::ranges::any_of(state["files"].items(), [&](value const& file) {
     return file["stamp"].text() == stamp && canonical_path(file["path"].text()) == output;
@@ -100,7 +106,8 @@ void remember_result(run_plan const& plan, planned_job const& planned, stored_re
   std::map<std::string, std::string> stamps;
   for (file_record const& file : result.files) stamps[absolute_path(file.path)] = stamp_of(file.status);
   for (std::string const& path : record.has_report() ? files_written(planned.task) : std::vector<std::string>{}) {
-    stamps[absolute_path(path)] = stamp_of(status_of(path).value_or(file_status{}));
+    for (std::string const& file : files_at(path))
+      stamps[absolute_path(file)] = stamp_of(status_of(file).value_or(file_status{}));
   }
   array files;
   for (auto const& [path, stamp] : stamps) files.emplace_back(object{{"path", path}, {"stamp", stamp}});

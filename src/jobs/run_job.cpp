@@ -5,7 +5,7 @@
 
 #include "core/scope_exit.hpp"
 #include "core/stopwatch.hpp"
-#include "io/atomic_file.hpp"
+#include "io/temporary.hpp"
 #include "jobs/input_guard.hpp"
 #include "jobs/make_job.hpp"
 #include "ops/framework/context.hpp"

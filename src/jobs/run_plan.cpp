@@ -9,6 +9,7 @@
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "formats/checkpoint_files.hpp"
+#include "io/atomic_folder.hpp"
 #include "io/local_store.hpp"
 #include "io/paths.hpp"
 #include "jobs/input_guard.hpp"
@@ -86,6 +87,42 @@ std::map<std::string, std::size_t> check_outputs(run_plan const& plan, std::stri
     }
   }
   return producers;
+}
+
+/// The job whose output folder holds this canonical path, and is not it.
+std::optional<std::size_t> writer_around(run_plan const& plan, std::map<std::string, std::size_t> const& producers,
+                                         std::string path) {
+  while (!producers.empty() && path.size() > 1) {
+    auto const found = producers.find(path = parent_of(path));
+    if (found != producers.end() && plan.jobs[found->second].task.writes_folder()) return found->second;
+  }
+  return std::nullopt;
+}
+
+/// An output folder is replaced as a whole, so nothing else of the run may lie in it. What a job reads there must be
+/// what another wrote, and it waits for that one.
+void check_output_folders(run_plan& plan, std::map<std::string, std::size_t> const& producers,
+                          std::string const& manifest_path) {
+  if (std::ranges::none_of(plan.jobs, [](planned_job const& planned) { return planned.task.writes_folder(); })) return;
+  auto const refuse = [&](std::size_t writer, std::string const& path) {
+    fail(errc::refused, "{}: the output folder {} is replaced as a whole, and holds {}; write to another folder",
+         place_of(plan.jobs[writer].entry), plan.jobs[writer].task.output(), path);
+  };
+  std::vector<std::string> kept = plan.summaries;
+  if (!manifest_path.empty()) kept.push_back(manifest_path);
+  for (std::size_t i = 0; i < plan.jobs.size(); ++i) {
+    for (std::string& path : plan.jobs[i].task.written_paths()) kept.push_back(std::move(path));
+    for (std::string const& input : canonical_inputs(plan.jobs[i].task)) {
+      std::optional<std::size_t> const writer = writer_around(plan, producers, input);
+      if (!writer || writer == i) continue;
+      job const& other = plan.jobs[*writer].task;
+      if (status_of(input) && loss_in_replacing(other.resolve(other.output()))) refuse(*writer, "the input " + input);
+      plan.jobs[i].after.push_back(*writer);
+    }
+  }
+  for (std::string const& path : kept) {
+    if (auto const writer = writer_around(plan, producers, canonical_path(path))) refuse(*writer, path);
+  }
 }
 
 /// A job also waits for one that writes into a folder that it reads, unless that job reads the folder too.
@@ -170,7 +207,9 @@ run_plan plan_unnamed(manifest const& source) {
   run_plan plan = without_order(source, expand_jobs(source));
   check_ids(plan.jobs);
   for (planned_job& planned : plan.jobs) add_own_report(plan, planned);
-  link_dependencies(plan, check_outputs(plan, source.path));
+  std::map<std::string, std::size_t> const producers = check_outputs(plan, source.path);
+  check_output_folders(plan, producers, source.path);
+  link_dependencies(plan, producers);
   guard_inputs(plan);
   return plan_of_jobs(source, std::move(plan.jobs));
 }

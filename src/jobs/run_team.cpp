@@ -87,19 +87,21 @@ std::vector<team> cut_to_size(run_plan const& plan, std::vector<team> const& tea
   constexpr std::size_t most_jobs = 128;
   // The store keeps its inputs within a fixed number of descriptors. Each output needs its own until it is complete.
   constexpr std::uint64_t other_files = 160;
-  std::uint64_t const most_writers = std::max(open_file_limit(), other_files + 1) - other_files;
+  constexpr std::uint64_t files_of_folder = 10;
+  std::uint64_t const most_open = std::max(open_file_limit(), other_files + 1) - other_files;
   std::vector<team> pieces;
   for (team const& whole : teams) {
-    std::uint64_t writers = 0;
+    std::uint64_t open = 0;
     pieces.emplace_back();
     for (std::size_t const i : whole) {
-      bool const writes = plan.jobs[i].task.op->writes;
-      if (pieces.back().size() == most_jobs || (writes && writers == most_writers)) {
+      job const& task = plan.jobs[i].task;
+      std::uint64_t const needed = task.writes_folder() ? files_of_folder : task.op->writes ? 1 : 0;
+      if (pieces.back().size() == most_jobs || (needed != 0 && open != 0 && open + needed > most_open)) {
         pieces.emplace_back();
-        writers = 0;
+        open = 0;
       }
       pieces.back().push_back(i);
-      writers += writes ? 1 : 0;
+      open += needed;
     }
   }
   return pieces;

@@ -26,6 +26,11 @@ object schema_of_one(option_spec const& option) {
     case option_kind::positive_count: return {{"type", "integer"}, {"minimum", 1}};
     case option_kind::number: return {{"type", "number"}};
     case option_kind::amount: return {{"type", "number"}, {"minimum", 0}};
+    case option_kind::byte_size:
+      return {{"type", array{"number", "string"}},
+              {"minimum", 1},
+              {"pattern", any_case("[0-9.e]+ ?([kmgt](i?b)?|b)?")},
+              {"examples", array{"5GB"}}};
     case option_kind::choice: return one_of(choices.substr(1), option.choices);
     case option_kind::device: return one_of("auto|cpu|cuda(:[0-9]+)?", {"auto", "cpu", "cuda"});
     case option_kind::float_dtype:

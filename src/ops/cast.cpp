@@ -15,6 +15,8 @@ dtype type_after_cast(tensor const& entry, dtype wanted) {
   return is_fractional(entry.type) && entry.is_understood() && (is_exact || !is_scale(entry)) ? wanted : entry.type;
 }
 
+bool decodes(output_tensor const& output) { return output.inputs[0]->is_packed(); }
+
 report run_cast(op_context& context) {
   std::optional<dtype> const type = context.task().type_option("dtype");
   std::vector<model> const inputs = context.open_inputs(selection::all_inputs, type ? view::decoded : view::stored);
@@ -44,10 +46,10 @@ report run_cast(op_context& context) {
       keeps_packed = keeps_packed || !entry->is_understood();
     }
   }
-  if (type && input.is_packed() && !keeps_packed) {
-    std::erase_if(request.tensors, [](output_tensor const& output) { return is_packing_marker(output.header.name); });
-    request.metadata = without_own_hashes(input.index->metadata);
-    request.metadata->erase("_quantization_metadata");
+  request.is_decoded = type && input.is_packed() && !keeps_packed;
+  if (type && keeps_packed && context.task().writes_folder() && std::ranges::any_of(request.tensors, decodes)) {
+    context.warn(formatted("{}: only some weights were decoded, and the config still calls all of them quantized",
+                           context.task().output()));
   }
   return write_output(context, inputs, std::move(request));
 }

@@ -1,6 +1,7 @@
 #include "engine/engine.hpp"
 #include "engine/worker.hpp"
 #include "formats/advancing_reader.hpp"
+#include "io/atomic_file.hpp"
 #include "tests/emulation/settings.hpp"
 #include "tests/emulation/timeline.hpp"
 #include "tests/support/workspace.hpp"
@@ -51,7 +52,7 @@ TEST_F(pipeline, the_end_of_a_tensor_of_over_2_to_the_32_elements_lands_in_its_p
   tensor const entry{{"t", dtype::u8, {count}}, {std::make_shared<telltale_source>()}};
   atomic_file sink{path("sparse")};
   scan_plan const plan{
-      .items = {{.inputs = {&entry}, .output = item_output{.type = dtype::f16}}}, .deliver = {}, .sink = &sink};
+      .items = {{.inputs = {&entry}, .output = item_output{.type = dtype::f16}}}, .deliver = {}, .sinks = {&sink}};
   schedule chunks{plan, 1 << 30};
   // Leaves the last three elements to the device.
   for (std::uint64_t dealt = 0; dealt < tiles_of(plan.items[0]) - 1;)

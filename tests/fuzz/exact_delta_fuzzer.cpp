@@ -16,7 +16,9 @@ void parse(std::string const& bytes) {
   base.tensors = {tensor_in_memory("w", dtype::f32, std::string(280000, '\0'))};
   checkpoint delta;
   delta.tensors = {tensor_in_memory("frames", dtype::u8, bytes.substr(std::min(end + 1, bytes.size()))),
-                   tensor_in_memory("index", dtype::u8, exact::pack_text(bytes.substr(0, end)))};
+                   tensor_in_memory("index", dtype::u8, exact::pack_text(bytes.substr(0, end))),
+                   tensor_in_memory("side_files", dtype::u8, exact::pack_text("{}"))};
+  exact::read_side_files(delta);
   read_ends(exact::open_tuned(delta, base));
 }
 

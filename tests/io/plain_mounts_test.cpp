@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "io/atomic_file.hpp"
+#include "io/atomic_folder.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {
@@ -34,6 +35,25 @@ TEST_F(plain_mounts, a_file_is_published_once_without_hard_links) {
     ASSERT_TRUE(refuse_call(SYS_renameat2, EINVAL));
     EXPECT_THAT(error_of([&] { publish_file_once(path("other"), ""); }), HasSubstr("shards need hard links or"));
     EXPECT_THAT(files(), ElementsAre("plan"));
+  }}.join();
+}
+
+TEST_F(plain_mounts, a_folder_is_replaced_without_an_exchange) {
+  write("out/old", "old");
+  std::thread{[&] {
+    if (!refuse_call(SYS_renameat2, EINVAL)) GTEST_SKIP() << "no seccomp";
+    {
+      atomic_folder folder{path("out/")};
+      folder.add("part/new", 3, 3).write(0, bytes_in("new"));
+      EXPECT_THAT(error_of([&] { folder.commit(false); }), HasSubstr("holds old"));
+    }
+    EXPECT_THAT(files(), ElementsAre("out/old"));
+    {
+      atomic_folder folder{path("out/")};
+      folder.add("part/new", 3, 3).write(0, bytes_in("new"));
+      folder.commit(true);
+    }
+    EXPECT_THAT(files(), ElementsAre("out/.gpudiff-folder.json", "out/part/new"));
   }}.join();
 }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "core/contains.hpp"
 #include "core/json_read.hpp"
+#include "core/text.hpp"
 #include "formats/exact_delta/codec.hpp"
 #include "formats/exact_delta/predictor.hpp"
 #include "formats/limits.hpp"
@@ -74,14 +76,45 @@ tensor open_tensor(value const& entry, checkpoint const& base, tensor const& fra
   return tuned;
 }
 
+value index_of_delta(checkpoint const& delta) {
+  tensor const* const packed = delta.find("index");
+  if (delta.find("frames") == nullptr || packed == nullptr || packed->bytes() > limits::header_bytes)
+    fail(errc::corrupt_file, "the delta is damaged: it lacks its frames or its index");
+  return parse_json(unpack_text(packed->where.read(0, packed->bytes())));
+}
+
+/// A delta must not write outside the output folder, nor its hidden files.
+bool is_plain_path(std::string const& name) {
+  return !contains(name, '\0') &&
+         std::ranges::none_of(split(name, '/'), [](std::string const& part) { return part.empty() || part[0] == '.'; });
+}
+
 }  // namespace
 
+std::vector<recorded_file> read_side_files(checkpoint const& delta) {
+  value const index = index_of_delta(delta);
+  tensor const* const frames = delta.find("side_files");
+  std::vector<recorded_file> files;
+  std::uint64_t position = 0;
+  std::uint64_t unpacked = 0;
+  for (value const& entry : index["side_files"].items()) {
+    recorded_file& file = files.emplace_back(recorded_file{entry["name"].text(), entry["xxh3"].text(), {}});
+    if (file.name.empty() || !is_plain_path(file.name))
+      fail(errc::corrupt_file, "the delta is damaged: it names the file '{}'", file.name);
+    std::uint64_t const bytes = entry["frame"].if_count().value_or(0);
+    if (bytes == 0) continue;
+    if (frames == nullptr || bytes > std::min(frames->bytes() - position, limits::header_bytes) ||
+        unpacked > limits::header_bytes)
+      fail(errc::corrupt_file, "the delta is damaged: its index does not fit its side files");
+    unpacked += file.content.emplace(unpack_text(frames->where.read(position, bytes))).size();
+    position += bytes;
+  }
+  return files;
+}
+
 checkpoint open_tuned(checkpoint const& delta, checkpoint const& base) {
+  value const index = index_of_delta(delta);
   tensor const* const frames = delta.find("frames");
-  tensor const* const packed = delta.find("index");
-  if (frames == nullptr || packed == nullptr || packed->bytes() > limits::header_bytes)
-    fail(errc::corrupt_file, "the delta is damaged: it lacks its frames or its index");
-  value const index = parse_json(unpack_text(packed->where.read(0, packed->bytes())));
   checkpoint tuned;
   tuned.metadata = index["metadata"].members();
   std::uint64_t position = 0;

@@ -7,7 +7,9 @@
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "formats/series_name.hpp"
+#include "io/atomic_file.hpp"
 #include "io/paths.hpp"
+#include "io/temporary.hpp"
 
 namespace gpudiff::audit {
 namespace {

@@ -4,6 +4,7 @@
 #include "core/text.hpp"
 #include "formats/delta_keys.hpp"
 #include "formats/exact_delta/read.hpp"
+#include "ops/delta/side_files.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"
 
@@ -136,6 +137,7 @@ report run_apply(op_context& context) {
          recorded[delta_keys::format].text());
   }
   keep_selected(context, request.tensors);
+  if (context.task().writes_folder()) request.beside = restore_side_files(context, base, delta);
   std::vector<tensor const*> const base_tensors = all_tensors(*base.index);
   if (format != version::unrecorded)
     request.digested.insert(request.digested.end(), base_tensors.begin(), base_tensors.end());

@@ -7,6 +7,7 @@
 #include "formats/delta_keys.hpp"
 #include "formats/folder.hpp"
 #include "io/paths.hpp"
+#include "ops/delta/side_files.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"
 
@@ -36,12 +37,13 @@ struct delta_job {
 
 report write_exact(delta_job& d) {
   job const& task = d.context.task();
-  exact::delta_plan plan{task.resolve(task.output()),
+  std::vector<exact::indexed_file> side_files = index_side_files(d.context, d.inputs[0], d.inputs[1]);
+  exact::delta_plan plan{checked_target(d.context),
                          {},
                          all_tensors(*d.inputs[0].index),
                          without_own_hashes(d.inputs[0].index->metadata),
                          d.inputs[1].index->metadata,
-                         task.flag("dry_run"),
+                         std::move(side_files),
                          [&] { d.context.require_inputs_unchanged(); }};
   plan.metadata.set(delta_keys::incomplete, d.is_filtered() ? "1" : "0");
   std::map<tensor const*, tensor const*> base_of;
@@ -58,8 +60,11 @@ report write_exact(delta_job& d) {
     headers.push_back(*tuned);
   }
   std::uint64_t const bytes = exact::write_delta(d.context.runner(), plan);
-  report result = describe_output(task, d.inputs, std::move(headers),
-                                  {bytes, std::vector<kernels::loss_partial>(plan.tensors.size())});
+  rewrite_result const written{{{exact::file_name, bytes}}, std::vector<kernels::loss_partial>(plan.tensors.size())};
+  report result = describe_output(task, d.inputs, std::move(headers), written);
+  if (task.writes_folder()) describe_folder(result, written.files, {});
+  if (task.writes_folder() && bytes > task.option("shard_size").if_count().value_or(bytes))
+    d.context.warn(formatted("{}: an exact delta is one file, whatever --shard-size says", task.output()));
   double const share = static_cast<double>(bytes) / static_cast<double>(d.inputs[1].bytes());
   result.notes.push_back(
       formatted("An exact delta, {} of the tuned model's size.", cell_text(share, cell_style::percent)));
@@ -109,6 +114,7 @@ report write_plain(delta_job& d) {
                             {delta_keys::base_digest, digest_text({})},
                             {delta_keys::incomplete, "0"},
                             {delta_keys::recipe, to_json(recipe_of(d, names_by_dtype, std::move(base_names)))}};
+  if (d.context.task().writes_folder()) request.beside = companions_of(d.context, d.inputs[1]);
   request.before_commit = [&](digest_collector const& digests, object& metadata) {
     std::vector<std::string> lost;
     for (tensor_pair const& pair : left_out) {
@@ -153,7 +159,7 @@ std::string default_output(job const& task) {
 
 void prepare_delta(job& task) {
   std::string const& output = task.option("output").text();
-  if (task.flag("exact") && !output.empty() && extension_of(output) != ".safetensors")
+  if (task.flag("exact") && !output.empty() && !names_folder(output) && extension_of(output) != ".safetensors")
     fail(errc::usage, "{}: an exact delta is a .safetensors file", output);
 }
 

@@ -55,6 +55,9 @@ class op_context {
   /// Reads a small file that the result depends on, such as a table.
   std::string read_side_file(std::string const& path);
 
+  /// For a file that is read later, or in pieces.
+  void adopt(std::shared_ptr<input_file const> const& file);
+
   void warn(std::string message);
 
   /// Throws unless --force or --dry-run is given, which turn the refusal into a warning.
@@ -71,7 +74,6 @@ class op_context {
 
  private:
   void adopt(model const& input, view wanted);
-  void adopt(std::shared_ptr<input_file const> const& file);
   void refuse_as_output(input_file const& file) const;
 
   job const& task_;

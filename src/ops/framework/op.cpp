@@ -27,6 +27,8 @@ std::string job::output() const {
                                                                      : option("output").text();
 }
 
+bool job::writes_folder() const { return names_folder(output()); }
+
 std::vector<std::string> job::written_paths() const {
   std::vector<std::string> paths;
   if (op->writes) paths.push_back(resolve(output()));
@@ -35,9 +37,15 @@ std::vector<std::string> job::written_paths() const {
 }
 
 std::vector<op_spec> const& all_ops() {
-  static std::vector<op_spec> const ops{inspect_op(), stats_op(),  diff_op(),      fingerprint_op(), audit_op(),
-                                        delta_op(),   apply_op(),  cast_op(),      prune_op(),       extract_op(),
-                                        replace_op(), remove_op(), transplant_op()};
+  static std::vector<op_spec> const ops = [] {
+    std::vector<op_spec> declared{inspect_op(), stats_op(),  diff_op(),      fingerprint_op(), audit_op(),
+                                  delta_op(),   apply_op(),  cast_op(),      prune_op(),       extract_op(),
+                                  replace_op(), remove_op(), transplant_op()};
+    for (op_spec& op : declared) {
+      if (op.writes) op.options.push_back(shard_size_option());
+    }
+    return declared;
+  }();
   return ops;
 }
 

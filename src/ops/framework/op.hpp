@@ -65,6 +65,7 @@ struct job {
   [[nodiscard]] std::string resolve(std::string_view path) const;
   /// The checkpoint that it writes, as given; empty for a reading op.
   [[nodiscard]] std::string output() const;
+  [[nodiscard]] bool writes_folder() const;
   /// Its output and reports, resolved.
   [[nodiscard]] std::vector<std::string> written_paths() const;
 };

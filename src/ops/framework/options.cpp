@@ -29,6 +29,19 @@ std::optional<double> number_in(value const& given) {
   return number;
 }
 
+std::uint64_t bytes_given(value const& given) {
+  std::string const word = lower_case(plain_text(given));
+  std::size_t const end = word.find_last_of("0123456789.") + 1;
+  std::string_view const unit = trimmed(std::string_view{word}.substr(end));
+  std::size_t const power = unit.empty() ? 0 : std::string_view{"kmgt"}.find(unit[0]) + 1;
+  std::string_view const rest = unit.substr(power != 0 ? 1 : 0);
+  bool const is_binary = power != 0 && rest == "ib";
+  double const bytes = number_in(word.substr(0, end)).value_or(0) * std::pow(is_binary ? 1024 : 1000, power);
+  if (!(is_binary || rest.empty() || rest == "b") || bytes < 1 || bytes > 1e18)
+    reject(given, "a size, such as 500MB or 2GiB");
+  return static_cast<std::uint64_t>(std::llround(bytes));
+}
+
 bool flag_in(value const& given) {
   std::string const word = lower_case(trimmed(plain_text(given)));
   if (word == "true" || word == "yes" || word == "1") return true;
@@ -65,6 +78,7 @@ value normalise_one(option_spec const& option, value const& given) {
       if (number < 0) reject(given, "a number, zero or more");
       return number;
     }
+    case option_kind::byte_size: return bytes_given(given);
     case option_kind::choice:
     case option_kind::float_dtype: return choice_in(option, given);
     case option_kind::device:
@@ -88,7 +102,7 @@ std::vector<option_spec> const& common_options() {
       {.name = "output",
        .kind = output_path,
        .placeholder = "FILE",
-       .help = "the checkpoint that a writing op writes; on a reading op, the same as --report",
+       .help = "the checkpoint that a writing op writes, or DIR/ for a folder; on a reading op, the same as --report",
        .aliases = {"output_path"},
        .letter = 'o'},
       {.name = "report",
@@ -140,6 +154,13 @@ option_spec align_option(std::string help, std::string_view fallback) {
           .help = std::move(help),
           .fallback = fallback,
           .choices = {"auto", "none"}};
+}
+
+option_spec shard_size_option() {
+  return {.name = "shard_size",
+          .kind = option_kind::byte_size,
+          .placeholder = "SIZE",
+          .help = "the largest file of weights in an output folder (default: 5GB)"};
 }
 
 option_spec rename_option(std::string_view input) {

@@ -11,7 +11,8 @@ enum class option_kind {
   flag,
   positive_count,
   number,
-  amount,  ///< a finite number, zero or more
+  amount,     ///< a finite number, zero or more
+  byte_size,  ///< such as 500MB
   text,
   choice,
   float_dtype,
@@ -39,6 +40,7 @@ std::vector<option_spec> const& common_options();
 
 /// Options that several ops have.
 option_spec align_option(std::string help, std::string_view fallback);
+option_spec shard_size_option();
 option_spec rename_option(std::string_view input);
 
 /// `--dry-run` for `dry_run`.

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/text.hpp"
+#include "weights/scales.hpp"
 
 namespace gpudiff {
 namespace {
@@ -31,10 +32,11 @@ bool keeps_file_order(model const& first) {
          });
 }
 
-object metadata_for(model const& first, output_request const& request) {
+object metadata_for(model const& first, output_request const& request, bool is_folder) {
   bool const is_same_data = copies_everything(first, request.tensors) && keeps_file_order(first);
-  object metadata =
-      request.metadata.value_or(is_same_data ? first.index->metadata : without_own_hashes(first.index->metadata));
+  object metadata = request.metadata.value_or(first.index->metadata);
+  if (is_folder || (!request.metadata && !is_same_data)) metadata = without_own_hashes(std::move(metadata));
+  if (request.is_decoded) metadata.erase("_quantization_metadata");
   for (member const& entry : request.extra_metadata) metadata.set(entry.key, entry.content);
   return metadata;
 }
@@ -112,13 +114,22 @@ report write_output(op_context& context, std::vector<model> const& inputs, std::
 report write_output(op_context& context, std::vector<model> const& inputs, output_request request) {
   job const& task = context.task();
   for (model const& input : inputs) warn_of_split_weights(context, input, request.tensors);
+  if (request.is_decoded) {
+    // A folder's config will not ask for the scales of activations either.
+    auto const is_stale = task.writes_folder() ? is_activation_scale : is_packing_marker;
+    std::erase_if(request.tensors, [&](output_tensor const& output) { return is_stale(output.header.name); });
+  }
+  if (task.writes_folder() && !request.beside) {
+    request.beside = companions_of(context, inputs[0]);
+    if (request.beside->has_config()) warn_if_config_misfits(context, inputs[0], request.tensors);
+  }
   digest_collector digests{request.digested};
-  rewrite_plan plan{.path = task.resolve(task.output()),
+  rewrite_plan plan{.target = checked_target(context),
                     .tensors = {},
-                    .metadata = metadata_for(inputs[0], request),
-                    .dry_run = task.flag("dry_run"),
+                    .metadata = metadata_for(inputs[0], request, task.writes_folder()),
                     .digests = &digests};
   plan.tensors = std::move(request.tensors);
+  if (task.writes_folder()) plan_folder(context, inputs[0], *request.beside, request.is_decoded, plan);
   plan.before_commit = [&](rewrite_result const& found, object& metadata) {
     context.require_inputs_unchanged();
     if (request.before_commit) request.before_commit(digests, metadata);
@@ -128,7 +139,9 @@ report write_output(op_context& context, std::vector<model> const& inputs, outpu
   std::vector<tensor_header> headers;
   headers.reserve(plan.tensors.size());
   for (output_tensor& output : plan.tensors) headers.push_back(std::move(output.header));
-  return describe_output(task, inputs, std::move(headers), written);
+  report result = describe_output(task, inputs, std::move(headers), written);
+  if (task.writes_folder()) describe_folder(result, written.files, request.beside->not_copied);
+  return result;
 }
 
 report describe_output(job const& task, std::vector<model> const& inputs, std::vector<tensor_header> tensors,
@@ -136,16 +149,18 @@ report describe_output(job const& task, std::vector<model> const& inputs, std::v
   auto const headers = std::make_shared<std::vector<tensor_header> const>(std::move(tensors));
   bool const dry_run = task.flag("dry_run");
   kernels::loss_partial const loss = total_loss(written);
+  std::uint64_t bytes = 0;
+  for (written_file const& file : written.files) bytes += file.bytes;
   report result;
   result.data = {{"models", describe_models(inputs)},
                  {"output", task.output()},
                  {"written", headers->size()},
-                 {"bytes", written.file_bytes},
+                 {"bytes", bytes},
                  {"overflowed", loss.overflowed},
                  {"underflowed", loss.underflowed},
                  {"dry_run", dry_run}};
   result.verdict = formatted("{} {}: {}, {}", dry_run ? "Would write" : "Wrote", task.output(),
-                             counted(headers->size(), "tensor"), human_bytes(written.file_bytes));
+                             counted(headers->size(), "tensor"), human_bytes(bytes));
   result.mood = dry_run ? tone::neutral : tone::good;
   result.sheet = [headers, losses = written.losses] {
     return table{{},

@@ -3,8 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/rewrite.hpp"
-#include "ops/framework/context.hpp"
+#include "ops/framework/folder_output.hpp"
 
 // What all writing ops share: the overflow guard, the care of metadata, and the common part of their reports.
 namespace gpudiff {
@@ -27,6 +26,10 @@ struct output_request {
   /// In place of the first input's, less its stale hashes.
   std::optional<object> metadata{};
   object extra_metadata{};
+  /// For a folder, in place of the first input's.
+  std::optional<companions> beside{};
+  /// The first input has packed weights, and the output none.
+  bool is_decoded = false;
   /// Tensors whose digests `before_commit` needs. It may refuse, or fill in placeholders of the metadata.
   std::vector<tensor const*> digested{};
   std::function<void(digest_collector const&, object& metadata)> before_commit{};

@@ -1,0 +1,42 @@
+#include "io/output_file.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "core/error.hpp"
+
+namespace gpudiff {
+
+void output_file::reserve(std::uint64_t bytes) {
+  if (bytes == 0 || ::fallocate(file_.get(), 0, 0, static_cast<off_t>(bytes)) == 0) return;
+  if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) {
+    fail(errc::io, "{}: cannot write {}: {}", path_, human_bytes(bytes), system_message(errno));
+  }
+}
+
+std::uint64_t output_file::write_and_count(std::uint64_t offset, std::span<iovec> parts) {
+  std::uint64_t bytes = 0;
+  for (iovec const& part : parts) bytes += part.iov_len;
+  with_context(path_, [&] { file_.write_at(offset, parts); });
+
+  // Starts the disk early, so that the final sync has little left to wait for.
+  constexpr std::uint64_t writeback_step = 16 << 20;
+  std::uint64_t const before = written_.fetch_add(bytes);
+  if (before / writeback_step != (before + bytes) / writeback_step) {
+    ::sync_file_range(file_.get(), 0, 0, SYNC_FILE_RANGE_WRITE);
+  }
+  return before + bytes;
+}
+
+void output_file::write(std::uint64_t offset, byte_view bytes) {
+  iovec part = io_part(bytes);
+  write_parts(offset, {&part, 1});
+}
+
+void output_file::sync() const {
+  if (::fsync(file_.get()) != 0) fail(errc::io, "{}: cannot write: {}", path_, system_message(errno));
+}
+
+}  // namespace gpudiff

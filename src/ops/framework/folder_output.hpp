@@ -1,0 +1,36 @@
+#pragma once
+
+#include "engine/rewrite.hpp"
+#include "ops/framework/context.hpp"
+
+// What a writing op does besides, when its output is a folder.
+namespace gpudiff {
+
+/// What is to lie beside the weights.
+struct companions {
+  std::vector<side_file> files{};
+  /// What else lay there, but for the weights that were read.
+  std::vector<std::string> not_copied{};
+  /// They were made for exactly these weights, and need no correction.
+  bool are_verbatim = false;
+
+  [[nodiscard]] bool has_config() const;
+};
+
+/// An input's. They become files that the job's result depends on.
+companions companions_of(op_context& context, model const& input);
+
+/// Throws if the job's output is a folder that must not be replaced. Call it once all inputs are open.
+output_target checked_target(op_context& context);
+
+/// Warns if a loader would miss tensors that `described` has, or find others.
+void warn_if_config_misfits(op_context& context, model const& described, std::span<output_tensor const> tensors);
+
+/// Sets the plan's `folder`, and the metadata that loaders need. `first` says which tensors are parts of one weight.
+void plan_folder(op_context& context, model const& first, companions const& beside, bool is_decoded,
+                 rewrite_plan& plan);
+
+/// Adds `files` and `not_copied`.
+void describe_folder(report& result, std::span<written_file const> files, std::vector<std::string> const& not_copied);
+
+}  // namespace gpudiff

@@ -1,8 +1,10 @@
 #include "kernels/backend.hpp"
 
+#include <cstring>
 #include <stdexcept>
 
 #include "core/shape.hpp"
+#include "kernels/common/combine.hpp"
 
 namespace gpudiff::kernels {
 namespace {
@@ -32,6 +34,18 @@ operand add_input(batch& target, dtype type, u32 count) {
 
 operand add_packed_input(batch& target, u32 bytes) {
   return {.offset = add_input(target, dtype::u8, bytes).offset, .blocked = true, .packed = true};
+}
+
+std::size_t combine_tile_bytes(std::size_t inputs) {
+  return round_up(sizeof(combine_tile) + inputs * sizeof(combine_term), operand_alignment);
+}
+
+operand add_combine_tile(batch& target, combine_rule const& rule, std::span<combine_term const> terms) {
+  operand const placed = add_input(target, dtype::u8, static_cast<u32>(combine_tile_bytes(terms.size())));
+  combine_tile const tile{rule, static_cast<u32>(terms.size())};
+  std::memcpy(&target.input[placed.offset], &tile, sizeof tile);
+  std::memcpy(&target.input[placed.offset + sizeof tile], terms.data(), terms.size_bytes());
+  return placed;
 }
 
 operand add_output(batch& target, dtype type, u32 count) {

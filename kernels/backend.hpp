@@ -10,6 +10,9 @@
 
 namespace gpudiff::kernels {
 
+struct combine_rule;
+struct combine_term;
+
 /// Buffers of raw tensor bytes with a table of the work to do on them, and afterwards its results.
 struct batch {
   std::span<std::byte> input;
@@ -70,6 +73,10 @@ operand add_input(batch& target, dtype type, u32 count);
 operand add_output(batch& target, dtype type, u32 count);
 /// Reserves room for a `packed_tile` of this size, a multiple of `operand_alignment`.
 operand add_packed_input(batch& target, u32 bytes);
+
+/// Writes a `combine_tile`, which takes `combine_tile_bytes`.
+operand add_combine_tile(batch& target, combine_rule const& rule, std::span<combine_term const> terms);
+std::size_t combine_tile_bytes(std::size_t inputs);
 
 /// The bytes that `add_input` or `add_output` takes.
 std::size_t padded_bytes(dtype type, u32 count);

@@ -1,9 +1,10 @@
 #include "kernels/rates.hpp"
 
+#include <array>
 #include <chrono>
 #include <random>
 
-#include "kernels/common/floats.hpp"
+#include "kernels/common/combine.hpp"
 
 namespace gpudiff::kernels {
 namespace {
@@ -17,15 +18,17 @@ void fill_with_weights(std::span<std::byte> buffer) {
 
 void add_segments(batch& target, batch_limits const& limits, kernel kind) {
   u32 const count = kind == kernel::sort ? sort_limit : tile_elements;
-  bool const takes_two = kind == kernel::pair_sums || kind == kernel::transform;
+  bool const takes_two = kind == kernel::pair_sums || kind >= kernel::transform;
   std::size_t const bytes = padded_bytes(dtype::bf16, count);
-  while (target.input_used + (takes_two ? 2 : 1) * bytes <= limits.input_bytes &&
+  while (target.input_used + (takes_two ? 2 : 1) * bytes + combine_tile_bytes(2) <= limits.input_bytes &&
          target.output_used + bytes <= limits.output_bytes) {
     segment& work = target.segments.emplace_back(
         segment{.kind = kind, .op = transform_op::subtract, .ends_run = false, .count = count});
     work.a = add_input(target, dtype::bf16, count);
     work.b = takes_two ? add_input(target, dtype::bf16, count) : work.a;
-    if (kind == kernel::sort || kind == kernel::transform) work.out = add_output(target, dtype::bf16, count);
+    if (kind == kernel::combine)
+      work.a = add_combine_tile(target, {.divisor = 2}, std::array{combine_term{work.a}, combine_term{work.b}});
+    if (has_output(kind)) work.out = add_output(target, dtype::bf16, count);
   }
 }
 

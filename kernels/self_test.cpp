@@ -5,7 +5,7 @@
 #include <cmath>
 #include <random>
 
-#include "kernels/common/floats.hpp"
+#include "kernels/common/combine.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
 
 namespace gpudiff::kernels {
@@ -20,6 +20,14 @@ operand add_random(batch& target, dtype type, u32 count, std::minstd_rand& rando
   return placed;
 }
 
+segment combination_of(batch& sample, segment work) {
+  std::array const terms{combine_term{work.a}, combine_term{work.b, work.filter, 0.7},
+                         combine_term{work.b, {thinning::by_magnitude, 0x30000000}, -0.4}};
+  work.a = add_combine_tile(sample, {.has_base = true, .elects_sign = true, .divides_by_elected = true}, terms);
+  work.out = add_output(sample, dtype::bf16, work.count);
+  return work;
+}
+
 batch const& run_sample(lane& worker) {
   constexpr u32 count = 2304;  // More than a GPU block stages at once, and whole blocks of every type.
   batch& sample = worker.acquire(0, 0, 0);
@@ -28,13 +36,14 @@ batch const& run_sample(lane& worker) {
     segment work{.count = is_blocked(type) ? count : count - 3};
     work.a = add_random(sample, type, count, random);
     work.b = add_random(sample, type, count, random);
+    work.filter = {thinning::at_random, 1U << 30, 0, {1, 2}};
     work.digits.shift = 8 * work.a.decoded_width() - digit_bits;
     for (u32 kind = 0; kind < kernel_count; ++kind) {
       work.kind = static_cast<kernel>(kind);
       work.op = transform_op::subtract;
       if (work.kind == kernel::sort) work.out = add_output(sample, pattern_type(type), count);
       if (work.kind == kernel::transform) work.out = add_output(sample, dtype::f16, count);
-      sample.segments.push_back(work);
+      sample.segments.push_back(work.kind == kernel::combine ? combination_of(sample, work) : work);
     }
   }
   worker.submit(0);
@@ -74,6 +83,8 @@ bool same_result(batch const& a, batch const& b, std::size_t index) {
                         b.bins.begin() + right.bins.begin, b.bins.begin() + right.bins.end,
                         [](bin_count const& x, bin_count const& y) { return x.bin == y.bin && x.count == y.count; });
     case kernel::sort: return same_output();
+    case kernel::survey: return std::ranges::equal(left.survey.sums, right.survey.sums);
+    case kernel::combine: return same_output() && left.combine.spoiled_by == right.combine.spoiled_by;
     case kernel::transform:
       return same_output() && left.loss.overflowed == right.loss.overflowed &&
              left.loss.underflowed == right.loss.underflowed;

@@ -8,8 +8,8 @@
 
 namespace gpudiff::kernels {
 
-inline constexpr std::array<char const*, kernel_count> kernel_names{"moments",   "pair_sums", "sigmoid_sum",
-                                                                    "histogram", "sort",      "transform"};
+inline constexpr std::array<char const*, kernel_count> kernel_names{"moments", "pair_sums", "sigmoid_sum", "histogram",
+                                                                    "sort",    "transform", "survey",      "combine"};
 
 struct self_test_result {
   std::string kernel;

@@ -24,8 +24,14 @@ enum class kernel : u8 {
   histogram,    ///< a -> counts of one digit of its bit patterns
   sort,         ///< a -> out: its bit patterns, ascending as unsigned numbers
   transform,    ///< a or a, b -> out, loss_partial
+  survey,       ///< a, b -> survey_partial, or ties_partial if the filter goes by magnitude
+  combine,      ///< the inputs that the combine_tile at a lists -> out, combine_partial
 };
-constexpr u32 kernel_count = 6;
+constexpr u32 kernel_count = 8;
+
+constexpr bool has_output(kernel kind) {
+  return kind == kernel::sort || kind == kernel::transform || kind == kernel::combine;
+}
 
 enum class transform_op : u8 {
   cast,      ///< a
@@ -66,6 +72,18 @@ struct tolerance {
   bool operator==(tolerance const&) const = default;
 };
 
+enum class thinning : u8 { none, by_magnitude, at_random };
+
+/// Which of a tile's differences from a base count.
+struct delta_filter {
+  thinning kind = thinning::none;
+  /// The F32 bits of the magnitude at the cut, or the share that is kept in units of 2^-31.
+  u32 threshold = 0;
+  /// Magnitudes at the cut are kept before this index.
+  u32 ties_end = 0;
+  u32 keys[2] = {};
+};
+
 /// One kernel applied to one tile.
 struct segment {
   kernel kind = kernel::moments;
@@ -77,6 +95,8 @@ struct segment {
   u8 run = 0;
   /// Moments need only give counts, extremes and the mean square. A backend may then take a shorter way.
   bool sizes_only = false;
+  /// The histogram is of b - a in F32.
+  bool of_difference = false;
   u32 count = 0;
   operand a{};
   operand b{};
@@ -84,6 +104,7 @@ struct segment {
   tolerance allowed{};
   digit_query digits{};
   double scale = 1;
+  delta_filter filter{};
 };
 
 struct moments_partial {
@@ -112,6 +133,24 @@ struct loss_partial {
   u64 overflowed, underflowed;
 };
 
+struct combine_partial {
+  loss_partial loss;
+  /// One more than the number of the last input with a NaN, or with an infinity that others lack. Zero if none has.
+  u32 spoiled_by;
+};
+
+/// Without a filter the sums of a x a, b x b and a x b. With a random one, those of |b - a| and of what it keeps.
+/// They go into outputs, so they have the same bits on every backend.
+struct survey_partial {
+  double sums[3];
+};
+
+constexpr u32 tie_span = 2048;
+/// How many magnitudes are at the filter's cut, in each `tie_span` elements.
+struct ties_partial {
+  u16 counts[tile_elements / tie_span];
+};
+
 /// A range of the batch's `bins`.
 struct bins_partial {
   u32 begin, end;
@@ -123,6 +162,9 @@ union partial {
   sigmoid_partial sigmoid;
   loss_partial loss;
   bins_partial bins;
+  combine_partial combine;
+  survey_partial survey;
+  ties_partial ties;
 };
 
 struct bin_count {

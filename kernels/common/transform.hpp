@@ -33,6 +33,26 @@ class transformer {
     loss.underflowed += other.loss.underflowed;
   }
 
+  GPUDIFF_SHARED u64 encode_float(double x, bool from_finite, dtype type) {
+    switch (type) {
+      case dtype::f16: return narrow<f16_format>(x, from_finite);
+      case dtype::bf16: return narrow<bf16_format>(x, from_finite);
+      case dtype::f8_e4m3: return narrow<e4m3_format>(x, !is_nan(x));  // These three have no infinity to keep.
+      case dtype::f8_e4m3fnuz: return narrow<e4m3fnuz_format>(x, !is_nan(x));
+      case dtype::f8_e5m2fnuz: return narrow<e5m2fnuz_format>(x, !is_nan(x));
+      case dtype::f8_e5m2: return narrow<e5m2_format>(x, from_finite);
+      case dtype::f64:
+        loss.overflowed += from_finite && !is_finite(x) ? 1 : 0;
+        return is_nan(x) ? f64_nan : same_bits<u64>(x);
+      default: {
+        auto const single = static_cast<float>(x);
+        loss.overflowed += from_finite && magnitude_bits(single) >= f32_infinity ? 1 : 0;
+        loss.underflowed += single == 0 && x != 0 ? 1 : 0;
+        return is_nan(x) ? f32_nan : same_bits<u32>(single);
+      }
+    }
+  }
+
  private:
   template <typename Real>
   static GPUDIFF_SHARED Real combine(segment const& work, double a, double b) {
@@ -66,26 +86,6 @@ class transformer {
     }
     ++loss.overflowed;
     return is_nan(whole) ? 0 : whole < lowest ? static_cast<u64>(static_cast<i64>(lowest)) : highest;
-  }
-
-  GPUDIFF_SHARED u64 encode_float(double x, bool from_finite, dtype type) {
-    switch (type) {
-      case dtype::f16: return narrow<f16_format>(x, from_finite);
-      case dtype::bf16: return narrow<bf16_format>(x, from_finite);
-      case dtype::f8_e4m3: return narrow<e4m3_format>(x, !is_nan(x));  // These three have no infinity to keep.
-      case dtype::f8_e4m3fnuz: return narrow<e4m3fnuz_format>(x, !is_nan(x));
-      case dtype::f8_e5m2fnuz: return narrow<e5m2fnuz_format>(x, !is_nan(x));
-      case dtype::f8_e5m2: return narrow<e5m2_format>(x, from_finite);
-      case dtype::f64:
-        loss.overflowed += from_finite && !is_finite(x) ? 1 : 0;
-        return is_nan(x) ? f64_nan : same_bits<u64>(x);
-      default: {
-        auto const single = static_cast<float>(x);
-        loss.overflowed += from_finite && magnitude_bits(single) >= f32_infinity ? 1 : 0;
-        loss.underflowed += single == 0 && x != 0 ? 1 : 0;
-        return is_nan(x) ? f32_nan : same_bits<u32>(single);
-      }
-    }
   }
 
   /// F64 narrows through F32, as in torch.

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <utility>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "kernels/common/combine.hpp"
 #include "kernels/cpu/scalar_kernels.hpp"
 #include "kernels/cpu/sort.hpp"
 #include "kernels/cpu/vector_kernels.hpp"
@@ -27,6 +29,14 @@ class aligned_buffer {
   };
   std::vector<line> lines_;
 };
+
+float* floats_in(aligned_buffer& buffer) {
+  return reinterpret_cast<float*>(buffer.at_least(tile_elements * sizeof(float)).data());
+}
+
+elements as_elements(aligned_buffer& buffer) {
+  return {reinterpret_cast<u8 const*>(floats_in(buffer)), dtype::f32, sizeof(float)};
+}
 
 class cpu_lane final : public lane {
  public:
@@ -71,6 +81,8 @@ class cpu_lane final : public lane {
       case kernel::sigmoid_sum: return {.sigmoid = sigmoid_sum(work)};
       case kernel::histogram: return {.bins = histogram(work)};
       case kernel::transform: return {.loss = transform(work)};
+      case kernel::survey: return survey(work);
+      case kernel::combine: return {.combine = combine(work)};
       case kernel::sort: sorter_.sort(patterns(work.a, work.count), work.count, output_of(work)); break;
     }
     return {};
@@ -98,9 +110,43 @@ class cpu_lane final : public lane {
   loss_partial transform(segment const& work) {
     elements const a = values(work.a, work.count);
     elements const b = work.op == transform_op::cast ? a : values(work.b, work.count);
+    return transform(work, a, b, output_of(work));
+  }
+
+  loss_partial transform(segment const& work, elements a, elements b, u8* out) const {
     loss_partial result{};
-    u8* const out = output_of(work);
     return vectors_.transform(work, a, b, out, result) ? result : scalar_transform(work, a, b, out);
+  }
+
+  elements differences(segment const& work) {
+    elements const a = values(work.a, work.count);
+    auto* const out = reinterpret_cast<u8*>(floats_in(computed_));
+    transform({.op = transform_op::subtract, .count = work.count}, a, values(work.b, work.count), out);
+    return {out, dtype::f32, sizeof(float)};
+  }
+
+  partial survey(segment const& work) {
+    if (work.filter.kind == thinning::by_magnitude) {
+      auto const* const floats = reinterpret_cast<float const*>(differences(work).data);
+      return {.ties = vectors_.count_ties(floats, work.count, work.filter.threshold)};
+    }
+    elements const a = values(work.a, work.count);
+    return {.survey = vectors_.survey(work, a, values(work.b, work.count))};
+  }
+
+  combine_partial combine(segment const& work) {
+    auto const& tile = *reinterpret_cast<combine_tile const*>(stored(work.a).data);
+    if (decoded_terms_.size() < tile.inputs) decoded_terms_.resize(tile.inputs);
+    terms_.clear();
+    for (u32 input = 0; input < tile.inputs; ++input) {
+      operand const& source = tile.term(input).source;
+      terms_.push_back(needs_widening(source) ? decode(source, work.count, decoded_terms_[input]) : stored(source));
+    }
+    if (!vectors_.combine(tile, terms_.data(), work.count, work.out.type, floats_in(computed_)))
+      return scalar_combine(work, tile, terms_.data(), output_of(work));
+    return {transform({.count = work.count, .out = work.out}, as_elements(computed_), as_elements(computed_),
+                      output_of(work)),
+            0};
   }
 
   /// The bins stay live for a whole run: sweeping them costs as much as counting a tile.
@@ -109,7 +155,7 @@ class cpu_lane final : public lane {
     if (bins_of_run_.size() <= work.run) bins_of_run_.resize(work.run + 1);
     std::vector<u32>& counts = bins_of_run_[work.run];
     if (counts.size() < bins) counts.resize(bins);
-    elements const a = patterns(work.a, work.count);
+    elements const a = work.of_difference ? differences(work) : patterns(work.a, work.count);
     if (!vectors_.count_digits(a, work.count, work.digits, counts.data())) {
       scalar_count_digits(a, work.count, work.digits, counts.data());
     }
@@ -128,27 +174,31 @@ class cpu_lane final : public lane {
 
   elements patterns(operand const& source, u32 count) { return source.blocked ? widen(source, count) : stored(source); }
 
+  [[nodiscard]] bool needs_widening(operand const& source) const {
+    return source.blocked || (source.block_bytes <= 2 && !vectors_.reads(source.type));
+  }
+
   /// In a type that the vector kernels read, if one holds the values exactly.
   elements values(operand const& source, u32 count) {
-    bool const is_unread_narrow = source.block_bytes <= 2 && !vectors_.reads(source.type);
-    return source.blocked || is_unread_narrow ? widen(source, count) : stored(source);
+    return needs_widening(source) ? widen(source, count) : stored(source);
   }
 
   /// Keeps the last two operands, since several kernels usually follow each other on the same tiles.
   elements widen(operand const& source, u32 count) {
     if (widened_[0].offset != source.offset) std::swap(widened_[0], widened_[1]);
     widened& target = widened_[0];
-    auto* const floats = reinterpret_cast<float*>(target.buffer.at_least(tile_elements * sizeof(float)).data());
-    if (target.offset != source.offset) {
-      u8 const* const data = stored(source).data;
-      if (source.packed) {
-        vectors_.decode_packed(*reinterpret_cast<packed_tile const*>(data), count, floats);
-      } else if (!vectors_.decode_blocks(source.type, data, count, floats)) {
-        scalar_widen(source, data, count, floats);
-      }
-      target.offset = source.offset;
+    if (std::exchange(target.offset, source.offset) != source.offset) return decode(source, count, target.buffer);
+    return as_elements(target.buffer);
+  }
+
+  elements decode(operand const& source, u32 count, aligned_buffer& target) const {
+    u8 const* const data = stored(source).data;
+    if (source.packed) {
+      vectors_.decode_packed(*reinterpret_cast<packed_tile const*>(data), count, floats_in(target));
+    } else if (!vectors_.decode_blocks(source.type, data, count, floats_in(target))) {
+      scalar_widen(source, data, count, floats_in(target));
     }
-    return {reinterpret_cast<u8 const*>(floats), dtype::f32, sizeof(float)};
+    return as_elements(target);
   }
 
   vector_kernels vectors_;
@@ -156,6 +206,9 @@ class cpu_lane final : public lane {
   aligned_buffer input_;
   aligned_buffer output_;
   std::array<widened, 2> widened_;
+  aligned_buffer computed_;
+  std::vector<aligned_buffer> decoded_terms_;
+  std::vector<elements> terms_;
   std::vector<std::vector<u32>> bins_of_run_;
   pattern_sorter sorter_;
 };

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "kernels/common/blocks.hpp"
+#include "kernels/common/combine.hpp"
 #include "kernels/common/histogram.hpp"
 #include "kernels/common/moments.hpp"
 #include "kernels/common/packed.hpp"
@@ -67,6 +68,18 @@ loss_partial scalar_transform(segment const& work, elements a, elements b, u8* o
   transformer converter;
   for (u32 i = 0; i < work.count; ++i) store_pattern(work.out.block_bytes, out, i, converter.apply(work, a, b, i));
   return converter.loss;
+}
+
+combine_partial scalar_combine(segment const& work, combine_tile const& tile, elements const* inputs, u8* out) {
+  transformer converter;
+  u32 spoiled_by = 0;
+  for (u32 i = 0; i < work.count; ++i) {
+    blend element;
+    for (u32 input = 0; input < tile.inputs; ++input)
+      element.add(tile.rule, tile.term(input), input, inputs[input].real(i), i, spoiled_by);
+    store_pattern(work.out.block_bytes, out, i, element.pattern(tile.rule, work.out.type, converter));
+  }
+  return {converter.loss, spoiled_by};
 }
 
 void scalar_count_digits(elements a, u32 count, digit_query const& query, u32* bins) {

@@ -6,9 +6,12 @@
 // The kernels one element at a time, for every type and value. They take the tiles that the vector kernels decline.
 namespace gpudiff::kernels {
 
+struct combine_tile;
+
 moments_partial scalar_moments(elements a, u32 count);
 pair_partial scalar_pair_sums(segment const& work, elements a, elements b);
 sigmoid_partial scalar_sigmoid_sum(elements a, u32 count);
+combine_partial scalar_combine(segment const& work, combine_tile const& tile, elements const* inputs, u8* out);
 loss_partial scalar_transform(segment const& work, elements a, elements b, u8* out);
 void scalar_count_digits(elements a, u32 count, digit_query const& query, u32* bins);
 

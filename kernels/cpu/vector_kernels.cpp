@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/common/blocks.hpp"
+#include "kernels/common/combine.hpp"
 #include "kernels/common/histogram.hpp"
 #include "kernels/common/moments.hpp"
 #include "kernels/common/packed.hpp"
@@ -34,14 +35,16 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/cpu/pair_sums-inl.hpp"
 #include "kernels/cpu/sigmoid_sum-inl.hpp"
 #include "kernels/cpu/transform-inl.hpp"
+#include "kernels/cpu/survey-inl.hpp"
+#include "kernels/cpu/combine-inl.hpp"
 HWY_AFTER_NAMESPACE();
 // clang-format on
 
 namespace gpudiff::kernels::HWY_NAMESPACE {
 
 constexpr vector_kernels all_kernels(char const* target) {
-  return {target,    reads,        moments,       pair_sums,     sigmoid_sum,
-          transform, count_digits, decode_blocks, decode_packed, drain_bins};
+  return {target,        reads,         moments,    pair_sums, sigmoid_sum, transform, count_digits,
+          decode_blocks, decode_packed, drain_bins, survey,    count_ties,  combine};
 }
 
 }  // namespace gpudiff::kernels::HWY_NAMESPACE

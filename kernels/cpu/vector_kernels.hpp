@@ -8,6 +8,7 @@
 
 namespace gpudiff::kernels {
 
+struct combine_tile;
 struct packed_tile;
 
 /// The kernels of one instruction set. Each is written for the common case and returns false to decline a tile, of a
@@ -25,6 +26,10 @@ struct vector_kernels {
   void (*decode_packed)(packed_tile const& tile, u32 count, float* out);
   /// Appends the bins that are not zero, and zeroes them.
   void (*drain_bins)(std::span<u32> bins, std::vector<bin_count>& out);
+  survey_partial (*survey)(segment const& work, elements a, elements b);
+  ties_partial (*count_ties)(float const* differences, u32 count, u32 threshold);
+  /// Gives the F32 values that round to the output's `type`. `out` has room for a whole tile.
+  bool (*combine)(combine_tile const& tile, elements const* inputs, u32 count, dtype type, float* out);
 };
 
 /// Best first.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/common/histogram.hpp"
+#include "kernels/common/survey.hpp"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/strips.cuh"
 
@@ -17,6 +18,23 @@ struct largest_magnitude {
   __device__ void merge(largest_magnitude const& other) { digit = other.digit > digit ? other.digit : digit; }
 };
 
+/// Brings b - a into `target`. There is no room for a second strip, so the two pass through it in turn.
+__device__ inline elements stage_differences(device_batch const& batch, segment const& work, u32 first, u32 size,
+                                             strip& target) {
+  float mine[group_values] = {};
+  for (u32 side = 0; side < 2; ++side) {
+    elements const source = stage<false>(batch, side == 0 ? work.a : work.b, first, size, target);
+    for (u32 k = 0; k < group_values; ++k) {
+      u32 const i = k * block_threads + threadIdx.x;
+      if (i < size) mine[k] = single_difference(mine[k], source.real(i));
+    }
+  }
+  __syncthreads();  // No thread still reads b.
+  auto* const floats = reinterpret_cast<float*>(target.vectors);
+  for (u32 k = 0; k < group_values; ++k) floats[k * block_threads + threadIdx.x] = mine[k];
+  return {reinterpret_cast<u8 const*>(floats), dtype::f32, sizeof(float)};  // Each thread reads only its own.
+}
+
 /// Adds each tile's digits to its run's bins. Counts are integers, so the order of the atomics changes nothing.
 template <bool Plain>
 __global__ void __launch_bounds__(block_threads, least_blocks) histogram_tiles(device_batch const batch) {
@@ -30,7 +48,9 @@ __global__ void __launch_bounds__(block_threads, least_blocks) histogram_tiles(d
 
   // Weights crowd just below their largest magnitude, so the window ends at the largest of a sample.
   u32 const sample_size = job.work.count < block_threads ? job.work.count : block_threads;
-  elements const sample = stage<Plain>(batch, job.work.a, 0, sample_size, staged);
+  bool const of_difference = !Plain && job.work.of_difference;
+  elements const sample = of_difference ? stage_differences(batch, job.work, 0, sample_size, staged)
+                                        : stage<Plain>(batch, job.work.a, 0, sample_size, staged);
   largest_magnitude top;
   if (threadIdx.x < sample_size)
     top.digit = static_cast<u32>(sample.pattern(threadIdx.x) >> query.shift) % sign_of_digit;
@@ -47,7 +67,7 @@ __global__ void __launch_bounds__(block_threads, least_blocks) histogram_tiles(d
     atomicAdd(in_window ? &window[repeated_bin / sign_of_digit * window_magnitudes + place] : &bins[repeated_bin],
               repeats);
   };
-  for_each_element<Plain>(batch, job.work, staged, [&](elements a, u32 i) {
+  auto const count = [&](elements a, u32 i) {
     u32 const bin = bin_of(a.pattern(i), query);
     if (bin != repeated_bin) {
       flush();
@@ -55,7 +75,13 @@ __global__ void __launch_bounds__(block_threads, least_blocks) histogram_tiles(d
       repeats = 0;
     }
     ++repeats;
-  });
+  };
+  if (!of_difference) for_each_element<Plain>(batch, job.work, staged, count);
+  for (u32 first = 0; of_difference && first < job.work.count; first += strip_elements) {
+    u32 const size = strip_size(job.work.count, first);
+    elements const differences = stage_differences(batch, job.work, first, size, staged);
+    for (u32 i = threadIdx.x; i < size; i += block_threads) count(differences, i);
+  }
   flush();
   __syncthreads();  // The window is complete.
 

@@ -1,6 +1,7 @@
 // All kernels are in one translation unit, so that the block decoders are compiled once for each architecture.
 #include "kernels/cuda/tile_kernels.cuh"
 
+#include "kernels/cuda/combine.cuh"
 #include "kernels/cuda/compact_bins.cuh"
 #include "kernels/cuda/histogram.cuh"
 #include "kernels/cuda/launch.cuh"
@@ -8,6 +9,7 @@
 #include "kernels/cuda/pair_sums.cuh"
 #include "kernels/cuda/sigmoid_sum.cuh"
 #include "kernels/cuda/sort.cuh"
+#include "kernels/cuda/survey.cuh"
 #include "kernels/cuda/transform.cuh"
 
 namespace gpudiff::kernels {
@@ -26,6 +28,8 @@ launch_shape shape_of_kind(kernel kind) {
     case kernel::sigmoid_sum: return {sigmoid_tiles<Plain>, 0};
     case kernel::histogram: return {histogram_tiles<Plain>, histogram_shared_bytes};
     case kernel::sort: return {sort_tiles, sort_shared_bytes};  // Sorting, not reading, takes its registers.
+    case kernel::survey: return {survey_tiles<Plain>, 0};
+    case kernel::combine: return {combine_tiles, 0};
     case kernel::transform: break;
   }
   return {transform_tiles<Plain>, 0};
@@ -41,8 +45,10 @@ launch_shape shape_of(u32 variant) {
 u32 variant_of(segment const& work) {
   auto const is_plain = [](operand const& source) { return !source.blocked && is_common_float(source.type); };
   bool const transforms = work.kind == kernel::transform;
-  bool const reads_b = work.kind == kernel::pair_sums || (transforms && work.op != transform_op::cast);
-  bool const plain = is_plain(work.a) && (!reads_b || is_plain(work.b)) && (!transforms || has_common_types(work));
+  bool const reads_b =
+      work.kind == kernel::pair_sums || work.kind == kernel::survey || (transforms && work.op != transform_op::cast);
+  bool const plain = !work.of_difference && is_plain(work.a) && (!reads_b || is_plain(work.b)) &&
+                     (!transforms || has_common_types(work));
   return 2 * static_cast<u32>(work.kind) + (plain ? 1 : 0);
 }
 

@@ -76,7 +76,7 @@ void collector::collect_request(batch_contents const& contents, kernels::batch c
       pending.sorted = count_runs(written(), work.out.block_bytes);
     } else {
       pending.partials.push_back({work.kind, use.input, result});
-      if (work.kind == kernels::kernel::transform) output = written();
+      if (has_output(work.kind)) output = written();
     }
   }
   for (std::size_t i = 0; item.wanted.digest && i < item.inputs.size(); ++i)

@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -80,7 +81,10 @@ std::vector<pattern_count> count_runs(byte_view sorted, std::uint32_t width) {
 
 class tile_fold::open_item {
  public:
-  explicit open_item(scan_item const& item) : tiles_{tiles_of(item)}, keeps_pair_tiles_{item.wanted.pair_tiles} {
+  explicit open_item(scan_item const& item)
+      : tiles_{tiles_of(item)},
+        keeps_pair_tiles_{item.wanted.pair_tiles},
+        counts_ties_{item.filter.kind == kernels::thinning::by_magnitude} {
     total_.inputs.resize(item.inputs.size());
     if (item.wanted.pair_sums) total_.pairs.resize(item.inputs.size() - 1);
     if (!item.wanted.digest) return;
@@ -133,15 +137,23 @@ class tile_fold::open_item {
       sum.merge({tile.content.pair});
       total_.pairs[tile.input] = sum.sums;
       if (keeps_pair_tiles_) total_.pair_tiles.push_back(tile.content.pair);
-    } else if (tile.kind == kernel::transform) {
-      total_.loss.overflowed += tile.content.loss.overflowed;
-      total_.loss.underflowed += tile.content.loss.underflowed;
+    } else if (tile.kind == kernel::survey && counts_ties_) {
+      total_.ties.push_back(tile.content.ties);
+    } else if (tile.kind == kernel::survey) {
+      for (std::size_t k = 0; k < 3; ++k) total_.survey.sums[k] += tile.content.survey.sums[k];
+    } else {
+      auto const [loss, spoiled_by] =
+          tile.kind == kernel::combine ? tile.content.combine : kernels::combine_partial{tile.content.loss, 0};
+      total_.loss.overflowed += loss.overflowed;
+      total_.loss.underflowed += loss.underflowed;
+      total_.spoiled_by = std::max(total_.spoiled_by, spoiled_by);
     }
   }
 
   std::mutex mutex_;
   std::uint64_t tiles_;
   bool keeps_pair_tiles_;
+  bool counts_ties_;
   std::uint64_t next_tile_ = 0;
   std::map<std::uint64_t, range_result> early_;
   std::vector<kernels::hash_stream> digests_;

@@ -68,10 +68,9 @@ forecast forecast_of(scan_plan const& plan, unsigned threads, rate_table const& 
       on_bus += stored / rates.bus;
       if (is_blocked(input.type) || input.is_packed()) in_cpu_kernels += operand_bytes / rates.decode;
     }
-    for (kernels::segment const& work : recipe.kernels()) {
-      bool const takes_two = work.kind == kernels::kernel::pair_sums || work.op != kernels::transform_op::cast;
-      double const bytes = (takes_two ? 2 : 1) * operand_bytes;
-      in_cpu_kernels += bytes / rates.cpu_kernels.at(static_cast<std::size_t>(work.kind));
+    for (std::size_t number = 0; number < recipe.kernels().size(); ++number) {
+      double const bytes = static_cast<double>(recipe.operands_of(number)) * operand_bytes;
+      in_cpu_kernels += bytes / rates.cpu_kernels.at(static_cast<std::size_t>(recipe.kernels()[number].kind));
       in_gpu_kernels += bytes / rates.gpu_kernel;
     }
     for (std::size_t number = 0; number < requests_of(item); ++number)

@@ -120,11 +120,12 @@ class seating {
   [[nodiscard]] std::uint32_t new_tables(scan_item const& item, seat const& first, std::size_t number) const {
     if (!item.wanted.histogram) return 0;
     std::vector<rider> const& riders = carriers_[number].reading.riders;
-    bool const is_repeat =
-        first.carrier == number && std::any_of(riders.begin(), riders.end(), [&](rider const& other) {
-          scan_item const& theirs = other.plan->items[other.item];
-          return theirs.wanted.histogram && other.places[0] == first.place && theirs.digits == item.digits;
-        });
+    bool const is_repeat = first.carrier == number && !item.wanted.of_difference &&
+                           std::any_of(riders.begin(), riders.end(), [&](rider const& other) {
+                             scan_item const& theirs = other.plan->items[other.item];
+                             return theirs.wanted.histogram && !theirs.wanted.of_difference &&
+                                    other.places[0] == first.place && theirs.digits == item.digits;
+                           });
     return is_repeat ? 0 : item.digits.tables();
   }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/combination.hpp"
 #include "engine/moments.hpp"
 #include "formats/checkpoint.hpp"
 #include "io/output_file.hpp"
@@ -17,15 +18,17 @@ namespace gpudiff {
 
 /// What to find out about an item's tensors while their bytes are in cache.
 struct measures {
-  bool moments = false;      ///< of each input
-  bool sizes = false;        ///< cheaper moments, of which only the counts, extremes and `rms` mean anything
-  bool sigmoid_sum = false;  ///< of each input
-  bool digest = false;       ///< of each input
-  bool checksum = false;     ///< CRC-32 of each input
-  bool pair_sums = false;    ///< of each input with the next
-  bool pair_tiles = false;   ///< with `pair_sums` of two inputs: also those of each tile
-  bool sorted = false;       ///< the first input's bit patterns; for at most `sort_limit` elements
-  bool histogram = false;    ///< of the first input, for the item's `digits`
+  bool moments = false;        ///< of each input
+  bool sizes = false;          ///< cheaper moments, of which only the counts, extremes and `rms` mean anything
+  bool sigmoid_sum = false;    ///< of each input
+  bool digest = false;         ///< of each input
+  bool checksum = false;       ///< CRC-32 of each input
+  bool pair_sums = false;      ///< of each input with the next
+  bool pair_tiles = false;     ///< with `pair_sums` of two inputs: also those of each tile
+  bool sorted = false;         ///< the first input's bit patterns; for at most `sort_limit` elements
+  bool histogram = false;      ///< of the first input, for the item's `digits`
+  bool of_difference = false;  ///< that histogram is of the second input less the first, in F32
+  bool survey = false;         ///< of two inputs, under the item's `filter`
 };
 
 /// A tensor to compute from an item's inputs. A cast to the input's own type copies its bytes.
@@ -36,6 +39,8 @@ struct item_output {
   bool checksum = false;
   double scale = 1;
   std::uint32_t sink = 0;  ///< its number among the plan's
+  /// In place of `op`.
+  combination const* combined = nullptr;
 };
 
 struct scan_plan;
@@ -54,13 +59,14 @@ struct scan_item {
   measures wanted{};
   kernels::digit_query digits{};
   std::optional<item_output> output{};
+  tensor_filter filter{};
   /// An item that has riders only reads for them. Ops leave this empty; see `merge_plans`.
   std::vector<rider> riders{};
 
   [[nodiscard]] std::uint64_t count() const { return inputs[0]->count(); }
   [[nodiscard]] bool copies() const {
-    return output && output->op == kernels::transform_op::cast && output->type == inputs[0]->type &&
-           weights::packed_tiles_of(*inputs[0]) == nullptr;
+    return output && output->combined == nullptr && output->op == kernels::transform_op::cast &&
+           output->type == inputs[0]->type && weights::packed_tiles_of(*inputs[0]) == nullptr;
   }
 };
 
@@ -82,8 +88,11 @@ struct scan_result {
   std::vector<kernels::pair_partial> pair_tiles;
   std::vector<pattern_count> sorted;
   std::vector<kernels::bin_count> bins;  ///< ascending
+  kernels::survey_partial survey{};
+  std::vector<kernels::ties_partial> ties;  ///< of each tile
   kernels::loss_partial loss{};
-  std::uint32_t checksum = 0;  ///< CRC-32 of the output
+  std::uint32_t spoiled_by = 0;  ///< as in `combine_partial`
+  std::uint32_t checksum = 0;    ///< CRC-32 of the output
 };
 
 /// The raw bytes of one tile of each input of an item.

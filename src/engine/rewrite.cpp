@@ -1,8 +1,10 @@
 #include "engine/rewrite.hpp"
 
+#include <algorithm>
 #include <numeric>
 #include <stdexcept>
 
+#include "engine/schedule.hpp"
 #include "io/paths.hpp"
 #include "kernels/common/transform.hpp"
 
@@ -42,8 +44,10 @@ class rewriter {
     }
     for (std::size_t i = 0; i < items_.size(); ++i) {
       output_tensor const& output = plan.tensors[i];
-      items_[i] = {.inputs = output.inputs,
-                   .output = item_output{.op = output.op, .type = output.header.type, .scale = output.scale}};
+      items_[i] = {
+          .inputs = output.inputs,
+          .output = item_output{
+              .op = output.op, .type = output.header.type, .scale = output.scale, .combined = output.combined}};
       require_computable(output, items_[i]);
     }
     for (std::uint32_t number = 0; number < shards_.size(); ++number) place_tensors(number);
@@ -91,19 +95,38 @@ class rewriter {
   }
 
   void write_tensors(checkpoint_writer& writer) {
-    std::vector<std::size_t> tensor_of_item;
-    scan_plan scan;
-    for (std::size_t i = 0; i < items_.size(); ++i) {
-      if (plan_.target.dry_run && items_[i].copies()) continue;
-      scan.items.push_back(std::move(items_[i]));
-      tensor_of_item.push_back(i);
+    constexpr std::uint64_t cached_bytes = 1 << 30;
+    if (plan_.digests != nullptr) plan_.digests->attach(items_);
+    for (std::size_t first = 0, end = 0; first < items_.size(); first = end) {
+      for (std::uint64_t bytes = 0; end < items_.size() && (bytes < cached_bytes || !plan_.combining.prepare); ++end)
+        bytes += input_bytes_of(items_[end]);
+      if (plan_.combining.prepare && first < plan_.tensors.size()) prepare(first, std::min(end, plan_.tensors.size()));
+      write_some(writer, first, end);
     }
-    if (plan_.digests != nullptr) plan_.digests->attach(scan.items);
+  }
+
+  void prepare(std::size_t first, std::size_t end) {
+    std::vector<combination const*> combinations(end - first);
+    plan_.combining.prepare(std::span{plan_.tensors}.subspan(first, end - first), combinations);
+    for (std::size_t i = first; i < end; ++i) items_[i].output.value().combined = combinations[i - first];
+  }
+
+  /// The items after the tensors' own are read for their digests.
+  void write_some(checkpoint_writer& writer, std::size_t first, std::size_t end) {
+    std::vector<std::size_t> numbers;
+    scan_plan scan;
+    for (std::size_t i = first; i < end; ++i) {
+      if (plan_.target.dry_run && items_[i].copies()) items_[i].output.reset();
+      if (!items_[i].output && !items_[i].wanted.digest) continue;
+      scan.items.push_back(std::move(items_[i]));
+      numbers.push_back(i);
+    }
     scan.deliver = [&](std::size_t item, scan_result const& found) {
       if (plan_.digests != nullptr) plan_.digests->take(scan.items[item], found);
-      if (item >= tensor_of_item.size()) return;
-      result_.losses[tensor_of_item[item]] = found.loss;
-      checksums_[tensor_of_item[item]] = found.checksum;
+      if (!scan.items[item].output) return;
+      result_.losses[numbers[item]] = found.loss;
+      checksums_[numbers[item]] = found.checksum;
+      if (found.spoiled_by != 0) plan_.combining.on_spoiled(plan_.tensors[numbers[item]], found.spoiled_by - 1);
     };
     writer.scan(scan);
   }

@@ -61,7 +61,7 @@ class worker {
     constexpr std::size_t cached_bytes = 1 << 20;
     auto const count = static_cast<std::uint32_t>(std::min<std::uint64_t>(
         kernels::tile_elements, plan_.items[span.item].count() - tile * kernels::tile_elements));
-    std::size_t input_bytes = 0;
+    std::size_t input_bytes = recipe_.input_bytes();
     for (tile_input const& input : inputs_) input_bytes += input.room_needed(tile, count);
     auto& [batch, contents] = make_room(input_bytes, recipe_.output_bytes(count), tile == span.first_tile);
     placed_tile placed{span, tile, count, contents.inputs.size(), contents.uses.size(), 0};
@@ -71,7 +71,7 @@ class worker {
       operands_.push_back(added.operand);
       contents.inputs.push_back(added.bytes);
     }
-    recipe_.apply(*batch, operands_, count, tile + 1 == span.end_tile, contents.uses);
+    recipe_.apply(*batch, operands_, tile, count, tile + 1 == span.end_tile, contents.uses);
     placed.end_use = contents.uses.size();
     contents.tiles.push_back(placed);
     if (batch->input_used - bytes_seen_ >= cached_bytes) do_host_work();

@@ -101,7 +101,7 @@ alignment align(aligned_side const& a, aligned_side const& b, alignment_depth de
   if (depth == alignment_depth::none) return result;
   bool const a_is_gguf = a.index.format == file_format::gguf;
   if (depth == alignment_depth::values && a_is_gguf != (b.index.format == file_format::gguf))
-    pair_with_gguf(result, (a_is_gguf ? a : b).index.metadata, a_is_gguf);
+    pair_with_gguf(result, (a_is_gguf ? a : b).index.metadata, a_is_gguf, a.keeps_its_order);
   pair_plain_names(result);
   if (depth == alignment_depth::values) {
     drop_lone_activation_scales(result);

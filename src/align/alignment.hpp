@@ -34,6 +34,8 @@ struct alignment {
 struct aligned_side {
   checkpoint const& index;
   std::span<tensor const* const> tensors;
+  /// For `a`: where a conversion has moved values, it is b's that are moved to match, if they can be.
+  bool keeps_its_order = false;
 };
 
 enum class alignment_depth {

@@ -20,13 +20,14 @@ struct gguf_place {
 
 class converter {
  public:
-  converter(alignment& result, value const& tables, object const& metadata, bool gguf_is_a)
+  converter(alignment& result, value const& tables, object const& metadata, bool gguf_is_a, bool a_keeps_its_order)
       : result_{result},
         tables_{tables},
         metadata_{metadata},
         name_{metadata["general.architecture"].text()},
         rules_{tables["architectures"][name_]},
         gguf_is_a_{gguf_is_a},
+        a_keeps_its_order_{a_keeps_its_order},
         originals_{gguf_is_a ? result.names.only_in_b : result.names.only_in_a},
         converted_{gguf_is_a ? result.names.only_in_a : result.names.only_in_b} {}
 
@@ -125,8 +126,8 @@ class converter {
   void pair_one(tensor const& original, tensor const& target) {
     tensor const* view = &original;
     tensor const* other = &target;
+    bool const back = a_keeps_its_order_ ? !gguf_is_a_ : original.is_packed();
     if (rules_["rope_permuted"].is_true() && any_glob_matches({"*.attn_q.*", "*.attn_k.*"}, target.name)) {
-      bool const back = original.is_packed();
       tensor const*& moved = back ? other : view;
       if (splits_into_heads(*moved, heads_of(target.name))) {
         moved = rearranged(moved, rope_permuted(*moved, heads_of(target.name), back), "rope_permutation");
@@ -136,7 +137,7 @@ class converter {
       }
     } else if (original.dims.size() == 2 && (is_rearrangeable(original) || original.is_packed()) &&
                any_glob_matches(rules_["transposed"].texts(), original.name)) {
-      tensor const*& moved = original.is_packed() && is_rearrangeable(target) && target.dims.size() == 2 ? other : view;
+      tensor const*& moved = back && is_rearrangeable(target) && target.dims.size() == 2 ? other : view;
       moved = rearranged(moved, transposed(*moved), "transposition");
     } else if (is_float(original.type) && any_glob_matches(rules_["plus_one"].texts(), original.name)) {
       result_.note("norm_plus_one", original.name);
@@ -191,6 +192,7 @@ class converter {
   std::string name_;
   value const& rules_;
   bool gguf_is_a_;
+  bool a_keeps_its_order_;
   std::vector<tensor const*>& originals_;
   std::vector<tensor const*>& converted_;
   /// By GGUF name, then by expert.
@@ -202,8 +204,8 @@ class converter {
 
 }  // namespace
 
-void pair_with_gguf(alignment& result, object const& gguf_metadata, bool gguf_is_a) {
-  converter{result, gguf_tables(), gguf_metadata, gguf_is_a}.run();
+void pair_with_gguf(alignment& result, object const& gguf_metadata, bool gguf_is_a, bool a_keeps_its_order) {
+  converter{result, gguf_tables(), gguf_metadata, gguf_is_a, a_keeps_its_order}.run();
 }
 
 }  // namespace gpudiff

@@ -6,6 +6,6 @@ namespace gpudiff {
 
 /// Pairs what is left of a Hugging Face model with what is left of a GGUF, doing to the first what the converter did.
 /// For an architecture that components/gguf.json lacks, it only adds a warning.
-void pair_with_gguf(alignment& result, object const& gguf_metadata, bool gguf_is_a);
+void pair_with_gguf(alignment& result, object const& gguf_metadata, bool gguf_is_a, bool a_keeps_its_order);
 
 }  // namespace gpudiff

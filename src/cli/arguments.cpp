@@ -20,18 +20,23 @@ std::size_t letter_with_value(std::string const& word, std::vector<option_spec> 
   return word.starts_with('-') && !word.starts_with("--") ? word.find_first_of(letters) : std::string::npos;
 }
 
+/// cxxopts takes no long option of one letter.
+std::string name_for_cxxopts(option_spec const& option) {
+  return flag_of(option.name).substr(2) + (option.name.size() == 1 ? "-value" : "");
+}
+
 /// cxxopts knows one letter case, and ends a group of short options at the first dot or slash of `-oFILE`.
 std::vector<std::string> spelled_for_cxxopts(std::vector<std::string> words, std::vector<option_spec> const& options) {
   for (std::size_t i = 0; i < words.size() && words[i] != "--"; ++i) {
     std::string const word = words[i];
     std::string const name = word.substr(0, word.find('='));
     if (option_spec const* const option = word.starts_with("--") ? find_option(options, name) : nullptr) {
-      words[i].replace(0, name.size(), flag_of(option->name));
+      words[i].replace(2, name.size() - 2, name_for_cxxopts(*option));
     } else if (std::size_t const at = letter_with_value(word, options); at < word.size() - 1) {
       words[i].resize(at + 1);
       words.insert(words.begin() + static_cast<std::ptrdiff_t>(i + 1), word.substr(at + 1));
     }
-    if (!takes_next_word(words[i], options)) continue;
+    if (!takes_next_word(word.starts_with("--") ? word : words[i], options)) continue;
     if (++i == words.size()) fail(errc::usage, "{} needs a value; --help describes it", word);
   }
   return words;
@@ -41,9 +46,8 @@ cxxopts::ParseResult parse(std::vector<std::string> const& arguments, std::vecto
   cxxopts::Options parser{"gpudiff"};
   for (option_spec const& option : options) {
     auto const text = cxxopts::value<std::string>();
-    parser.add_options()(
-        (option.letter != '\0' ? std::string{option.letter, ','} : "") + flag_of(option.name).substr(2), option.help,
-        option.kind == option_kind::flag ? text->implicit_value("true") : text);
+    parser.add_options()((option.letter != '\0' ? std::string{option.letter, ','} : "") + name_for_cxxopts(option),
+                         option.help, option.kind == option_kind::flag ? text->implicit_value("true") : text);
   }
   std::vector<std::string> const words = spelled_for_cxxopts(arguments, options);
   std::vector<char const*> pointers{"gpudiff"};
@@ -81,8 +85,9 @@ parsed_arguments parse_arguments(std::vector<std::string> const& arguments, std:
     if (parsed.positional[i].starts_with('-') && parsed.positional[i] != "-") fail_unknown(parsed.positional[i], known);
   }
   for (cxxopts::KeyValue const& given : found.arguments()) {
-    option_spec const* const option = find_option(options, given.key());
-    if (option == nullptr) continue;
+    auto const option = std::find_if(options.begin(), options.end(),
+                                     [&](option_spec const& one) { return name_for_cxxopts(one) == given.key(); });
+    if (option == options.end()) continue;
     array values = parsed.options[option->name].items();
     values.emplace_back(given.value());
     parsed.options.set(option->name, option->repeatable ? value{values} : values.back());

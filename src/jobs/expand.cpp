@@ -53,7 +53,12 @@ class expander {
     for (std::size_t i = 0; i < entry.task.inputs.size(); ++i) {
       if (is_glob(entry.task, entry.task.inputs[i])) globs.push_back(i);
     }
-    if (globs.empty() || entry.task.op->takes_many) return {one_job(entry)};
+    if (globs.empty()) return {one_job(entry)};
+    if (entry.task.op->takes_many) {
+      std::vector jobs{one_job(entry)};
+      note_output(jobs[0].task);
+      return jobs;
+    }
     if (globs.size() > 1) {
       fail(errc::usage, "only one input of {} may be a glob; write {{name}} in the other to follow it",
            entry.task.op->name);
@@ -78,6 +83,12 @@ class expander {
       std::vector<path_match> matches;
       if (is_glob(entry.task, input)) {
         if (entry.task.op->takes_many) matches = match_paths(input, entry.task.folder, outputs_);
+        // On a second run the glob may also match what the first run wrote.
+        auto const is_output = [&, &task = planned.task](path_match const& match) {
+          return task.op->writes &&
+                 canonical_path(task.resolve(match.path)) == canonical_path(task.resolve(task.output()));
+        };
+        if (std::erase_if(matches, is_output) != 0) planned.writes_a_match = true;
         if (matches.empty()) planned.problem = formatted("{}: the pattern matches no file", entry.task.resolve(input));
       }
       if (matches.empty()) inputs.push_back(input);

@@ -69,6 +69,14 @@ std::vector<std::string> files_written(job const& task) {
   return paths;
 }
 
+std::vector<std::string> checkpoints_read(job const& task) {
+  try {
+    return task.op->checkpoints_of != nullptr ? task.checkpoints(*local_store()) : task.inputs;
+  } catch (error const&) {
+    return task.inputs;
+  }
+}
+
 std::vector<std::string> files_at(std::string const& written) {
   if (!names_folder(written)) return {written};
   std::vector<std::string> paths = files_below(canonical_path(written));
@@ -119,7 +127,7 @@ void input_guard::check(job const& reader, std::function<bool(std::size_t)> cons
     if (one.is_report || !waits_for || !waits_for(one.writer)) candidates.push_back(&one);
   }
   if (candidates.empty()) return;
-  std::vector<std::string> inputs = reader.inputs;
+  std::vector<std::string> inputs = checkpoints_read(reader);
   if (!reader.option("tables").is_null()) inputs.push_back(reader.option("tables").text());
   for (std::string const& input : inputs) {
     if (target const* const found = part_of(reader, reader.resolve(input), candidates)) {

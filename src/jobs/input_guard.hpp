@@ -12,6 +12,9 @@ namespace gpudiff {
 /// A job's output, unless it is a dry run, and its reports.
 std::vector<std::string> files_written(job const& task);
 
+/// What its inputs stand for, or where that cannot be told, the inputs.
+std::vector<std::string> checkpoints_read(job const& task);
+
 /// The file itself, or those in an output folder.
 std::vector<std::string> files_at(std::string const& written);
 

@@ -50,7 +50,7 @@ std::vector<std::string> entry_files(job const& task, std::string const& path) {
 
 std::string stamp_of_inputs(job const& task, std::uint64_t format) {
   std::vector<std::string> files;
-  for (std::string const& input : task.inputs) {
+  for (std::string const& input : checkpoints_read(task)) {
     for (std::string& file : entry_files(task, task.resolve(input))) files.push_back(std::move(file));
   }
   if (!task.option("tables").is_null()) files.push_back(task.resolve(task.option("tables").text()));

@@ -26,6 +26,9 @@ object schema_of_one(option_spec const& option) {
     case option_kind::positive_count: return {{"type", "integer"}, {"minimum", 1}};
     case option_kind::number: return {{"type", "number"}};
     case option_kind::amount: return {{"type", "number"}, {"minimum", 0}};
+    case option_kind::numbers:
+      return {{"type", array{"array", "string", "number"}}, {"items", object{{"type", "number"}}}, {"minItems", 1}};
+    case option_kind::whole_number: return {{"type", "integer"}, {"minimum", 0}};
     case option_kind::byte_size:
       return {{"type", array{"number", "string"}},
               {"minimum", 1},

@@ -4,16 +4,9 @@
 #include "core/text.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"
-#include "weights/scales.hpp"
 
 namespace gpudiff {
 namespace {
-
-/// A scale may only be widened.
-dtype type_after_cast(tensor const& entry, dtype wanted) {
-  bool const is_exact = wanted == dtype::f64 || (wanted == dtype::f32 && entry.type != dtype::f64);
-  return is_fractional(entry.type) && entry.is_understood() && (is_exact || !is_scale(entry)) ? wanted : entry.type;
-}
 
 bool decodes(output_tensor const& output) { return output.inputs[0]->is_packed(); }
 

@@ -32,22 +32,29 @@ class cuda_twin : public workspace, public testing::WithParamInterface<std::stri
   }
 
   static std::vector<std::string> jobs_of_every_op() {
-    return {R"({"op": "inspect", "inputs": "a"})",
-            R"({"op": "stats", "inputs": ["a", "b", "gguf/blocks.gguf"]})",
-            R"({"op": "diff", "inputs": ["a", "b"]})",
-            R"({"op": "diff", "inputs": ["b", "a"], "atol": 1})",
-            R"({"op": "diff", "inputs": ["gguf/blocks.gguf", "gguf/blocks.safetensors"]})",
-            R"({"op": "fingerprint", "inputs": ["a", "gguf/blocks.gguf"]})",
-            R"({"op": "audit", "inputs": "run"})",
-            R"({"op": "delta", "inputs": ["a", "b"], "dtype": "bf16", "output": "made/delta.pt"})",
-            R"({"op": "delta", "id": "exact", "inputs": ["a", "b"], "exact": true, "output": "made/x.safetensors"})",
-            R"({"op": "cast", "inputs": "gguf/blocks.gguf", "dtype": "f16", "force": true, "output": "made/cast.pt"})",
-            R"({"op": "prune", "inputs": "a", "output": "made/prune.pt"})",
-            R"({"op": "extract", "inputs": "a", "component": "vae", "output": "made/extract.pt"})",
-            R"({"op": "remove", "inputs": "a", "component": "vae", "output": "made/remove.pt"})",
-            R"({"op": "replace", "inputs": ["a", "b"], "component": "unet", "output": "made/replace.pt"})",
-            R"({"op": "transplant", "inputs": ["a", "b"], "output": "made/transplant.pt"})",
-            R"({"op": "apply", "inputs": ["a", "b"], "exclude": "ids", "scale": 0.5, "output": "made/apply.pt"})"};
+    return {
+        R"({"op": "inspect", "inputs": "a"})",
+        R"({"op": "stats", "inputs": ["a", "b", "gguf/blocks.gguf"]})",
+        R"({"op": "diff", "inputs": ["a", "b"]})",
+        R"({"op": "diff", "inputs": ["b", "a"], "atol": 1})",
+        R"({"op": "diff", "inputs": ["gguf/blocks.gguf", "gguf/blocks.safetensors"]})",
+        R"({"op": "fingerprint", "inputs": ["a", "gguf/blocks.gguf"]})",
+        R"({"op": "audit", "inputs": "run"})",
+        R"({"op": "delta", "inputs": ["a", "b"], "dtype": "bf16", "output": "made/delta.pt"})",
+        R"({"op": "delta", "id": "exact", "inputs": ["a", "b"], "exact": true, "output": "made/x.safetensors"})",
+        R"({"op": "cast", "inputs": "gguf/blocks.gguf", "dtype": "f16", "force": true, "output": "made/cast.pt"})",
+        R"({"op": "prune", "inputs": "a", "output": "made/prune.pt"})",
+        R"({"op": "extract", "inputs": "a", "component": "vae", "output": "made/extract.pt"})",
+        R"({"op": "remove", "inputs": "a", "component": "vae", "output": "made/remove.pt"})",
+        R"({"op": "replace", "inputs": ["a", "b"], "component": "unet", "output": "made/replace.pt"})",
+        R"({"op": "merge", "id": "m1", "inputs": ["a", "b", "a"], "exclude": "*ids", "output": "made/m1/"})",
+        R"({"op": "merge", "id": "m2", "inputs": ["a", "b"], "exclude": "*ids", "method": "slerp", "output": "made/m2.pt"})",
+        R"({"op": "merge", "id": "m3", "inputs": "b", "base": "a", "exclude": "*ids", "method": "ties", "density": 0.3,
+                "output": "made/m3.pt"})",
+        R"({"op": "merge", "id": "m4", "inputs": ["b", "b"], "base": "a", "exclude": "*ids", "method": "dare_ties",
+                "density": 0.3, "output": "made/m4.pt"})",
+        R"({"op": "transplant", "inputs": ["a", "b"], "output": "made/transplant.pt"})",
+        R"({"op": "apply", "inputs": ["a", "b"], "exclude": "ids", "scale": 0.5, "output": "made/apply.pt"})"};
   }
 
   struct outcome {
@@ -62,7 +69,7 @@ class cuda_twin : public workspace, public testing::WithParamInterface<std::stri
     EXPECT_LT(found.exit_status, 2) << found.error << found.report;
     value const summary = parse_json(found.report);
     EXPECT_THAT(summary["device"].text(), testing::StartsWith(device));
-    outcome all{{}, shell("cksum made/*").out};
+    outcome all{{}, shell("cksum made/*.* made/*/*").out};
     for (value const& job : summary["jobs"].items())
       all.reports[job["id"].text()] = read_json("gpudiff-out/" + job["report"].text());
     return all;

@@ -43,11 +43,12 @@ op_context::op_context(job const& task, engine& runner, open_options options, mo
 }
 
 std::vector<model> op_context::open_inputs(selection filtered, view wanted) {
-  std::vector<model> models(task_.inputs.size());
+  std::vector<std::string> const paths = task_.checkpoints(inputs());
+  std::vector<model> models(paths.size());
   parallel_for(models.size(), runner_.threads(), [&](std::size_t i) {
     runner_.watcher().throw_if_stopped();
-    models[i].path = task_.inputs[i];
-    opened_model opened = models_.open(task_.resolve(task_.inputs[i]), options_, i == 0);
+    models[i].path = paths[i];
+    opened_model opened = models_.open(task_.resolve(paths[i]), options_, i == 0);
     models[i].stored = std::move(opened.stored);
     models[i].decoded = std::move(opened.decoded);
     models[i].index = wanted == view::decoded ? models[i].decoded.index : models[i].stored;

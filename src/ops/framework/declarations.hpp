@@ -18,5 +18,6 @@ op_spec extract_op();
 op_spec replace_op();
 op_spec remove_op();
 op_spec transplant_op();
+op_spec merge_op();
 
 }  // namespace gpudiff

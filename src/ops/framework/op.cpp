@@ -38,9 +38,9 @@ std::vector<std::string> job::written_paths() const {
 
 std::vector<op_spec> const& all_ops() {
   static std::vector<op_spec> const ops = [] {
-    std::vector<op_spec> declared{inspect_op(), stats_op(),  diff_op(),      fingerprint_op(), audit_op(),
-                                  delta_op(),   apply_op(),  cast_op(),      prune_op(),       extract_op(),
-                                  replace_op(), remove_op(), transplant_op()};
+    std::vector<op_spec> declared{inspect_op(), stats_op(),  diff_op(),       fingerprint_op(), audit_op(),
+                                  delta_op(),   apply_op(),  cast_op(),       prune_op(),       extract_op(),
+                                  replace_op(), remove_op(), transplant_op(), merge_op()};
     for (op_spec& op : declared) {
       if (op.writes) op.options.push_back(shard_size_option());
     }

@@ -11,6 +11,7 @@
 namespace gpudiff {
 
 class op_context;
+class store;
 struct job;
 
 /// What an op makes of an exact delta, which holds no weights, among its inputs.
@@ -36,6 +37,8 @@ struct op_spec {
   bool (*reads_headers_only)(job const&) = nullptr;
   /// Whether a job passes or fails. Null if none does.
   bool (*is_check)(job const&) = nullptr;
+  /// The checkpoints that its inputs stand for now, as given. Null if each stands for itself.
+  std::vector<std::string> (*checkpoints_of)(job const&, store const&) = nullptr;
   exact_delta_use exact_deltas = exact_delta_use::refused;
   /// It has the options `resume` and `out`. A resumed run always starts it, and it skips by itself what it knows.
   bool keeps_history = false;
@@ -62,6 +65,9 @@ struct job {
     return dtype_named(option(name).text());
   }
 
+  [[nodiscard]] std::vector<std::string> checkpoints(store const& files) const {
+    return op->checkpoints_of != nullptr ? op->checkpoints_of(*this, files) : inputs;
+  }
   [[nodiscard]] std::string resolve(std::string_view path) const;
   /// The checkpoint that it writes, as given; empty for a reading op.
   [[nodiscard]] std::string output() const;

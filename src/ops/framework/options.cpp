@@ -42,6 +42,22 @@ std::uint64_t bytes_given(value const& given) {
   return static_cast<std::uint64_t>(std::llround(bytes));
 }
 
+array numbers_in(value const& given) {
+  array numbers = given.if_array() != nullptr ? given.items() : value{split(plain_text(given), ',')}.items();
+  for (value& item : numbers) item = number_in(item);
+  if (numbers.empty() || std::ranges::any_of(numbers, &value::is_null)) reject(given, "numbers, such as 1,2,1");
+  return numbers;
+}
+
+std::uint64_t whole_number_in(value const& given) {
+  std::string const text{trimmed(plain_text(given))};
+  std::uint64_t number = 0;
+  auto const parsed = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (parsed.ec != std::errc{} || parsed.ptr != text.data() + text.size())
+    reject(given, "a whole number, zero or more");
+  return number;
+}
+
 bool flag_in(value const& given) {
   std::string const word = lower_case(trimmed(plain_text(given)));
   if (word == "true" || word == "yes" || word == "1") return true;
@@ -78,6 +94,8 @@ value normalise_one(option_spec const& option, value const& given) {
       if (number < 0) reject(given, "a number, zero or more");
       return number;
     }
+    case option_kind::numbers: return numbers_in(given);
+    case option_kind::whole_number: return whole_number_in(given);
     case option_kind::byte_size: return bytes_given(given);
     case option_kind::choice:
     case option_kind::float_dtype: return choice_in(option, given);

@@ -11,8 +11,10 @@ enum class option_kind {
   flag,
   positive_count,
   number,
-  amount,     ///< a finite number, zero or more
-  byte_size,  ///< such as 500MB
+  amount,        ///< a finite number, zero or more
+  numbers,       ///< a list, or text with commas
+  whole_number,  ///< zero or more
+  byte_size,     ///< such as 500MB
   text,
   choice,
   float_dtype,

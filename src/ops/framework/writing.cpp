@@ -95,6 +95,11 @@ void warn_of_split_weights(op_context& context, model const& input, std::vector<
 
 output_tensor cast_of(tensor const& source, dtype type) { return {{source.name, type, source.dims}, {&source}}; }
 
+dtype type_after_cast(tensor const& entry, dtype wanted) {
+  bool const is_exact = wanted == dtype::f64 || (wanted == dtype::f32 && entry.type != dtype::f64);
+  return is_fractional(entry.type) && entry.is_understood() && (is_exact || !is_scale(entry)) ? wanted : entry.type;
+}
+
 object without_own_hashes(object metadata) {
   for (char const* key : own_hash_keys) metadata.erase(key);
   return metadata;
@@ -127,6 +132,7 @@ report write_output(op_context& context, std::vector<model> const& inputs, outpu
   rewrite_plan plan{.target = checked_target(context),
                     .tensors = {},
                     .metadata = metadata_for(inputs[0], request, task.writes_folder()),
+                    .combining = std::move(request.combining),
                     .digests = &digests};
   plan.tensors = std::move(request.tensors);
   if (task.writes_folder()) plan_folder(context, inputs[0], *request.beside, request.is_decoded, plan);

@@ -15,6 +15,9 @@ inline output_tensor copy_of(tensor const& source, std::string name) {
   return {{std::move(name), source.type, source.dims}, {&source}};
 }
 
+/// What a cast of the model to `wanted` makes of this tensor. A scale may only be widened.
+dtype type_after_cast(tensor const& entry, dtype wanted);
+
 /// Without the keys that hash the file's own weights.
 object without_own_hashes(object metadata);
 
@@ -30,6 +33,7 @@ struct output_request {
   std::optional<companions> beside{};
   /// The first input has packed weights, and the output none.
   bool is_decoded = false;
+  combining_hooks combining{};
   /// Tensors whose digests `before_commit` needs. It may refuse, or fill in placeholders of the metadata.
   std::vector<tensor const*> digested{};
   std::function<void(digest_collector const&, object& metadata)> before_commit{};

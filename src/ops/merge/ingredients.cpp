@@ -1,0 +1,150 @@
+#include "ops/merge/ingredients.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "align/alignment.hpp"
+#include "core/json_write.hpp"
+#include "core/text.hpp"
+#include "formats/folder.hpp"
+#include "formats/pipeline.hpp"
+#include "formats/run_folder.hpp"
+#include "ops/framework/writing.hpp"
+#include "ops/merge/recipe.hpp"
+#include "weights/scales.hpp"
+
+namespace gpudiff {
+namespace {
+
+/// None if it is no run. A lone save beside a series, such as an earlier merge, is no second run.
+std::vector<save> saves_of_run(store const& files, std::string const& folder, std::string const& shown) {
+  std::vector<training_run> runs = list_runs(files, folder, shown).runs;
+  if (std::ranges::any_of(runs, [](training_run const& run) { return run.saves.size() > 1; }))
+    std::erase_if(runs, [](training_run const& run) { return run.saves.size() == 1; });
+  std::vector<std::string> starts;
+  starts.reserve(runs.size());
+  for (training_run const& run : runs) starts.push_back(run.saves[0].path);
+  if (runs.size() > 1)
+    fail(errc::usage, "{}: it holds several runs, which start at {}; name the checkpoints to merge", shown,
+         join_some(starts));
+  return runs.empty() ? std::vector<save>{} : std::move(runs[0].saves);
+}
+
+/// Matches the tensors of one further input.
+class matcher {
+ public:
+  matcher(op_context& context, model const& first, model const& other, ingredients& found)
+      : context_{context}, first_{first}, other_{other}, found_{found} {}
+
+  void run() {
+    std::vector<tensor const*> const mine = all_tensors(*first_.index);
+    std::vector<tensor const*> const theirs = all_tensors(*other_.index);
+    alignment aligned = align({*first_.index, mine, true}, {*other_.index, theirs}, alignment_depth::values);
+    for (std::string const& warning : aligned.warnings) context_.warn(other_.path + ": " + warning);
+    for (tensor_pair const& pair : aligned.names.pairs) note(pair);
+    absent_ = {aligned.names.only_in_a.begin(), aligned.names.only_in_a.end()};
+    std::unordered_set<tensor const*> const selected{first_.tensors.begin(), first_.tensors.end()};
+    for (std::vector<tensor const*>& matches : found_.tensors) {
+      if (selected.contains(matches[0]) && !is_activation_scale(matches[0]->name)) add_match(matches);
+    }
+    std::unordered_set<tensor const*> const wanted{other_.tensors.begin(), other_.tensors.end()};
+    for (tensor const* lone : aligned.names.only_in_b) {
+      if (wanted.contains(lone)) skip(lone->name, formatted("is not in {}", first_.path));
+    }
+    found_.views.push_back(std::move(aligned.views));
+    if (problems_.empty()) return;
+    context_.guard(formatted("{}: {}{}", other_.path, problems_[0],
+                             problems_.size() > 1 ? formatted(", and {} cannot be merged either",
+                                                              with_commas(problems_.size() - 1) + " more")
+                                                  : ""),
+                   "leave such tensors out with --exclude, or give --force to keep the first input's");
+  }
+
+ private:
+  void note(tensor_pair const& pair) {
+    tensor const* const own = first_.index->find(pair.a->name);
+    if (own == pair.a) partners_.emplace(own, pair.b);
+    auto const shares_its_bytes = [&](tensor const& entry) {
+      return &entry != pair.b && entry.where.data == pair.b->where.data && entry.where.offset == pair.b->where.offset;
+    };
+    bool const is_head = own == nullptr && any_glob_matches({"*lm_head.weight", "output.weight"}, pair.a->name);
+    if (is_head && std::ranges::none_of(other_.index->tensors, shares_its_bytes)) {
+      context_.warn(formatted("{}: its {} is left out, since {} uses its embedding as its head", other_.path,
+                              pair.b->name, first_.path));
+    }
+  }
+
+  void add_match(std::vector<tensor const*>& matches) {
+    tensor const& own = *matches[0];
+    auto const partner = partners_.find(&own);
+    if (partner == partners_.end()) {
+      return skip(own.name, absent_.contains(&own)
+                                ? formatted("of {} is missing", first_.path)
+                                : formatted("of {} has no counterpart in the same layout", first_.path));
+    }
+    tensor const& match = *partner->second;
+    if (match.dims != own.dims)
+      return skip(own.name,
+                  formatted("has the shape {}, but {} in {}", to_json(match.dims), to_json(own.dims), first_.path));
+    if (!own.is_understood() || !match.is_understood())
+      return skip(own.name, formatted("is quantized in {} in a way that cannot be decoded",
+                                      (own.is_understood() ? other_ : first_).path));
+    if (!is_fractional(own.type)) return;
+    if (!is_fractional(match.type))
+      return skip(own.name, formatted("is {}, but {} in {}", match.type_name(), own.type_name(), first_.path));
+    matches.push_back(&match);
+  }
+
+  void skip(std::string const& name, std::string const& problem) {
+    found_.skipped.insert(name);
+    problems_.push_back(formatted("tensor '{}' {}", name, problem));
+  }
+
+  op_context& context_;
+  model const& first_;
+  model const& other_;
+  ingredients& found_;
+  std::unordered_map<tensor const*, tensor const*> partners_;
+  std::unordered_set<tensor const*> absent_;
+  std::vector<std::string> problems_;
+};
+
+}  // namespace
+
+std::vector<std::string> checkpoints_to_merge(job const& task, store const& files) {
+  std::optional<std::uint64_t> const last = task.option("last").if_count();
+  std::size_t const bases = method_takes(method_of(task), "base") ? 1 : 0;
+  std::vector<std::string> paths;
+  bool has_run = false;
+  for (std::string const& input : task.inputs) {
+    std::string const folder = task.resolve(input);
+    bool may_be_run = paths.size() >= bases && files.is_folder(folder);
+    // A Trainer leaves its final model above its checkpoints. Among other models, that one is meant.
+    if (may_be_run && !last && task.inputs.size() > 1) {
+      std::vector<std::string> const names = files.list(folder);
+      may_be_run = !has_conventional_weights(names) && pipeline_index_in(names).empty();
+    }
+    std::vector<save> const saves = may_be_run ? saves_of_run(files, folder, input) : std::vector<save>{};
+    if (saves.empty()) {
+      paths.push_back(input);
+      continue;
+    }
+    has_run = true;
+    if (last > saves.size())
+      fail(errc::usage, "{}: --last is {}, but the run has {}", input, last.value_or(0),
+           counted(saves.size(), "checkpoint"));
+    for (save const& one : std::span{saves}.last(last.value_or(saves.size()))) paths.push_back(one.path);
+  }
+  if (last && !has_run) fail(errc::usage, "--last takes the newest checkpoints of a run folder, and no input is one");
+  return paths;
+}
+
+ingredients match_tensors(op_context& context, std::vector<model> const& inputs) {
+  ingredients found;
+  for (tensor const& entry : inputs[0].index->tensors) found.tensors.push_back({&entry});
+  for (model const& other : std::span{inputs}.subspan(1)) matcher{context, inputs[0], other, found}.run();
+  return found;
+}
+
+}  // namespace gpudiff

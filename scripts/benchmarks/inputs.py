@@ -63,6 +63,10 @@ def write_further(distance: float, paths: list[Path]) -> None:
     save_file({name: x.bfloat16() for name, x in moved.items()}, paths[1])
 
 
+def write_third(paths: list[Path]) -> None:
+    write_further(0.01, [paths[0], paths[2]])
+
+
 def write_unrelated(paths: list[Path]) -> None:
     """With the base model's norms, as two runs of one recipe have, so that a rearrangement is not ruled out."""
     base = load_file(files_of("llm", paths[0].parent)[0])
@@ -96,6 +100,11 @@ def pair_of(name: str) -> list[str]:
 WORKLOADS: dict[str, tuple[list[str], Callable[[list[Path]], None]]] = {
     "llm": (pair_of("llm"), partial(write_series, lambda: llama(20), torch.bfloat16)),
     "tenth": (pair_of("tenth"), partial(write_series, lambda: llama(2, 3200), torch.bfloat16)),
+    "three": ([*pair_of("llm"), "llm-third.safetensors"], write_third),
+    "twenty": (
+        [f"twenty/model-{i}.safetensors" for i in range(20)],
+        partial(write_series, lambda: llama(2, 3200), torch.bfloat16),
+    ),
     "copies": (["llm-base.safetensors", "llm-copy.safetensors"], write_copies),
     "near": (["llm-base.safetensors", "llm-near.safetensors"], partial(write_further, 0.03)),
     "far": (["llm-base.safetensors", "llm-far.safetensors"], partial(write_further, 0.1)),

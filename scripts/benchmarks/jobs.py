@@ -37,6 +37,10 @@ JOBS = [
     Job("delta --dtype bf16", "llm", writes=True),
     Job("delta --exact", "tune", (0, 1), writes=True),
     Job("apply", "tune", (0, 2), writes=True),
+    Job("merge", "three", writes=True),
+    Job("merge --method ties --density 0.5 --base", "three", writes=True),
+    Job("merge --method dare_ties --density 0.5 --base", "three", writes=True),
+    Job("merge --method ties --density 0.5 --base", "twenty", writes=True),
 ]
 
 

@@ -7,7 +7,9 @@
 #ifdef __CUDACC__
 #define GPUDIFF_SHARED __device__ inline
 #define GPUDIFF_TABLE static __device__ const
+#define GPUDIFF_UNROLL _Pragma("unroll")
 #else
+#define GPUDIFF_UNROLL
 #define GPUDIFF_SHARED inline
 #define GPUDIFF_TABLE inline constexpr
 #endif

@@ -27,6 +27,15 @@ void add_term(blend_run& sums, f64_run const& values, combine_term const& term, 
   }
 }
 
+/// The usual term, straight from its stored values.
+template <dtype Type>
+bool add_whole_term(blend_run& sums, u8 const* data, double weight, u32 first) {
+  HWY_UNROLL(4)
+  for (u32 i = 0; i < survey_lanes; i += lanes_of<f64_tag>)
+    sums.rising.add(i, hn::Mul(hn::Sub(load_f64<Type>(data, first + i), sums.base.at(i)), hn::Set(f64_tag{}, weight)));
+  return true;
+}
+
 /// False if a result is not finite.
 template <bool Elects>
 bool store_blend(blend_run const& sums, combine_rule const rule, dtype type, float* out) {
@@ -71,8 +80,14 @@ bool combine_runs(combine_tile const& tile, elements const* inputs, u32 count, d
     }
     if (tile.rule.has_base) load_run(inputs[0], first, count, sums.base);
     for (u32 input = tile.rule.has_base ? 1 : 0; input < tile.inputs; ++input) {
+      combine_term const& term = tile.term(input);
+      if (!Elects && term.filter.kind == thinning::none && first + survey_lanes <= count &&
+          with_float_type(inputs[input].type, [&]<dtype Type>() {
+            return add_whole_term<Type>(sums, inputs[input].data, term.weight, first);
+          }))
+        continue;
       load_run(inputs[input], first, count, values);
-      adders[static_cast<std::size_t>(tile.term(input).filter.kind)](sums, values, tile.term(input), first);
+      adders[static_cast<std::size_t>(term.filter.kind)](sums, values, term, first);
     }
     if (!store_blend<Elects>(sums, tile.rule, type, out + first)) return false;
   }

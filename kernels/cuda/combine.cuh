@@ -32,12 +32,14 @@ static __global__ void __launch_bounds__(block_threads, 1) combine_tiles(device_
       elements const source = stage<false>(batch, tile.term(input).source, first, size, staged);
       combine_term const term = tile.term(input);
       with_type<false>(source.type, [&](auto typed) {
+        GPUDIFF_UNROLL
         for (u32 k = 0; k < group_values; ++k) {
           u32 const i = k * block_threads + threadIdx.x;
           if (i < size) mine[k].add(rule, term, input, typed(source).real(i), first + i, spoiled_by);
         }
       });
     }
+    GPUDIFF_UNROLL
     for (u32 k = 0; k < group_values; ++k) {
       u32 const i = k * block_threads + threadIdx.x;
       if (i >= size) continue;

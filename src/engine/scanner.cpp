@@ -79,7 +79,8 @@ void scanner::scan_on(device& target, scan_plan const& plan, std::atomic<std::ui
     try {
       target.with_lane([&](kernels::lane& lane) {
         work_on_scan(running, lane);
-        return !chunks.is_abandoned();
+        // Kept, the buffers of a wide scan would in time spread to every lane.
+        return !chunks.is_abandoned() && (width <= 16 || target.is_gpu());
       });
     } catch (...) {
       chunks.abandon();

@@ -141,13 +141,18 @@ class converter {
       moved = rearranged(moved, transposed(*moved), "transposition");
     } else if (is_float(original.type) && any_glob_matches(rules_["plus_one"].texts(), original.name)) {
       result_.note("norm_plus_one", original.name);
-      view = result_.keep(plus_one(original));
+      bool const subtracts = back && is_float(target.type) && is_rearrangeable(target);
+      (subtracts ? other : view) = result_.keep(subtracts ? plus_one(target, true) : plus_one(original));
     }
     // ggml drops leading dimensions of one.
     tensor squeezed = *view;
     while (squeezed.dims.size() > target.dims.size() && squeezed.dims[0] == 1)
       squeezed.dims.erase(squeezed.dims.begin());
-    if (squeezed.dims != view->dims) view = result_.keep(squeezed);
+    if (squeezed.dims != view->dims && back && squeezed.dims == other->dims) {
+      other = result_.keep(piece_of(*other, view->dims, 0));
+    } else if (squeezed.dims != view->dims) {
+      view = result_.keep(squeezed);
+    }
     result_.note("gguf_names", original.name + " = " + target.name);
     result_.names.pairs.push_back(gguf_is_a_ ? tensor_pair{other, view} : tensor_pair{view, other});
     used_.insert({&original, &target});

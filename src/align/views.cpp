@@ -14,7 +14,7 @@ std::uint32_t width_of(tensor const& entry) { return traits_of(entry.type).block
 
 class plus_one_source final : public source {
  public:
-  explicit plus_one_source(tensor inner) : inner_{std::move(inner)} {}
+  plus_one_source(tensor inner, float one) : inner_{std::move(inner)}, one_{one} {}
 
   [[nodiscard]] access pattern() const override { return std::max(access::gather, inner_.where.data->pattern()); }
   [[nodiscard]] std::string origin() const override { return inner_.where.data->origin(); }
@@ -28,13 +28,14 @@ class plus_one_source final : public source {
       std::string held(values.size() * width, '\0');
       input->read(writable_bytes_in(held));
       kernels::elements const stored{reinterpret_cast<kernels::u8 const*>(held.data()), inner_.type, width};
-      for (std::uint32_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(stored.real(i)) + 1;
+      for (std::uint32_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(stored.real(i)) + one_;
       std::memcpy(out.data(), values.data(), out.size());
     });
   }
 
  private:
   tensor inner_;
+  float one_;
 };
 
 }  // namespace
@@ -84,8 +85,9 @@ tensor stacked(std::span<tensor const* const> parts) {
   return whole;
 }
 
-tensor plus_one(tensor const& entry) {
-  return {{entry.name, dtype::f32, entry.dims, entry.packed_as}, {std::make_shared<plus_one_source>(entry)}};
+tensor plus_one(tensor const& entry, bool back) {
+  return {{entry.name, dtype::f32, entry.dims, entry.packed_as},
+          {std::make_shared<plus_one_source>(entry, back ? -1.0F : 1.0F)}};
 }
 
 }  // namespace gpudiff

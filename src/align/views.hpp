@@ -27,7 +27,7 @@ tensor piece_of(tensor const& whole, shape const& dims, std::uint64_t number);
 /// Tensors of one dtype and shape, one after the other along a new first axis.
 tensor stacked(std::span<tensor const* const> parts);
 
-/// In F32.
-tensor plus_one(tensor const& entry);
+/// In F32; or `back`, less one.
+tensor plus_one(tensor const& entry, bool back = false);
 
 }  // namespace gpudiff

@@ -10,6 +10,7 @@ import pytest
 import torch
 from conftest import BINARY
 from safetensors.torch import load_file, save_file
+from test_alignment import LAYERS, convert, hugging_face_model
 from test_folders import assert_same_weights, loaded, small_llama
 
 FILES = [f"{name}.safetensors" for name in ("base", "a", "b", "c")]
@@ -75,6 +76,17 @@ def test_dares_masks_are_fair_and_independent():
     shifted = [np.roll(masks[0], lag) for lag in (1, 2, 256, 4096, 65536)]
     assert np.mean(masks, axis=1) == pytest.approx(0.3, abs=4 * (0.21 / count) ** 0.5)
     assert np.abs(np.corrcoef(masks + shifted)[0, 1:]).max() < 4 / count**0.5
+
+
+@pytest.mark.parametrize("family", LAYERS)
+def test_a_model_merged_with_its_gguf_stays_itself(gpudiff, family):
+    weights = hugging_face_model(family)
+    save_file(weights, "m.safetensors")
+    convert(weights, family.split()[0])
+    assert gpudiff("merge", "m.safetensors", "m.gguf", "-o", "out.safetensors")["merged"] == len(weights)
+    torch.testing.assert_close(load_file("out.safetensors"), weights, rtol=0, atol=3e-7)
+    gpudiff("merge", "m.gguf", "m.safetensors", "-o", "out.safetensors")
+    assert gpudiff("diff", "m.gguf", "out.safetensors", "--align", "none")["total"]["changed"] == 0
 
 
 def test_transformers_loads_a_merge(gpudiff):

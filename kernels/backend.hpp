@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/common/segment.hpp"
+#include "kernels/matrix_unit.hpp"
 
 namespace gpudiff::kernels {
 
@@ -64,6 +65,7 @@ class backend {
   /// How many lanes may be open at once.
   [[nodiscard]] virtual unsigned max_lanes() const = 0;
   [[nodiscard]] virtual std::unique_ptr<lane> open_lane() const = 0;
+  [[nodiscard]] virtual std::unique_ptr<matrix_unit> open_matrix_unit() const = 0;
 };
 
 operand make_operand(dtype type, std::size_t offset);

@@ -59,4 +59,21 @@ double measure_rate(backend const& target, kernel kind) {
   return static_cast<double>(bytes) / std::chrono::duration<double>(clock::now() - start).count();
 }
 
+double measure_product_rate(backend const& target) {
+  using clock = std::chrono::steady_clock;
+  std::unique_ptr<matrix_unit> const unit = target.open_matrix_unit();
+  // The sides double for as long as a product is quick.
+  for (std::size_t side = 96;; side *= 2) {
+    std::vector<float> const values(side * side, 0.5F);
+    std::vector<float> out(values.size());
+    matrix_view const square{values.data(), side, side};
+    unit->keep(values);
+    unit->multiply(square, square, out.data(), false);
+    auto const start = clock::now();
+    unit->multiply(square, square, out.data(), false);
+    std::chrono::duration<double> const seconds = clock::now() - start;
+    if (seconds.count() > 0.02 || side > 3000) return 2 * static_cast<double>(side * side * side) / seconds.count();
+  }
+}
+
 }  // namespace gpudiff::kernels

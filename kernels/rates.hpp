@@ -8,4 +8,7 @@ namespace gpudiff::kernels {
 /// includes the copies in both directions.
 double measure_rate(backend const& target, kernel kind);
 
+/// Operations per second in products of square matrices, by one thread.
+double measure_product_rate(backend const& target);
+
 }  // namespace gpudiff::kernels

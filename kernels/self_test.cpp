@@ -92,7 +92,21 @@ bool same_result(batch const& a, batch const& b, std::size_t index) {
   return false;
 }
 
+std::vector<float> sample_product(backend const& target) {
+  constexpr std::size_t side = 70;  // More than one patch or square, and part of another.
+  std::minstd_rand random{1};       // NOLINT(cert-*): both backends must see the same values.
+  std::vector<float> values(side * side);
+  for (float& one : values) one = static_cast<float>(random()) * 0x1p-30F - 1;
+  std::vector<float> out = values;
+  target.open_matrix_unit()->multiply({values.data(), side, 19}, {values.data(), 19, side}, out.data(), true);
+  return out;
+}
+
 }  // namespace
+
+self_test_result self_test_of_product(backend const& candidate) {
+  return {product_name, sample_product(candidate) == sample_product(*open_cpu_backend("portable"))};
+}
 
 std::vector<self_test_result> self_test(backend const& candidate) {
   auto const reference_lane = open_cpu_backend("portable")->open_lane();

@@ -213,6 +213,19 @@ class cpu_lane final : public lane {
   pattern_sorter sorter_;
 };
 
+class cpu_matrix_unit final : public matrix_unit {
+ public:
+  explicit cpu_matrix_unit(vector_kernels const& vectors) : vectors_{vectors} {}
+
+  void multiply(matrix_view left, matrix_view right, float* out, bool adds) override {
+    vectors_.multiply(left, right, out, adds, floats_in(scratch_));
+  }
+
+ private:
+  vector_kernels vectors_;
+  aligned_buffer scratch_;
+};
+
 class cpu_backend final : public backend {
  public:
   explicit cpu_backend(vector_kernels const& vectors) : vectors_{vectors} {}
@@ -221,6 +234,9 @@ class cpu_backend final : public backend {
   [[nodiscard]] std::string description() const override { return vectors_.target; }
   [[nodiscard]] unsigned max_lanes() const override { return std::numeric_limits<unsigned>::max(); }
   [[nodiscard]] std::unique_ptr<lane> open_lane() const override { return std::make_unique<cpu_lane>(vectors_); }
+  [[nodiscard]] std::unique_ptr<matrix_unit> open_matrix_unit() const override {
+    return std::make_unique<cpu_matrix_unit>(vectors_);
+  }
 
  private:
   vector_kernels vectors_;

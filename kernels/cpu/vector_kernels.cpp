@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "kernels/common/blocks.hpp"
@@ -37,6 +38,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/cpu/transform-inl.hpp"
 #include "kernels/cpu/survey-inl.hpp"
 #include "kernels/cpu/combine-inl.hpp"
+#include "kernels/cpu/product-inl.hpp"
 HWY_AFTER_NAMESPACE();
 // clang-format on
 
@@ -44,7 +46,7 @@ namespace gpudiff::kernels::HWY_NAMESPACE {
 
 constexpr vector_kernels all_kernels(char const* target) {
   return {target,        reads,         moments,    pair_sums, sigmoid_sum, transform, count_digits,
-          decode_blocks, decode_packed, drain_bins, survey,    count_ties,  combine};
+          decode_blocks, decode_packed, drain_bins, survey,    count_ties,  combine,   multiply};
 }
 
 }  // namespace gpudiff::kernels::HWY_NAMESPACE

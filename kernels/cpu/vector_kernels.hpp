@@ -5,11 +5,15 @@
 
 #include "kernels/common/elements.hpp"
 #include "kernels/common/segment.hpp"
+#include "kernels/matrix_unit.hpp"
 
 namespace gpudiff::kernels {
 
 struct combine_tile;
 struct packed_tile;
+
+/// In floats.
+constexpr std::size_t product_scratch = tile_elements;
 
 /// The kernels of one instruction set. Each is written for the common case and returns false to decline a tile, of a
 /// rare type or with NaN or infinity in it; the scalar kernel then does that tile from the start.
@@ -30,6 +34,7 @@ struct vector_kernels {
   ties_partial (*count_ties)(float const* differences, u32 count, u32 threshold);
   /// Gives the F32 values that round to the output's `type`. `out` has room for a whole tile.
   bool (*combine)(combine_tile const& tile, elements const* inputs, u32 count, dtype type, float* out);
+  void (*multiply)(matrix_view left, matrix_view right, float* out, bool adds, float* aligned_scratch);
 };
 
 /// Best first.

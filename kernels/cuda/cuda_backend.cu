@@ -6,14 +6,13 @@
 #include <stdexcept>
 
 #include "kernels/common/sigmoid_sum.hpp"
+#include "kernels/cuda/product.cuh"
 #include "kernels/cuda/staging_slot.cuh"
 
 // The current device is a property of the thread, and lanes move between threads. So every call selects it, and every
 // destructor too: on a thread that has not, freeing anything would start a context on GPU 0.
 namespace gpudiff::kernels {
 namespace {
-
-void use_device(int ordinal) { check_cuda(cudaSetDevice(ordinal), "selecting the device"); }
 
 using lane_memory = std::array<slot_memory, 2>;
 static_assert(cuda_lanes * sizeof(lane_memory) < 128 << 20);
@@ -116,6 +115,10 @@ class cuda_backend final : public backend {
   [[nodiscard]] std::unique_ptr<lane> open_lane() const override {
     use_device(card_->ordinal());
     return std::make_unique<cuda_lane>(card_);
+  }
+
+  [[nodiscard]] std::unique_ptr<matrix_unit> open_matrix_unit() const override {
+    return open_cuda_matrix_unit(card_->ordinal());
   }
 
  private:

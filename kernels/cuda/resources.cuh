@@ -39,6 +39,8 @@ class device_pointer {
   T* address_ = nullptr;
 };
 
+inline void use_device(int ordinal) { check_cuda(cudaSetDevice(ordinal), "selecting the device"); }
+
 /// Uninitialised device memory that grows on demand, losing its content.
 template <typename T>
 class device_buffer {
@@ -59,9 +61,9 @@ class device_buffer {
     check_cuda(cudaMemsetAsync(memory_.get(), 0, count * sizeof(T), stream), "clearing device memory");
   }
 
-  void upload_async(std::span<T const> from, cudaStream_t stream) {
+  void upload_async(std::span<T const> from, cudaStream_t stream, std::size_t first = 0) {
     if (from.empty()) return;
-    check_cuda(cudaMemcpyAsync(memory_.get(), from.data(), from.size_bytes(), cudaMemcpyHostToDevice, stream),
+    check_cuda(cudaMemcpyAsync(memory_.get() + first, from.data(), from.size_bytes(), cudaMemcpyHostToDevice, stream),
                "copying to the device");
   }
 

@@ -23,6 +23,13 @@ class engine {
 
   void scan(scan_plan const& plan);
 
+  /// A job that shares its reads stays on the host.
+  kernels::backend const& backend_for_products(double operations, double bytes) {
+    return own_ ? own_->backend_for_products(operations, bytes) : host();
+  }
+  /// The CPU, for views that compute.
+  [[nodiscard]] kernels::backend const& host() const { return placement().host(); }
+
   /// For bytes that were read outside a scan. Thread-safe.
   void count_host_read(std::uint64_t bytes) {
     bytes_read_ += bytes;

@@ -14,9 +14,15 @@ namespace gpudiff {
 
 rate_table rates_with(std::string_view changes) {
   rate_table rates;
-  std::map<std::string, double*, std::less<>> entries{
-      {"read", &rates.read},   {"hash", &rates.hash}, {"decode", &rates.decode},        {"bus", &rates.bus},
-      {"start", &rates.start}, {"scan", &rates.scan}, {"gpu_kernel", &rates.gpu_kernel}};
+  std::map<std::string, double*, std::less<>> entries{{"read", &rates.read},
+                                                      {"hash", &rates.hash},
+                                                      {"decode", &rates.decode},
+                                                      {"bus", &rates.bus},
+                                                      {"start", &rates.start},
+                                                      {"scan", &rates.scan},
+                                                      {"gpu_kernel", &rates.gpu_kernel},
+                                                      {"product", &rates.product},
+                                                      {"gpu_product", &rates.gpu_product}};
   for (std::size_t kind = 0; kind < kernels::kernel_count; ++kind)
     entries.emplace(kernels::kernel_names.at(kind), &rates.cpu_kernels.at(kind));
   for (std::string const& change : split(changes, ',')) {

@@ -18,6 +18,9 @@ struct rate_table {
   // Of one card.
   double bus = 45;
   double gpu_kernel = 200;
+  /// In GFLOP/s: of one core, and of one card.
+  double product = 90;
+  double gpu_product = 2000;
   /// In seconds: to start a card, and to fill and drain its queues in each scan.
   double start = 1;
   double scan = 0.001;

@@ -4,6 +4,7 @@
 
 #include "core/parallel.hpp"
 #include "engine/worker.hpp"
+#include "kernels/self_test.hpp"
 
 namespace gpudiff {
 
@@ -40,16 +41,38 @@ void scanner::consider_gpu(scan_plan const& plan, std::uint64_t bytes_to_come) {
   forecast const own = forecast_of(plan, threads_, rates);
   std::uint64_t const bytes = std::max({own.bytes_asked, bytes_to_come, devices_.bytes_ahead.load()});
   double const scale = static_cast<double>(bytes) / static_cast<double>(std::max<std::uint64_t>(own.bytes_asked, 1));
-  double const saved = scale * (own.cpu_seconds - own.gpu_seconds);
-  device_set::gpu_claim const claim = saved > 0 ? devices_.claim_gpu(saved > rates.start) : device_set::gpu_claim{};
+  choose(scale * own.cpu_seconds, scale * own.gpu_seconds, bytes, own.bytes_asked);
+}
+
+kernels::backend const& scanner::backend_for_products(double operations, double bytes) {
+  if (is_automatic_ && !ordinal_) {
+    rate_table const& rates = devices_.rates();
+    double const reading = 1e-9 * bytes / rates.read;
+    auto const whole_bytes = static_cast<std::uint64_t>(bytes);
+    choose((reading + 1e-9 * operations / rates.product) / threads_,
+           2 * reading / std::min(threads_, kernels::cuda_lanes) +
+               1e-9 * (bytes / rates.bus + operations / rates.gpu_product),
+           whole_bytes, whole_bytes);
+  }
+  if (!ordinal_) return host();
+  gpu_ = &devices_.gpu(*ordinal_);
+  if (!kernels::self_test_of_product(gpu_->backend()).passed)
+    fail(errc::device, "cuda:{} failed the self-test of its product kernel", *ordinal_);
+  return gpu_->backend();
+}
+
+void scanner::choose(double cpu_seconds, double gpu_seconds, std::uint64_t bytes, std::uint64_t bytes_at_hand) {
+  double const start = devices_.rates().start;
+  double const saved = cpu_seconds - gpu_seconds;
+  device_set::gpu_claim const claim = saved > 0 ? devices_.claim_gpu(saved > start) : device_set::gpu_claim{};
   ordinal_ = claim.ordinal;
   found_no_gpu_ = found_no_gpu_ || !claim.why_none.empty();
-  if (!ordinal_ && own.bytes_asked < bytes_behind_reason_) return;
-  bytes_behind_reason_ = own.bytes_asked;
+  if (!ordinal_ && bytes_at_hand < bytes_behind_reason_) return;
+  bytes_behind_reason_ = bytes_at_hand;
   reason_ =
       formatted("{} of such work should take {:.3g} s on {}, or {:.3g} s on a GPU that takes {:.3g} s to start{}{}",
-                human_bytes(bytes), scale * own.cpu_seconds, counted(threads_, "thread"), scale * own.gpu_seconds,
-                rates.start, claim.why_none.empty() ? "" : ", but ", claim.why_none);
+                human_bytes(bytes), cpu_seconds, counted(threads_, "thread"), gpu_seconds, start,
+                claim.why_none.empty() ? "" : ", but ", claim.why_none);
 }
 
 void scanner::scan_on(device& target, scan_plan const& plan, std::atomic<std::uint64_t>& bytes_read) {

@@ -21,6 +21,10 @@ class scanner {
   /// `bytes_to_come` is what the job will ask for from here on, as far as it knows.
   void scan(scan_plan const& plan, std::uint64_t bytes_to_come, std::atomic<std::uint64_t>& bytes_read);
 
+  /// For matrix products of so many operations, on so many bytes of F32.
+  kernels::backend const& backend_for_products(double operations, double bytes);
+  [[nodiscard]] kernels::backend const& host() const { return devices_.cpu().backend(); }
+
   /// "cpu" or "cuda:N".
   [[nodiscard]] std::string device_name() const { return gpu_ != nullptr ? gpu_->backend().name() : "cpu"; }
   /// Why `auto` chose it. Empty if there was no choice to make.
@@ -30,6 +34,7 @@ class scanner {
 
  private:
   void consider_gpu(scan_plan const& plan, std::uint64_t bytes_to_come);
+  void choose(double cpu_seconds, double gpu_seconds, std::uint64_t bytes, std::uint64_t bytes_at_hand);
   void scan_on(device& target, scan_plan const& plan, std::atomic<std::uint64_t>& bytes_read);
 
   device_set& devices_;

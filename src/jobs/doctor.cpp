@@ -22,15 +22,23 @@ class examination {
       std::unique_ptr<kernels::backend> const backend = open();
       described.add("description", row[1] = backend->description());
       array tests;
-      for (kernels::self_test_result const& test : kernels::self_test(*backend)) {
-        value const rate =
-            with_rates_ && test.passed
-                ? value{kernels::measure_rate(*backend, static_cast<kernels::kernel>(tests.size())) / 1e9}
-                : value{};
-        tests.emplace_back(object{{"kernel", test.kernel}, {"passed", test.passed}, {"gb_per_s", rate}});
-        row.emplace_back(!test.passed  ? "FAILED"
-                         : with_rates_ ? formatted("{:.3g} GB/s", rate.if_number().value_or(0))
-                                       : "ok");
+      std::vector<kernels::self_test_result> results = kernels::self_test(*backend);
+      results.push_back(kernels::self_test_of_product(*backend));
+      for (kernels::self_test_result const& test : results) {
+        bool const is_product = test.kernel == kernels::product_name;
+        value rate;
+        if (with_rates_ && test.passed) {
+          rate = 1e-9 * (is_product ? kernels::measure_product_rate(*backend)
+                                    : kernels::measure_rate(*backend, static_cast<kernels::kernel>(tests.size())));
+        }
+        tests.emplace_back(object{{"kernel", test.kernel},
+                                  {"passed", test.passed},
+                                  {"gb_per_s", is_product ? value{} : rate},
+                                  {"gflop_per_s", is_product ? rate : value{}}});
+        row.emplace_back(!test.passed ? "FAILED"
+                         : with_rates_
+                             ? formatted("{:.3g} {}/s", rate.if_number().value_or(0), is_product ? "GFLOP" : "GB")
+                             : "ok");
         failed_ = failed_ || !test.passed;
       }
       described.add("kernels", std::move(tests));
@@ -38,7 +46,7 @@ class examination {
       described.add("error", row[1] = cause.what());
       failed_ = true;
     }
-    row.resize(2 + kernels::kernel_count);
+    row.resize(3 + kernels::kernel_count);
     rows_.push_back(std::move(row));
     backends_.emplace_back(std::move(described));
   }
@@ -64,6 +72,7 @@ class examination {
                    {"backends", backends_}};
     std::vector<column> columns{{"device"}, {"what"}};
     for (char const* name : kernels::kernel_names) columns.push_back({name});
+    columns.push_back({kernels::product_name});
     result.tables = {table_of_rows(with_rates_ ? "Kernels, from one thread's buffers" : "Kernels", columns, rows_)};
     return result;
   }

@@ -60,10 +60,10 @@ TEST_F(emulated_product, jobs_spread_over_the_visible_devices) {
 }
 
 TEST_F(emulated_product, doctor_shows_each_self_test) {
-  EXPECT_THAT(shell("gpudiff_emulated doctor").out, testing::ContainsRegex("cuda:0 +CPU emulation.*( +ok){8}"));
+  EXPECT_THAT(shell("gpudiff_emulated doctor").out, testing::ContainsRegex("cuda:0 +CPU emulation.*( +ok){9}"));
   command_result const broken = shell("GPUDIFF_EMULATION_FAULT=wrong_results gpudiff_emulated doctor");
   EXPECT_EQ(broken.exit_status, 1);
-  EXPECT_THAT(broken.out, testing::ContainsRegex("cuda:0 .*( +FAILED){8}"));
+  EXPECT_THAT(broken.out, testing::ContainsRegex("cuda:0 .*( +FAILED){9}"));
   EXPECT_EQ(shell("grep -c GPUDIFF_EMULATION $(command -v gpudiff)").out, "0\n");
 }
 

@@ -207,6 +207,7 @@ TEST_P(sum_kernels, a_rate_is_measured_within_the_backends_limits) {
 TEST_P(sum_kernels, pass_the_self_test) {
   std::vector<self_test_result> const results = self_test(*backend_);
   EXPECT_EQ(results.size(), kernel_count);
+  EXPECT_TRUE(self_test_of_product(*backend_).passed);
   for (self_test_result const& result : results) EXPECT_TRUE(result.passed) << result.kernel;
 }
 

@@ -38,8 +38,8 @@ set_source_files_properties(src/formats/exact_delta/codec.cpp PROPERTIES COMPILE
   SKIP_PRECOMPILE_HEADERS ON)  # Its loops are left to the compiler to vectorise.
 if(GPUDIFF_SANITIZE MATCHES "fuzzer")
   # No fuzzer runs the vector kernels, and instrumenting them takes minutes.
-  set_source_files_properties(kernels/cpu/vector_kernels.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all
-    SKIP_PRECOMPILE_HEADERS ON)
+  set_source_files_properties(kernels/cpu/vector_kernels.cpp src/adapters/factorise.cpp
+    PROPERTIES COMPILE_OPTIONS -fno-sanitize=all SKIP_PRECOMPILE_HEADERS ON)
 elseif(GPUDIFF_SANITIZE)
   # A sanitized build is otherwise left unoptimised, for its build time.
   file(GLOB hot_sources kernels/cpu/*_kernels.cpp)
@@ -48,7 +48,7 @@ endif()
 set_source_files_properties(src/core/version.cpp PROPERTIES COMPILE_DEFINITIONS GPUDIFF_VERSION="${PROJECT_VERSION}")
 # These configure a library's headers for themselves.
 set_source_files_properties(src/core/format.cpp src/cli/console.cpp kernels/cpu/vector_kernels.cpp kernels/cpu/hash.cpp
-  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  src/adapters/factorise.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_library(gpudiff_common OBJECT ${common_sources})
 gpudiff_unite(gpudiff_common)
 target_link_libraries(gpudiff_common PUBLIC gpudiff_options)

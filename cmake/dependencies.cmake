@@ -21,6 +21,7 @@ function(gpudiff_require_library name package)
 endfunction()
 
 gpudiff_require_header(cxxopts.hpp libcxxopts-dev)
+gpudiff_require_header(eigen3/Eigen/Core libeigen3-dev)
 gpudiff_require_header(fmt/core.h libfmt-dev)
 gpudiff_require_header(hwy/highway.h libhwy-dev)
 gpudiff_require_header(nlohmann/json.hpp nlohmann-json3-dev)

@@ -17,7 +17,8 @@ BELOW = {
     "align": {"core", "weights", "kernels", "formats"},
     "catalog": {"core", "formats"},
     "rules": {"core", "io"},
-    "ops": {"core", "io", "weights", "kernels", "formats", "engine", "report", "align", "catalog", "rules"},
+    "adapters": {"core", "weights", "kernels", "formats", "engine", "align"},
+    "ops": {"core", "io", "weights", "kernels", "formats", "engine", "report", "align", "adapters", "catalog", "rules"},
     "jobs": {"core", "io", "kernels", "formats", "engine", "report", "ops"},
     "cli": {"core", "io", "engine", "report", "ops", "jobs"},
 }

@@ -22,7 +22,7 @@ install_packages() {
 
 # shellcheck disable=SC2120 # Further packages are optional.
 install_build_packages() {
-  install_packages g++ cmake ninja-build libcxxopts-dev libfmt-dev libhwy-dev libspdlog-dev libxxhash-dev \
+  install_packages g++ cmake ninja-build libcxxopts-dev libeigen3-dev libfmt-dev libhwy-dev libspdlog-dev libxxhash-dev \
     libpugixml-dev libzstd-dev libssl-dev libutf8proc-dev nlohmann-json3-dev rapidjson-dev zlib1g-dev "$@"
 }
 

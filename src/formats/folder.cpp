@@ -247,6 +247,24 @@ checkpoint_plan plan_checkpoint(store const& files, std::string const& path) {
   return plan;
 }
 
+std::vector<std::string> unrelated_models_in(store const& files, std::string const& folder) {
+  if (!files.is_folder(folder)) return {};
+  name_list found = files.list(folder);
+  try {
+    if (!pipeline_index_in(found).empty() || find_weights(files, folder)) return {};
+  } catch (error const& cause) {
+    if (cause.code() != errc::usage) return {};  // It is one checkpoint, and damaged.
+  }
+  std::erase_if(found, [&](std::string const& name) {
+    std::string const path = join_path(folder, name);
+    if (!files.is_folder(path)) return !could_be_weights(name);
+    name_list const inner = name.starts_with('.') ? name_list{} : files.list(path);
+    return pipeline_index_in(inner).empty() && !has_conventional_weights(inner) &&
+           std::ranges::count_if(inner, could_be_weights) != 1 && !is_save_of_ranks(inner);
+  });
+  return found;
+}
+
 bool has_checkpoint_extension(std::string_view name) {
   constexpr std::array extensions{".safetensors", ".sft", ".st", ".ckpt", ".pt", ".pth", ".bin", ".gguf"};
   return contains(extensions, extension_of(name));

@@ -34,6 +34,9 @@ struct checkpoint_plan {
 /// pipeline. Throws for a folder without weights, and lists the candidates for one with several.
 checkpoint_plan plan_checkpoint(store const& files, std::string const& path);
 
+/// The names of the checkpoints in a folder that is none itself. Empty for anything else.
+std::vector<std::string> unrelated_models_in(store const& files, std::string const& folder);
+
 bool has_checkpoint_extension(std::string_view name);
 bool is_index_name(std::string const& name);
 /// An index, a whole file, or the first part of a split GGUF model.

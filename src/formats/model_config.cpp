@@ -75,7 +75,7 @@ void correct_config(std::vector<side_file>& files, std::string const& folder,
   auto const is_config = [&](side_file const& file) { return file.name == folder + "config.json"; };
   std::erase_if(files, [&](side_file const& file) {
     return are_decoded && !is_config(file) && file.name.starts_with(folder) &&
-           contains(settings_names, file.name.substr(folder.size()));
+           contains(settings_names, file.name.substr(folder.size())) && contains(file.name, "quant");
   });
   auto const file = std::find_if(files.begin(), files.end(), is_config);
   if (file == files.end()) return;

@@ -9,7 +9,7 @@
 namespace gpudiff {
 
 inline constexpr std::array settings_names{"config.json", "hf_quant_config.json", "quantize_config.json",
-                                           "quant_config.json"};
+                                           "quant_config.json", "adapter_config.json"};
 
 /// A JSON file as Python writes it, which may hold NaN and Infinity: those become text. Errors start with its path.
 value read_python_json(input_file const& file);

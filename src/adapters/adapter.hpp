@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+
+#include "adapters/names.hpp"
+#include "core/enum_names.hpp"
+#include "formats/checkpoint.hpp"
+
+// An adapter is a list of updates to a base's modules. docs/adapters.md gives the formulas.
+namespace gpudiff::adapters {
+
+enum class dialect { peft, kohya, diffusers };
+constexpr std::array<std::string_view, 3> names_of_enum(dialect /*tag*/) { return {"peft", "kohya", "diffusers"}; }
+
+enum class update_kind { lora, loha, lokr, difference };
+constexpr std::array<std::string_view, 4> names_of_enum(update_kind /*tag*/) {
+  return {"lora", "loha", "lokr", "difference"};
+}
+
+/// A matrix as it is stored: whole, as up x down, or with a convolution's core between those.
+struct stored_matrix {
+  tensor const* whole = nullptr;
+  tensor const* up = nullptr;
+  tensor const* down = nullptr;
+  tensor const* core = nullptr;
+  std::uint64_t rows = 0;
+  std::uint64_t columns = 0;
+  std::uint64_t rank = 0;
+};
+
+struct module_update {
+  module_path path;
+  /// Of the tensor that it changes.
+  std::string leaf = "weight";
+  update_kind kind = update_kind::lora;
+  /// LoHa multiplies the two elementwise, and LoKr takes their Kronecker product. The others have one.
+  stored_matrix first{};
+  stored_matrix second{};
+  /// DoRA's norms.
+  tensor const* magnitude = nullptr;
+  bool magnitude_is_of_inputs = false;
+  /// The base stores inputs by outputs, as GPT-2 and embeddings do.
+  bool is_transposed = false;
+  bool is_embedding = false;
+  std::uint64_t rank = 0;
+  double alpha = 0;
+  double scale = 1;
+  /// Of the base's matrix, with all axes after the first as one.
+  std::uint64_t rows = 0;
+  std::uint64_t columns = 0;
+};
+
+/// A tensor that takes the place of the base's.
+struct replacement {
+  std::string name;
+  tensor const* values;
+};
+
+struct adapter {
+  adapters::dialect dialect = dialect::kohya;
+  std::vector<module_update> modules;
+  std::vector<replacement> replacements;
+  /// What is damaged or not understood. Nothing may be computed from an adapter that has any.
+  std::vector<std::string> problems;
+  std::vector<std::string> warnings;
+
+  /// Throws the first problem.
+  void require_understood(std::string const& path) const;
+};
+
+/// None if `index` is no adapter. Only its `tensors` are looked at. It reads no values but alphas.
+std::optional<adapter> read_adapter(checkpoint const& index, std::span<tensor const* const> tensors);
+
+/// The component that a tensor of an adapter belongs to.
+std::string component_of_tensor(std::string const& name);
+
+}  // namespace gpudiff::adapters

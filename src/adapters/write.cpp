@@ -1,0 +1,192 @@
+#include "adapters/write.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "adapters/placement.hpp"
+#include "core/error.hpp"
+#include "core/json_write.hpp"
+#include "core/text.hpp"
+
+namespace gpudiff::adapters {
+namespace {
+
+tensor tensor_of(std::string name, shape dims, std::span<float const> values) {
+  return {{std::move(name), dtype::f32, std::move(dims)},
+          in_memory({reinterpret_cast<char const*>(values.data()), values.size_bytes()})};
+}
+
+bool has_any(std::span<lora_module const> modules, std::vector<std::string> const& patterns) {
+  return std::ranges::any_of(modules, [&](lora_module const& one) {
+    return any_glob_matches(patterns, flattened(pieces_of(one.path, 0)[0].path.name));
+  });
+}
+
+/// One module for each that it stands for in the layout of diffusers.
+std::vector<lora_module> in_diffusers_layout(lora_module const& whole) {
+  std::vector<lora_module> parts;
+  std::vector<piece> pieces = pieces_of(whole.path, whole.factors.up.rows);
+  std::stable_sort(pieces.begin(), pieces.end(), [](piece const& a, piece const& b) { return a.offset < b.offset; });
+  for (piece const& part : pieces) {
+    if (part.offset == 0) {
+      parts.push_back(whole);
+      parts.back().path = part.path;
+      parts.back().factors.up = matrix::zeros(0, whole.factors.up.columns);
+      parts.back().magnitudes.clear();
+    }
+    matrix& up = parts.back().factors.up;
+    kernels::matrix_view const rows = whole.factors.up.some_rows(part.first_row, part.rows);
+    up.values.insert(up.values.end(), rows.data, rows.data + rows.size());
+    up.rows += part.rows;
+    for (std::size_t i = 0; !whole.magnitudes.empty() && i < part.rows; ++i)
+      parts.back().magnitudes.push_back(whole.magnitudes[part.first_row + i]);
+  }
+  return parts;
+}
+
+/// A base in the layout of diffusers or transformers has the names that PEFT needs.
+void put_dots_back(std::vector<lora_module>& modules, checkpoint const* base) {
+  std::map<std::string, std::string> known;
+  for (std::size_t i = 0; base != nullptr && i < base->tensors.size(); ++i) {
+    std::optional<base_module> const module = module_of(base->tensors[i].name, is_pipeline(*base));
+    if (module && layout_of(module->path).empty()) known.emplace(piece{module->path, 0, 0}.key(), module->path.name);
+  }
+  for (lora_module& one : modules) {
+    auto const found = known.find(piece{one.path, 0, 0}.key());
+    std::optional<std::string> const name = found != known.end() ? found->second
+                                            : one.path.is_flat   ? with_dots(one.path.name)
+                                                                 : one.path.name;
+    if (!name)
+      fail(errc::refused, "cannot tell where the dots of '{}' go; give --base, the model that it is for",
+           one.path.name);
+    one.path = {one.path.component, *name};
+  }
+}
+
+void add_factors(written_adapter& out, lora_module const& one, std::string const& down_name,
+                 std::string const& up_name) {
+  shape down{one.factors.down.rows, one.factors.down.columns / element_count(one.kernel)};
+  shape up{one.factors.up.rows, one.factors.up.columns};
+  down.insert(down.end(), one.kernel.begin(), one.kernel.end());
+  up.resize(down.size(), 1);
+  out.tensors.push_back(tensor_of(down_name, down, one.factors.down.values));
+  out.tensors.push_back(tensor_of(up_name, up, one.factors.up.values));
+}
+
+void add_for_kohya(written_adapter& out, lora_module one, bool has_two_encoders, bool is_flux) {
+  std::string const& part = one.path.component;
+  std::string name = flattened(one.path.name);
+  if (!part.empty() && name.starts_with("encoder_layers")) name.insert(0, "text_model_");
+  name.insert(0, part.empty()             ? "lora_unet_"
+                 : part != "text_encoder" ? (is_flux ? "lora_te3_" : "lora_te2_")
+                 : has_two_encoders       ? "lora_te1_"
+                                          : "lora_te_");
+  if (one.is_transposed) one.factors = {transpose(one.factors.down.view()), transpose(one.factors.up.view())};
+  add_factors(out, one, name + ".lora_down.weight", name + ".lora_up.weight");
+  auto const alpha = static_cast<float>(one.scale * static_cast<double>(one.factors.down.rows));
+  out.tensors.push_back(tensor_of(name + ".alpha", {}, {&alpha, 1}));
+  if (one.magnitudes.empty()) return;
+  shape dims(2 + one.kernel.size(), 1);
+  dims[one.is_transposed ? 1 : 0] = one.magnitudes.size();
+  out.tensors.push_back(tensor_of(name + ".dora_scale", dims, one.magnitudes));
+}
+
+void add_for_peft(written_adapter& out, lora_module const& one, std::string const& name) {
+  one.is_embedding ? add_factors(out, one, name + ".lora_embedding_A", name + ".lora_embedding_B")
+                   : add_factors(out, one, name + ".lora_A.weight", name + ".lora_B.weight");
+  if (one.magnitudes.empty()) return;
+  shape dims(one.kernel.empty() ? 1 : 2 + one.kernel.size(), 1);
+  dims[one.kernel.empty() ? 0 : 1] = one.magnitudes.size();
+  out.tensors.push_back(tensor_of(name + ".lora_magnitude_vector", dims, one.magnitudes));
+}
+
+/// The commonest rank and alpha, with a pattern for each module that has others.
+object config_of(std::vector<lora_module const*> const& modules) {
+  auto const setting_of = [](lora_module const* one) {
+    return std::pair{one->factors.down.rows, one->scale * static_cast<double>(one->factors.down.rows)};
+  };
+  std::map<std::pair<std::size_t, double>, std::size_t> counts;
+  for (lora_module const* one : modules) ++counts[setting_of(one)];
+  auto const [rank, alpha] = std::max_element(counts.begin(), counts.end(), [](auto const& a, auto const& b) {
+                               return a.second < b.second;
+                             })->first;
+  auto const number = [](double x) {
+    return x == std::rint(x) && std::abs(x) < 1e9 ? value{static_cast<std::int64_t>(x)} : value{x};
+  };
+  array targets;
+  object ranks;
+  object alphas;
+  std::set<bool> transposed;
+  for (lora_module const* one : modules) {
+    targets.emplace_back(one->path.name);
+    if (setting_of(one).first != rank) ranks.add(one->path.name, setting_of(one).first);
+    if (setting_of(one).second != alpha) alphas.add(one->path.name, number(setting_of(one).second));
+    if (!one->is_embedding) transposed.insert(one->is_transposed);
+    if (one->magnitudes.empty() != modules[0]->magnitudes.empty() || transposed.size() > 1)
+      fail(errc::refused,
+           "module '{}' is of another kind than the others, which one PEFT config cannot say; leave it out with "
+           "--exclude",
+           one->path.name);
+  }
+  return {{"peft_type", "LORA"},
+          {"r", rank},
+          {"lora_alpha", number(alpha)},
+          {"target_modules", std::move(targets)},
+          {"rank_pattern", std::move(ranks)},
+          {"alpha_pattern", std::move(alphas)},
+          {"fan_in_fan_out", transposed.contains(true)},
+          {"use_dora", !modules[0]->magnitudes.empty()}};
+}
+
+}  // namespace
+
+written_adapter write_adapter(std::vector<lora_module> modules, naming const& rules) {
+  value const& families = tables()["families"];
+  bool const is_flux = has_any(modules, families["flux"].texts());
+  bool const has_two_encoders =
+      is_flux || has_any(modules, families["sdxl"].texts()) ||
+      std::ranges::any_of(modules, [](lora_module const& one) { return one.path.component == "text_encoder_2"; });
+  std::vector<lora_module> laid_out;
+  for (lora_module& one : modules) {
+    // kohya's files keep the authors' layout, except in SD 1 and 2 and in text encoders.
+    bool const stays = rules.wanted == dialect::kohya && one.path.component.empty() &&
+                       (has_two_encoders || layout_of(one.path) == "bfl");
+    for (lora_module& part : stays ? std::vector{one} : in_diffusers_layout(one)) laid_out.push_back(std::move(part));
+    one.factors = {};
+  }
+  written_adapter out;
+  if (rules.wanted == dialect::kohya) {
+    for (lora_module& one : laid_out) add_for_kohya(out, std::move(one), has_two_encoders, is_flux);
+    return out;
+  }
+  put_dots_back(laid_out, rules.base);
+  std::string const denoiser = has_any(laid_out, families["sd"].texts()) ? "unet" : "transformer";
+  std::map<std::string, std::vector<lora_module const*>> by_part;
+  for (lora_module& one : laid_out) {
+    std::string const part = one.path.component.empty() ? denoiser : one.path.component;
+    if (rules.wanted == dialect::peft && !rules.has_config) one.factors.up.scale(std::exchange(one.scale, 1));
+    add_for_peft(out, one, (rules.wanted == dialect::peft ? "base_model.model" : part) + "." + one.path.name);
+    by_part[part].push_back(&one);
+  }
+  if (rules.wanted == dialect::peft && by_part.size() > 1)
+    fail(errc::refused,
+         "a PEFT adapter is for one model, and this has {} parts; choose one with --include, or give --dialect "
+         "diffusers",
+         by_part.size());
+  object prefixed;
+  for (auto const& [part, own] : by_part) {
+    out.config = config_of(own);
+    for (auto const& [key, content] : out.config) prefixed.add(formatted("{}.{}", part, key), content);
+  }
+  if (rules.wanted == dialect::peft && !rules.has_config && out.config["fan_in_fan_out"].is_true())
+    fail(errc::refused,
+         "only a config can say that this base is stored transposed; write a folder, whose name ends in /");
+  out.metadata.add("format", "pt");
+  if (rules.wanted == dialect::diffusers) out.metadata.add("lora_adapter_metadata", to_json(prefixed));
+  return out;
+}
+
+}  // namespace gpudiff::adapters

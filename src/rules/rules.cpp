@@ -8,6 +8,7 @@
 #include "core/format.hpp"
 #include "core/text.hpp"
 #include "io/paths.hpp"
+#include "rules/lora.hpp"
 #include "rules/loss.hpp"
 #include "rules/quantile.hpp"
 #include "rules/roles.hpp"
@@ -245,6 +246,7 @@ std::vector<finding> judge(checkpoint_figures const& current, checkpoint_figures
          formatted("the ZIP record '{}' does not match its CRC-32 checksum: it changed after it was saved", record)});
   }
   check_structure(current, baseline, found);
+  check_lora(current, baseline, moves, found);
   std::string const* const original = past.find_digest(current.digest);
   if (original != nullptr && !may_have_stood_still(current, past))
     found.push_back({rule::duplicate, {}, formatted("its weights equal those of {}", *original)});

@@ -31,6 +31,10 @@ job with_name(job task, std::string const& name) {
   auto const fill = [&](value const& path) { return value{replace_all(path.text(), name_placeholder, name)}; };
   for (std::string& input : task.inputs) input = fill(input).text();
   if (value const* output = task.options.find("output")) task.options.set("output", fill(*output));
+  for (option_spec const& option : task.op->options) {
+    if (value const* path = option.is_checkpoint ? task.options.find(option.name) : nullptr)
+      task.options.set(option.name, fill(*path));
+  }
   if (value const* reports = task.options.find("report")) {
     array filled;
     for (value const& path : reports->items()) filled.push_back(fill(path));

@@ -70,11 +70,14 @@ std::vector<std::string> files_written(job const& task) {
 }
 
 std::vector<std::string> checkpoints_read(job const& task) {
+  std::vector<std::string> paths;
   try {
-    return task.op->checkpoints_of != nullptr ? task.checkpoints(*local_store()) : task.inputs;
+    paths = task.op->checkpoints_of != nullptr ? task.checkpoints(*local_store()) : task.inputs;
   } catch (error const&) {
-    return task.inputs;
+    paths = task.inputs;
   }
+  for (std::string& path : task.further_inputs()) paths.push_back(std::move(path));
+  return paths;
 }
 
 std::vector<std::string> files_at(std::string const& written) {

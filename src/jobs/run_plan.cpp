@@ -50,6 +50,7 @@ void add_own_report(run_plan const& plan, planned_job& planned) {
 std::set<std::string> canonical_inputs(job const& task) {
   std::set<std::string> paths;
   for (std::string const& input : task.inputs) paths.insert(canonical_path(task.resolve(input)));
+  for (std::string const& input : task.further_inputs()) paths.insert(canonical_path(task.resolve(input)));
   return paths;
 }
 

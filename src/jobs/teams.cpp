@@ -12,7 +12,8 @@ namespace {
 
 /// An audit finds its checkpoints as it goes, and judges a failed read for itself.
 bool can_share(planned_job const& planned) {
-  return planned.problem.empty() && reads_values(planned.task) && !planned.task.op->keeps_history;
+  return planned.problem.empty() && reads_values(planned.task) && !planned.task.op->keeps_history &&
+         (planned.task.op->runs_alone == nullptr || !planned.task.op->runs_alone(planned.task));
 }
 
 struct input_use {

@@ -2,6 +2,7 @@
 #include <functional>
 
 #include "core/text.hpp"
+#include "ops/adapters/adapter_ops.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"
 
@@ -11,6 +12,7 @@ namespace {
 bool decodes(output_tensor const& output) { return output.inputs[0]->is_packed(); }
 
 report run_cast(op_context& context) {
+  if (writes_adapter(context.task())) return convert_adapter(context);
   std::optional<dtype> const type = context.task().type_option("dtype");
   std::vector<model> const inputs = context.open_inputs(selection::all_inputs, type ? view::decoded : view::stored);
   model const& input = inputs[0];
@@ -51,9 +53,9 @@ report run_cast(op_context& context) {
 
 op_spec cast_op() {
   using enum option_kind;
-  return {
+  op_spec op{
       .name = "cast",
-      .summary = "change the dtype of the weights, or only the container",
+      .summary = "change the dtype of the weights, the container, or a LoRA's dialect and rank",
       .inputs = {"FILE"},
       .writes = true,
       .options =
@@ -66,8 +68,16 @@ op_spec cast_op() {
             .kind = text,
             .placeholder = "GLOB",
             .help = "leave tensors with such names as they are",
-            .repeatable = true}},
-      .run = run_cast};
+            .repeatable = true},
+           {.name = "base",
+            .kind = input_path,
+            .placeholder = "BASE",
+            .help = "with --dialect: the model whose names to use",
+            .is_checkpoint = true}},
+      .run = run_cast,
+      .prepare = [](job& task) { check_adapter_output_options(task); }};
+  for (option_spec& option : adapter_output_options()) op.options.push_back(std::move(option));
+  return op;
 }
 
 }  // namespace gpudiff

@@ -6,6 +6,7 @@
 #include "engine/host_reads.hpp"
 #include "engine/statistics.hpp"
 #include "kernels/common/sigmoid_sum.hpp"
+#include "ops/adapters/adapter_ops.hpp"
 #include "ops/diffusion/components.hpp"
 #include "ops/framework/declarations.hpp"
 #include "report/sheet.hpp"
@@ -183,7 +184,7 @@ void present_one(report& result, value const& described, shared_print const& pri
                            5});
 }
 
-void present_many(report& result, array const& models, array const& groups) {
+void present_many(report& result, array const& models, array const& groups, std::vector<shared_print> const& prints) {
   std::vector<array> rows;
   for (value const& entry : models)
     rows.push_back({entry["path"], entry["digest"], entry["sd"], entry["sigmoid_sum"], entry["hashes"]["sha256"]});
@@ -193,9 +194,22 @@ void present_many(report& result, array const& models, array const& groups) {
   result.tables.back().brief_rows = models.size();
   std::size_t duplicates = 0;
   for (value const& group : groups) {
-    bool const is_whole = group["part"].text() == "model";
-    duplicates += is_whole ? group["paths"].items().size() - 1 : 0;
-    rows.push_back({is_whole ? "duplicates" : "same " + group["part"].text(), join(group["paths"].texts(), ", ")});
+    std::vector<std::string> const paths = group["paths"].texts();
+    if (group["part"].text() != "model") {
+      rows.push_back({"same " + group["part"].text(), join(paths, ", ")});
+      continue;
+    }
+    // A digest does not cover an adapter's config.
+    std::map<std::string, std::vector<std::string>> by_scaling;
+    for (std::size_t i = 0; i < prints.size(); ++i) {
+      if (models[i]["digest"].text() == group["digest"].text())
+        by_scaling[scaling_of(prints[i]->input)].push_back(prints[i]->input.path);
+    }
+    duplicates += paths.size() - by_scaling.size();
+    for (auto const& [scaling, alike] : by_scaling) {
+      if (alike.size() > 1) rows.push_back({"duplicates", join(alike, ", ")});
+    }
+    if (by_scaling.size() > 1) rows.push_back({"same factors, other scales", join(paths, ", ")});
   }
   result.tables.push_back(table_of_rows("Shared", {{"what"}, {"checkpoints"}}, std::move(rows)));
   result.verdict = formatted("{}, {}", counted(models.size(), "checkpoint"),
@@ -209,7 +223,7 @@ report run_fingerprint(op_context& context) {
   for (shared_print const& print : prints) models.emplace_back(describe(context, print, tables));
   array groups = shared_digests(models);
   report result;
-  prints.size() == 1 ? present_one(result, models[0], prints[0]) : present_many(result, models, groups);
+  prints.size() == 1 ? present_one(result, models[0], prints[0]) : present_many(result, models, groups, prints);
   result.sheet = [models] {
     return models.size() == 1 ? sheet_of_tensors({"path", "name", "sigmoid_sum", "digest"}, models)
                               : sheet_of_records({"path", "digest", "sd", "sigmoid_sum"}, {{models}});

@@ -5,7 +5,10 @@
 #include "catalog/pruning.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
+#include "formats/folder.hpp"
 #include "formats/gguf/metadata.hpp"
+#include "io/paths.hpp"
+#include "ops/adapters/adapter_ops.hpp"
 #include "ops/diffusion/components.hpp"
 #include "ops/framework/declarations.hpp"
 #include "report/sheet.hpp"
@@ -20,6 +23,7 @@ struct inspection {
   pruning waste;
   std::vector<std::string> unknown_keys{};
   std::vector<std::uint64_t> broken_ids{};
+  value adapter{};
 
   [[nodiscard]] value architecture() const { return found.verdict != nullptr ? value{found.verdict->name} : value{}; }
   /// The most exact name that there is for it.
@@ -38,6 +42,7 @@ shared_inspection inspect(op_context& context, model input, std::shared_ptr<cata
   if (!input.decoded.damage.empty()) context.warn(input.decoded.damage[0]);
   for (std::string const& warning : input.decoded.warnings) context.warn(input.path + ": " + warning);
   inspection result{std::move(input), std::move(found), std::move(guess), std::move(waste)};
+  result.adapter = describe_adapter(context, result.input);
   for (tensor const* entry : result.input.tensors) {
     if (result.found.is_unknown(*entry)) result.unknown_keys.push_back(entry->name);
     if (auto const ids = read_position_ids(result.found, *entry); ids && !ids->broken.empty()) {
@@ -104,6 +109,7 @@ object describe(shared_inspection const& seen) {
   described.add("family", or_null(seen->guess.family));
   described.add("dialect", or_null(seen->guess.dialect));
   described.add("lora_rank", seen->guess.ranks.empty() ? value{} : value{seen->guess.ranks[0]});
+  described.add("adapter", seen->adapter);
   described.add("quantization", describe_quantization(input));
   described.add("components", std::move(components));
   described.add("rejected", std::move(rejected));
@@ -159,6 +165,13 @@ void present_one(report& result, shared_inspection const& seen, bool whole) {
     for (auto const& [type, count] : quantization["types"].members())
       note += formatted(", {} in {}", counted(count.if_count().value_or(0), "weight"), type);
     result.notes.push_back(note);
+  }
+  if (value const& adapter = seen->adapter; !adapter["kind"].is_null()) {
+    result.notes.push_back(formatted("Adapter: {} in the dialect of {}{}; ranks {}, alphas {}, on {}",
+                                     adapter["kind"].text(), adapter["dialect"].text(),
+                                     adapter["family"].is_null() ? "" : ", for " + adapter["family"].text(),
+                                     to_json(adapter["ranks"]), to_json(adapter["alphas"]),
+                                     join_some(adapter["targets"].texts(), whole ? SIZE_MAX : 8)));
   }
   if (!input.index->foreign_globals.empty()) {
     result.notes.push_back("Its pickle names, beyond torch's own: " +
@@ -232,6 +245,16 @@ report run_inspect(op_context& context) {
   return result;
 }
 
+std::vector<std::string> checkpoints_to_inspect(job const& task, store const& files) {
+  std::vector<std::string> paths;
+  for (std::string const& input : task.inputs) {
+    std::vector<std::string> const names = unrelated_models_in(files, task.resolve(input));
+    if (names.empty()) paths.push_back(input);
+    for (std::string const& name : names) paths.push_back(join_path(input, name));
+  }
+  return paths;
+}
+
 }  // namespace
 
 op_spec inspect_op() {
@@ -242,6 +265,7 @@ op_spec inspect_op() {
           .options = {{.name = "keys", .help = "print only sorted lines of name,[d0, d1]"}},
           .run = run_inspect,
           .reads_headers_only = [](job const& /*task*/) { return true; },
+          .checkpoints_of = checkpoints_to_inspect,
           .exact_deltas = exact_delta_use::described};
 }
 

@@ -70,7 +70,7 @@ def test_an_exact_delta_restores_a_model_with_more_tokens_than_its_base(gpudiff)
     assert_same_weights(loaded("out"), model.state_dict(), torch.float32)
 
 
-def test_diffusers_loads_a_cast_pipeline(gpudiff):
+def small_pipeline():
     sizes = {"block_out_channels": (32,), "layers_per_block": 1, "cross_attention_dim": 32}
     blocks = {"down_block_types": ("CrossAttnDownBlock2D",), "up_block_types": ("CrossAttnUpBlock2D",)}
     text = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -80,21 +80,26 @@ def test_diffusers_loads_a_cast_pipeline(gpudiff):
         "text_encoder": transformers.CLIPTextModel(transformers.CLIPTextConfig(**text, vocab_size=3)),
     }
     words = {"<|startoftext|>": 0, "<|endoftext|>": 1, "a</w>": 2}
-    diffusers.StableDiffusionPipeline(
+    return diffusers.StableDiffusionPipeline(
         **parts,
         tokenizer=transformers.CLIPTokenizer(vocab=words, merges=[]),
         scheduler=diffusers.DDIMScheduler(steps_offset=1, clip_sample=False),
         safety_checker=None,
         feature_extractor=None,
         requires_safety_checker=False,
-    ).save_pretrained("pipeline", safe_serialization=False)
+    )
+
+
+def test_diffusers_loads_a_cast_pipeline(gpudiff):
+    pipeline = small_pipeline()
+    pipeline.save_pretrained("pipeline", safe_serialization=False)
     report = gpudiff("cast", "pipeline", "--dtype", "f16", "--shard-size", "300kB", "-o", "out/")
     assert (report["warnings"], report["not_copied"]) == ([], [])
     assert Path("out/unet/diffusion_pytorch_model.safetensors.index.json").exists()
     found = diffusers.DiffusionPipeline.from_pretrained("out", dtype=torch.float16, use_safetensors=True)
     assert found.tokenizer("a").input_ids == [0, 2, 1]
-    for name, part in parts.items():
-        assert_same_weights(getattr(found, name), part.state_dict(), torch.float16)
+    for name in ("unet", "vae", "text_encoder"):
+        assert_same_weights(getattr(found, name), getattr(pipeline, name).state_dict(), torch.float16)
 
 
 def test_a_kill_at_any_moment_leaves_the_old_folder_or_the_new(gpudiff):

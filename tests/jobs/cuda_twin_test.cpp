@@ -53,6 +53,8 @@ class cuda_twin : public workspace, public testing::WithParamInterface<std::stri
                 "output": "made/m3.pt"})",
         R"({"op": "merge", "id": "m4", "inputs": ["b", "b"], "base": "a", "exclude": "*ids", "method": "dare_ties",
                 "density": 0.3, "output": "made/m4.pt"})",
+        R"({"op": "delta", "id": "lora", "inputs": ["run/step-100.safetensors", "run/step-200.safetensors"],
+                "include": "layers.0.*", "rank": 2, "output": "made/lora/"})",
         R"({"op": "transplant", "inputs": ["a", "b"], "output": "made/transplant.pt"})",
         R"({"op": "apply", "inputs": ["a", "b"], "exclude": "ids", "scale": 0.5, "output": "made/apply.pt"})"};
   }

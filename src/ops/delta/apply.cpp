@@ -4,6 +4,8 @@
 #include "core/text.hpp"
 #include "formats/delta_keys.hpp"
 #include "formats/exact_delta/read.hpp"
+#include "ops/adapters/adapter_ops.hpp"
+#include "ops/adapters/baked_model.hpp"
 #include "ops/delta/side_files.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"
@@ -110,6 +112,10 @@ report run_apply(op_context& context) {
   object const& recorded = delta.index->metadata;
   using version = delta_keys::version;
   std::optional<version> const format = enum_named<version>(recorded[delta_keys::format].text());
+  // The difference of two adapters has an adapter's names too.
+  if (format == version::unrecorded && !adapters::read_adapter(*base.index, base.tensors)) {
+    if (auto updates = adapter_in(context, delta)) return apply_adapter(context, inputs, std::move(*updates));
+  }
   if (recorded[delta_keys::incomplete].text() == "1") {
     context.guard(formatted("{}: the delta is incomplete: it was filtered, or skipped a changed tensor", delta.path),
                   "make it again with --exact, or give --force");
@@ -155,21 +161,29 @@ report run_apply(op_context& context) {
            delta.path);
     }
   };
-  return write_output(context, inputs, std::move(request));
+  report result = write_output(context, inputs, std::move(request));
+  // No warning, since a manifest's default for its deltas also reaches this op.
+  if (!context.task().option("dtype").is_null())
+    result.notes.emplace_back("--dtype is for an adapter; a delta restores its model's dtypes.");
+  return result;
 }
 
 }  // namespace
 
 op_spec apply_op() {
   return {.name = "apply",
-          .summary = "write BASE plus DELTA",
+          .summary = "write BASE plus DELTA, which may be a LoRA",
           .inputs = {"BASE", "DELTA"},
           .writes = true,
           .options = {{.name = "scale",
                        .kind = option_kind::number,
                        .placeholder = "X",
-                       .help = "multiply a plain delta by this",
-                       .fallback = 1}},
+                       .help = "multiply a plain delta or an adapter by this",
+                       .fallback = 1},
+                      {.name = "dtype",
+                       .kind = option_kind::float_dtype,
+                       .placeholder = "T",
+                       .help = "with an adapter: for float tensors (default: the base's)"}},
           .run = run_apply,
           .exact_deltas = exact_delta_use::last_input};
 }

@@ -7,6 +7,7 @@
 #include "formats/delta_keys.hpp"
 #include "formats/folder.hpp"
 #include "io/paths.hpp"
+#include "ops/adapters/adapter_ops.hpp"
 #include "ops/delta/side_files.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"
@@ -135,6 +136,7 @@ report write_plain(delta_job& d) {
 
 report run_delta(op_context& context) {
   job const& task = context.task();
+  if (writes_adapter(task)) return extract_adapter(context);
   std::vector<model> const inputs = context.open_inputs();
   delta_job d{context, inputs,
               align({*inputs[0].index, inputs[0].tensors}, {*inputs[1].index, inputs[1].tensors},
@@ -158,6 +160,9 @@ std::string default_output(job const& task) {
 }
 
 void prepare_delta(job& task) {
+  check_adapter_output_options(task);
+  if (writes_adapter(task) && (task.option("rank").is_null() || task.flag("exact")))
+    fail(errc::usage, "a LoRA needs --rank, the most that a module may get, and cannot be --exact");
   std::string const& output = task.option("output").text();
   if (task.flag("exact") && !output.empty() && !names_folder(output) && extension_of(output) != ".safetensors")
     fail(errc::usage, "{}: an exact delta is a .safetensors file", output);
@@ -167,21 +172,24 @@ void prepare_delta(job& task) {
 
 op_spec delta_op() {
   using enum option_kind;
-  return {.name = "delta",
-          .summary = "write TUNED minus BASE",
-          .inputs = {"BASE", "TUNED"},
-          .writes = true,
-          .options = {{.name = "dtype",
-                       .kind = float_dtype,
-                       .placeholder = "T",
-                       .help = "the dtype of the differences",
-                       .fallback = "F32",
-                       .aliases = {"save_dtype"}},
-                      {.name = "exact", .help = "a compressed delta from which apply restores TUNED bit for bit"},
-                      align_option("pair names across wrappers", "none")},
-          .run = run_delta,
-          .prepare = prepare_delta,
-          .default_output = default_output};
+  op_spec op{.name = "delta",
+             .summary = "write TUNED minus BASE, whole or as a LoRA",
+             .inputs = {"BASE", "TUNED"},
+             .writes = true,
+             .options = {{.name = "dtype",
+                          .kind = float_dtype,
+                          .placeholder = "T",
+                          .help = "the dtype of the differences",
+                          .fallback = "F32",
+                          .aliases = {"save_dtype"}},
+                         {.name = "exact", .help = "a compressed delta from which apply restores TUNED bit for bit"},
+                         align_option("pair names across wrappers", "none")},
+             .run = run_delta,
+             .prepare = prepare_delta,
+             .default_output = default_output,
+             .runs_alone = writes_adapter};
+  for (option_spec& option : adapter_output_options()) op.options.push_back(std::move(option));
+  return op;
 }
 
 }  // namespace gpudiff

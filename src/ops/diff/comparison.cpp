@@ -7,6 +7,7 @@
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "formats/gguf/metadata.hpp"
+#include "ops/diff/adapter_checks.hpp"
 #include "ops/diff/causes.hpp"
 #include "ops/diff/precision.hpp"
 #include "ops/diff/verdict.hpp"
@@ -275,7 +276,8 @@ report report_comparison(shared_comparison const& result) {
   shown.tables.push_back(alignment_table(*result));
   bool const agrees = result->identical().value_or(true) || has_same_weights(*result) == true;
   shown.mood = agrees && result->settings.differences.empty() ? tone::good : tone::neutral;
-  shown.notes = {"A: " + result->inputs[0].path, "B: " + result->inputs[1].path};
+  shown.notes = {"A: " + result->inputs[0].path + (result->expected ? " with " + result->expected->adapter.path : ""),
+                 "B: " + result->inputs[1].path};
   if (difference const& total = result->total; total.sums.changed != 0) {
     auto const real = [](double number) { return cell_text(number, cell_style::real); };
     shown.notes.push_back(formatted("In all: {} of {} changed; rel_l2 {}, max_abs {}, cosine {}",

@@ -6,11 +6,12 @@
 #include <optional>
 #include <vector>
 
+#include "adapters/compare.hpp"
 #include "align/alignment.hpp"
 #include "align/rename.hpp"
 #include "align/settings.hpp"
 #include "engine/difference.hpp"
-#include "ops/framework/context.hpp"
+#include "ops/adapters/baked_model.hpp"
 
 namespace gpudiff {
 
@@ -66,14 +67,25 @@ struct comparison {
   settings_comparison settings;
   /// Kept where --check has terms of its own, since the other lists do not then tell what failed.
   std::optional<std::vector<check_failure>> failures;
+  /// If both inputs are adapters.
+  std::optional<adapters::adapter_comparison> modules;
+  /// With --adapter, what the first input's tensors are views of.
+  std::shared_ptr<struct expected_merge> expected;
   difference total;
   bool structure_only = false;
   bool has_tolerance = false;
+  /// Of two adapters whose modules could not be compared.
+  bool has_unlike_scalings = false;
 
   [[nodiscard]] bool same_structure() const {
     return aligned.rules.empty() && aligned.names.only_in_a.empty() && aligned.names.only_in_b.empty() &&
            mismatched.empty() && second.changed.empty();
   }
+  [[nodiscard]] bool has_other_scales() const {
+    return modules ? std::ranges::any_of(modules->modules, &adapters::module_difference::is_scaled_otherwise)
+                   : has_unlike_scalings;
+  }
+  [[nodiscard]] bool is_same_update() const { return modules && unread.empty() && modules->is_same_update(); }
   /// Whether each tensor has one of its shape to be compared with.
   [[nodiscard]] bool is_all_paired() const {
     return aligned.names.only_in_a.empty() && aligned.names.only_in_b.empty() && not_compared.empty() &&
@@ -81,7 +93,7 @@ struct comparison {
   }
   /// Unknown when only the structure was compared, and agrees.
   [[nodiscard]] std::optional<bool> identical() const {
-    if (!same_structure() || !unread.empty()) return false;
+    if (!same_structure() || !unread.empty() || has_other_scales()) return false;
     return structure_only ? std::nullopt : std::optional{not_compared.empty() && total.sums.changed == 0};
   }
 };

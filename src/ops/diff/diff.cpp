@@ -2,6 +2,7 @@
 
 #include "align/views.hpp"
 #include "core/text.hpp"
+#include "ops/diff/adapter_checks.hpp"
 #include "ops/diff/causes.hpp"
 #include "ops/diff/comparison.hpp"
 #include "ops/diff/precision.hpp"
@@ -104,7 +105,7 @@ void pair_inputs(op_context& context, comparison& result, bool aligns) {
   for (tensor_pair const& pair : result.aligned.names.pairs) {
     if (!pair.same_type() || !pair.same_shape()) result.mismatched.push_back({pair});
   }
-  if (result.aligned.names.pairs.empty()) {
+  if (result.aligned.names.pairs.empty() && !result.modules) {
     context.warn(
         formatted("{} and {} have no tensor name in common; --rename OLD=NEW pairs names that differ", a.path, b.path));
   }
@@ -124,6 +125,7 @@ report run_diff(op_context& context) {
   bool const has_terms = terms.allow_rounding || terms.max_rel_l2 || terms.same_dtypes || terms.same_config;
   auto const result = std::make_shared<comparison>();
   result->inputs = context.open_inputs(selection::all_inputs, aligns ? view::decoded : view::stored);
+  task.option("adapter").is_null() ? compare_modules(context, *result) : expect_merge(context, *result);
   pair_inputs(context, *result, aligns);
   result->settings =
       compare_settings(*result->inputs[0].index, *result->inputs[1].index, result->aligned.component_prefix);
@@ -134,6 +136,7 @@ report run_diff(op_context& context) {
   result->structure_only = task.flag("structure_only");
   if (!result->structure_only) {
     compare_values(context, *result, aligns);
+    if (result->expected) judge_merge(context.runner(), *result);
     judge_changes(context.runner(), *result, terms);
   }
   std::vector<check_failure> failures;
@@ -142,6 +145,7 @@ report run_diff(op_context& context) {
   if (task.flag("check") && has_terms) result->failures = std::move(failures);
 
   report shown = report_comparison(result);
+  present_modules(*result, shown);
   shown.check_failed = fails;
   if (fails) shown.mood = tone::bad;
   return shown;
@@ -182,6 +186,16 @@ op_spec diff_op() {
               {.name = "structure_only", .help = "compare names, shapes and dtypes, from the headers alone"},
               align_option("pair names across wrappers, and undo conversions", "auto"),
               rename_option("B"),
+              {.name = "adapter",
+               .kind = input_path,
+               .placeholder = "ADAPTER",
+               .help = "compare B with A plus this LoRA",
+               .is_checkpoint = true},
+              {.name = "scale",
+               .kind = number,
+               .placeholder = "X",
+               .help = "with --adapter: the scale of the merge",
+               .fallback = 1},
               {.name = "file1", .kind = input_path, .placeholder = "A", .help = "another way to name A"},
               {.name = "file2", .kind = input_path, .placeholder = "B", .help = "another way to name B"},
           },

@@ -6,6 +6,7 @@
 
 #include "core/parallel.hpp"
 #include "core/text.hpp"
+#include "ops/diff/adapter_checks.hpp"
 #include "ops/diff/local_error.hpp"
 #include "ops/diff/precision.hpp"
 
@@ -63,6 +64,8 @@ void settle_rounding(engine& runner, comparison& result, bool thorough) {
   std::map<std::pair<dtype, dtype>, std::vector<compared_pair*>> floats;
   std::vector<compared_pair*> quantized;
   for (compared_pair& entry : result.compared) {
+    if (result.expected && result.expected->starts.contains(entry.pair.a->name) && entry.judged != closeness::doubtful)
+      continue;
     if (entry.judged != closeness::doubtful && !(thorough && entry.judged == closeness::rounded)) continue;
     (has_quantized_side(entry.pair) ? quantized : floats[{entry.pair.a->type, entry.pair.b->type}]).push_back(&entry);
   }

@@ -40,6 +40,7 @@ std::string likeness_of(comparison const& c) {
     return entry.judged == closeness::rounded && has_quantized_side(entry.pair);
   });
   if (is_lossy) return "within quantization error";
+  if (c.expected) return "as the adapter makes them, but for rounding";
   if (!c.mismatched.empty()) return "in other dtypes";
   return c.aligned.rules.empty() ? "under other names" : "after alignment";
 }
@@ -65,6 +66,19 @@ std::string list_differences(comparison const& c) {
 
 std::string verdict_on_tensors(comparison const& c) {
   bool const all_read = c.unread.empty();
+  if (c.is_same_update() && c.identical() != true)
+    return formatted("Same update, stored another way: {}", counted(c.modules.value().modules.size(), "module"));
+  if (c.modules && !c.structure_only && has_same_weights(c) != true) {
+    difference const& total = c.modules->total;
+    bool const other_magnitudes =
+        std::ranges::any_of(c.modules->modules, &adapters::module_difference::has_other_magnitudes);
+    return formatted("Different: the updates of {} have a rel_l2 of {:.3g} and a cosine of {:.5g}{}",
+                     counted(c.modules->modules.size(), "module"), total.rel_l2(), total.cosine(),
+                     c.has_other_scales() ? "; their scales differ"
+                     : other_magnitudes   ? "; their DoRA magnitudes differ"
+                                          : "");
+  }
+  if (c.has_other_scales()) return "Different: the adapters' scales differ";
   if (c.structure_only && c.same_structure()) {
     return formatted("{}: {}; values were not compared", all_read ? "Same structure" : "Incomplete",
                      counted(c.aligned.names.pairs.size(), "tensor") + (all_read ? "" : " of one structure"));
@@ -85,6 +99,8 @@ std::string verdict_on_tensors(comparison const& c) {
 
 std::vector<check_failure> failures_of(comparison const& c, check_terms const& terms) {
   std::vector<check_failure> failures;
+  if (c.is_same_update() && !terms.same_dtypes && !terms.same_config) return failures;
+  if (c.has_other_scales()) failures.emplace_back("alpha", "the adapters' scales differ");
   for (std::string const& part : c.unread) failures.emplace_back(part, "not read");
   for (tensor const* entry : c.aligned.names.only_in_a) failures.emplace_back(entry->name, "only in A");
   for (tensor const* entry : c.aligned.names.only_in_b) failures.emplace_back(entry->name, "only in B");
@@ -107,7 +123,8 @@ std::vector<check_failure> failures_of(comparison const& c, check_terms const& t
 }
 
 std::optional<bool> has_same_weights(comparison const& c) {
-  if (!c.unread.empty() || !c.is_all_paired()) return false;
+  if (c.is_same_update()) return true;
+  if (!c.unread.empty() || !c.is_all_paired() || c.has_other_scales()) return false;
   return c.structure_only ? std::nullopt : std::optional{changed_by_rounding_only(c)};
 }
 

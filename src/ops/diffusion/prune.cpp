@@ -2,6 +2,7 @@
 #include <numeric>
 #include <utility>
 
+#include "adapters/adapter.hpp"
 #include "align/pairing.hpp"
 #include "catalog/pruning.hpp"
 #include "core/text.hpp"
@@ -39,7 +40,13 @@ report run_prune(op_context& context) {
   std::vector<model> const inputs = context.open_inputs();
   model const& input = inputs[0];
   recognition const found = recognise(*input.index, load_catalog(context));
-  pruning const plan = plan_pruning(found, input.tensors, task.flag("keep_ema"));
+  pruning plan = plan_pruning(found, input.tensors, task.flag("keep_ema"));
+  // No table describes every LoRA, and one that is understood has no junk.
+  if (auto const lora = adapters::read_adapter(*input.index, input.tensors);
+      lora && lora->problems.empty() && !plan.objections.empty()) {
+    plan = {};
+    plan.kept = input.tensors;
+  }
   if (!plan.objections.empty()) {
     context.guard(formatted("{}: pruning could destroy this model: {}", input.path, join(plan.objections, "; ")),
                   "see what would go with --dry-run, or give --force");

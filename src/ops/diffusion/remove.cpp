@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "adapters/adapter.hpp"
 #include "core/contains.hpp"
 #include "core/text.hpp"
 #include "ops/diffusion/components.hpp"
@@ -21,6 +22,14 @@ std::unordered_set<tensor const*> doomed_tensors(job const& task, model const& i
   if (doomed.empty() && lower_case(task.option("component").text()) == "ema") {
     for (tensor const* entry : input.tensors) {
       if (is_moving_average(entry->name)) doomed.insert(entry);
+    }
+  }
+  if (std::string const part = lower_case(trimmed(task.option("component").text()));
+      (part == "unet" || part == "clip") && adapters::read_adapter(*input.index, input.tensors)) {
+    for (tensor const* entry : input.tensors) {
+      if (adapters::component_of_tensor(entry->name).empty() == (part == "unet") &&
+          !entry->name.starts_with("bundle_emb."))
+        doomed.insert(entry);
     }
   }
   if (doomed.empty()) fail_without_component(task, input, found);

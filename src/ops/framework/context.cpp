@@ -81,6 +81,21 @@ std::vector<model> op_context::open_inputs(selection filtered, view wanted) {
   return models;
 }
 
+model op_context::open_further(std::string const& path) {
+  opened_model opened = models_.open(task_.resolve(path), {.files = options_.files}, false);
+  model input{path, opened.decoded.index, std::move(opened.stored), std::move(opened.decoded), {}};
+  adopt(input, view::decoded);
+  for (tensor const& entry : input.index->tensors) input.tensors.push_back(&entry);
+  return input;
+}
+
+model op_context::decoded_view_of(model input) {
+  adopt_decoding(input);
+  input.index = input.decoded.index;
+  input.tensors = select(*input.index);
+  return input;
+}
+
 std::string op_context::read_side_file(std::string const& path) {
   constexpr std::size_t largest = 100'000'000;
   adopt(options_.files->open(path));
@@ -109,7 +124,10 @@ void op_context::adopt(model const& input, view wanted) {
   for (unread_part const& part : index.unread) {
     if (!contains(unread_, part.name)) unread_.push_back(part.name);
   }
-  if (wanted != view::decoded) return;
+  if (wanted == view::decoded) adopt_decoding(input);
+}
+
+void op_context::adopt_decoding(model const& input) {
   if (!input.decoded.damage.empty()) fail(errc::corrupt_file, "{}", input.decoded.damage[0]);
   for (std::string const& warning : input.decoded.warnings) warn(input.path + ": " + warning);
 }

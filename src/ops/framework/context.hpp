@@ -46,6 +46,12 @@ class op_context {
   /// Opens all inputs and selects their tensors. An --include that matches none in any of them is an error.
   std::vector<model> open_inputs(selection filtered = selection::all_inputs, view wanted = view::stored);
 
+  /// One that an option names, decoded and with all of its tensors.
+  model open_further(std::string const& path);
+
+  /// Of an input that was opened as it is stored.
+  model decoded_view_of(model input);
+
   /// For an op that opens checkpoints as it goes, and judges their damage and their changes itself.
   std::shared_ptr<checkpoint const> open_for_checking(std::string const& path, std::string const& root);
   /// The tensors that --include and --exclude leave.
@@ -74,6 +80,7 @@ class op_context {
 
  private:
   void adopt(model const& input, view wanted);
+  void adopt_decoding(model const& input);
   void refuse_as_output(input_file const& file) const;
 
   job const& task_;

@@ -125,13 +125,15 @@ void plan_folder(op_context& context, model const& first, companions const& besi
     for (std::size_t const i : part.tensors) own.push_back(&headers[i]);
     if (!beside.are_verbatim) correct_config(files, part.folder, own, is_decoded);
   }
-  if (!beside.has_config())
+  if (!beside.has_config() && beside.lone_file.empty())
     context.warn(formatted("{}: no config.json came with {}, so add one before loading the folder",
                            context.task().output(), first.path));
   // transformers refuses a file that does not say whose layout its tensors have.
   if (!contains(std::array{"pt", "tf", "flax", "mlx"}, plan.metadata["format"].text()))
     plan.metadata.set("format", "pt");
-  plan.folder = lay_out_folder(headers, parts, std::move(files), sharding_for(context.task(), first, plan.metadata));
+  plan.folder = !beside.lone_file.empty() ? folder_layout{{{beside.lone_file, parts[0].tensors}}}
+                                          : lay_out_folder(headers, parts, std::move(files),
+                                                           sharding_for(context.task(), first, plan.metadata));
 }
 
 void describe_folder(report& result, std::span<written_file const> files, std::vector<std::string> const& not_copied) {

@@ -13,6 +13,8 @@ struct companions {
   std::vector<std::string> not_copied{};
   /// They were made for exactly these weights, and need no correction.
   bool are_verbatim = false;
+  /// Of the one file of weights, for a loader that needs no config.
+  std::string lone_file{};
 
   [[nodiscard]] bool has_config() const;
 };

@@ -19,6 +19,15 @@ value const& job::option(std::string_view name) const {
   return declared->fallback;
 }
 
+std::vector<std::string> job::further_inputs() const {
+  std::vector<std::string> paths;
+  for (option_spec const& declared : op->options) {
+    if (declared.is_checkpoint && options.find(declared.name) != nullptr)
+      paths.push_back(options[declared.name].text());
+  }
+  return paths;
+}
+
 std::string job::resolve(std::string_view path) const { return join_path(folder, path); }
 
 std::string job::output() const {

@@ -39,6 +39,8 @@ struct op_spec {
   bool (*is_check)(job const&) = nullptr;
   /// The checkpoints that its inputs stand for now, as given. Null if each stands for itself.
   std::vector<std::string> (*checkpoints_of)(job const&, store const&) = nullptr;
+  /// Whether a job reads outside scans, and so gains nothing from a team. Null if none does.
+  bool (*runs_alone)(job const&) = nullptr;
   exact_delta_use exact_deltas = exact_delta_use::refused;
   /// It has the options `resume` and `out`. A resumed run always starts it, and it skips by itself what it knows.
   bool keeps_history = false;
@@ -68,6 +70,8 @@ struct job {
   [[nodiscard]] std::vector<std::string> checkpoints(store const& files) const {
     return op->checkpoints_of != nullptr ? op->checkpoints_of(*this, files) : inputs;
   }
+  /// The checkpoints that its options name.
+  [[nodiscard]] std::vector<std::string> further_inputs() const;
   [[nodiscard]] std::string resolve(std::string_view path) const;
   /// The checkpoint that it writes, as given; empty for a reading op.
   [[nodiscard]] std::string output() const;

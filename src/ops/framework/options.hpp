@@ -35,6 +35,8 @@ struct option_spec {
   std::vector<std::string> choices{};
   std::vector<std::string> aliases{};
   char letter = '\0';
+  /// It names a further input, which guards, resuming and the order of jobs must know of.
+  bool is_checkpoint = false;
 };
 
 /// The options of every op.

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/text.hpp"
+#include "formats/model_config.hpp"
 #include "weights/scales.hpp"
 
 namespace gpudiff {
@@ -98,6 +99,13 @@ output_tensor cast_of(tensor const& source, dtype type) { return {{source.name, 
 dtype type_after_cast(tensor const& entry, dtype wanted) {
   bool const is_exact = wanted == dtype::f64 || (wanted == dtype::f32 && entry.type != dtype::f64);
   return is_fractional(entry.type) && entry.is_understood() && (is_exact || !is_scale(entry)) ? wanted : entry.type;
+}
+
+dtype type_for_decoded(checkpoint const& index) {
+  std::vector<tensor_header const*> headers;
+  headers.reserve(index.tensors.size());
+  for (tensor const& entry : index.tensors) headers.push_back(&entry);
+  return commonest_float(headers).value_or(dtype::f32);
 }
 
 object without_own_hashes(object metadata) {

@@ -18,6 +18,10 @@ inline output_tensor copy_of(tensor const& source, std::string name) {
 /// What a cast of the model to `wanted` makes of this tensor. A scale may only be widened.
 dtype type_after_cast(tensor const& entry, dtype wanted);
 
+/// The dtype for a model's quantized weights once they are decoded: that of most of its others.
+dtype type_for_decoded(checkpoint const& index);
+inline bool is_coded(tensor const& entry) { return entry.is_packed() || is_blocked(entry.type); }
+
 /// Without the keys that hash the file's own weights.
 object without_own_hashes(object metadata);
 

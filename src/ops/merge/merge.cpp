@@ -7,7 +7,6 @@
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "formats/delta_keys.hpp"
-#include "formats/model_config.hpp"
 #include "io/paths.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"
@@ -43,11 +42,8 @@ class merger {
       : context_{context},
         inputs_{inputs},
         recipe_{context.task(), inputs.size()},
-        found_{match_tensors(context, inputs)} {
-    std::vector<tensor_header const*> headers;
-    for (tensor const& entry : inputs[0].index->tensors) headers.push_back(&entry);
-    decoded_type_ = commonest_float(headers).value_or(dtype::f32);
-  }
+        found_{match_tensors(context, inputs)},
+        decoded_type_{type_for_decoded(*inputs[0].index)} {}
 
   report run() {
     for (;;) {
@@ -70,9 +66,8 @@ class merger {
     merged_ = 0;
     for (std::vector<tensor const*> const& matches : found_.tensors) {
       tensor const& own = *matches[0];
-      bool const is_coded = own.is_packed() || is_blocked(own.type);
       output_tensor& output = request.tensors.emplace_back(
-          cast_of(own, type_after_cast(own, wanted.value_or(is_coded ? decoded_type_ : own.type))));
+          cast_of(own, type_after_cast(own, wanted.value_or(is_coded(own) ? decoded_type_ : own.type))));
       if (matches.size() != inputs_.size() || found_.skipped.contains(own.name)) continue;
       output.inputs = matches;
       output.combined = &recipe_.common();
@@ -159,7 +154,7 @@ class merger {
   merge_recipe recipe_;
   ingredients found_;
   /// For the first input's quantized tensors, without --dtype.
-  dtype decoded_type_ = dtype::f32;
+  dtype decoded_type_;
   std::size_t merged_ = 0;
   std::vector<combination> fitted_;  ///< of the tensors that are being written
   std::mutex mutex_;

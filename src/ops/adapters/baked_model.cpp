@@ -1,0 +1,70 @@
+#include "ops/adapters/baked_model.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "align/conventions.hpp"
+#include "core/text.hpp"
+
+namespace gpudiff {
+
+std::optional<adapters::adapter> adapter_in(op_context& context, model const& input) {
+  std::optional<adapters::adapter> found =
+      with_context(input.path, [&] { return adapters::read_adapter(*input.index, input.tensors); });
+  if (!found) return found;
+  for (std::string const& warning : found->warnings) context.warn(input.path + ": " + warning);
+  return found;
+}
+
+baked_model::baked_model(op_context& context, model const& base, std::string const& path, adapters::adapter updates,
+                         double strength)
+    : host_{context.runner().host()}, updates_{std::move(updates)}, strength_{strength} {
+  updates_.require_understood(path);
+  take_replacements(context, base, path);
+  placed_ = with_context(path + " on " + base.path, [&] { return adapters::place_adapter(updates_, start_); });
+  if (!placed_.missing.empty()) {
+    std::string const problem = formatted("{}: {} lacks {}: {}", path, base.path,
+                                          counted(placed_.missing.size(), "module"), join_some(placed_.missing));
+    if (placed_.by_tensor.empty()) fail(errc::refused, "{}; it is for another base", problem);
+    context.guard(problem, "give the base that it was trained on, or --force to do without them");
+  }
+  for (tensor const& entry : start_.tensors) {
+    tensor const* const original = base.index->find(entry.name);
+    bool const is_replaced =
+        original == nullptr || original->where.data != entry.where.data || original->where.offset != entry.where.offset;
+    baked_tensor& baked = tensors_.emplace_back(baked_tensor{original, is_replaced ? &entry : original});
+    if (!placed_.by_tensor.contains(&entry)) continue;
+    if (!entry.is_understood())
+      fail(errc::unsupported, "{}: tensor '{}' is quantized in a way that cannot be decoded", base.path, entry.name);
+    baked.start = &entry;
+    baked.result = &views_.emplace_back(fresh_view_of(baked));
+  }
+}
+
+tensor baked_model::fresh_view_of(baked_tensor const& entry) const {
+  return adapters::with_updates(host_, *entry.start, placed_.by_tensor.at(entry.start), strength_);
+}
+
+void baked_model::take_replacements(op_context& context, model const& base, std::string const& path) {
+  start_.tensors = base.index->tensors;
+  start_.settings = base.index->settings;
+  std::map<std::string, std::size_t> by_name;
+  for (std::size_t i = 0; i < start_.tensors.size() && !updates_.replacements.empty(); ++i)
+    by_name.emplace(plain_name(start_.tensors[i].name), i);
+  std::vector<std::string> added;
+  for (auto const& [name, values] : updates_.replacements) {
+    tensor const* const exact = base.index->find(name);
+    auto const found = by_name.find(plain_name(name));
+    if (exact == nullptr && found == by_name.end()) added.push_back(name);
+    tensor& place = exact != nullptr ? start_.tensors[static_cast<std::size_t>(exact - base.index->tensors.data())]
+                    : found != by_name.end() ? start_.tensors[found->second]
+                                             : start_.tensors.emplace_back(tensor{{name, {}, {}}, {}});
+    place = {{place.name, values->type, values->dims}, values->where};
+  }
+  sort_tensors(start_);
+  if (!added.empty()) context.warn(formatted("{}: it adds {}, which {} lacks", path, join_some(added), base.path));
+  if (strength_ != 1 && !updates_.replacements.empty())
+    context.warn(formatted("{}: the scale does not apply to the tensors that it replaces whole", path));
+}
+
+}  // namespace gpudiff

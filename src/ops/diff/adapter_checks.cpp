@@ -1,0 +1,125 @@
+#include "ops/diff/adapter_checks.hpp"
+
+#include <cmath>
+
+#include "ops/adapters/adapter_ops.hpp"
+#include "ops/diff/precision.hpp"
+#include "ops/framework/writing.hpp"
+
+namespace gpudiff {
+namespace {
+
+/// `effect` is from the base to what was expected, and `moved` from the base to what was found.
+std::optional<std::string> flaw_in_merge(compared_pair const& entry, kernels::pair_partial const& effect,
+                                         kernels::pair_partial const& moved) {
+  double const error = entry.found.l2();
+  double const size = std::sqrt(effect.sum_dd);
+  tensor const exact{{{}, dtype::f32, {}}, {}};
+  double const usual = expected_error({entry.pair.b, &exact});
+  if (size > 0) {
+    // How much of the update lies in what moved, and how far the rest of the error could have shifted that figure.
+    double const share = (moved.sum_dd + effect.sum_dd - error * error) / (2 * effect.sum_dd);
+    double const rest = std::sqrt(std::max(0.0, error * error - std::pow(share - 1, 2) * effect.sum_dd));
+    if (!(std::abs(share - 1) <= 0.02 + 4 * rest / size / std::sqrt(static_cast<double>(effect.changed))))
+      return moved.changed == 0 ? "it is the base's: the update is missing"
+                                : formatted("it has {:.3g} times the update", share);
+  }
+  if (error <= 3 * std::fmax(usual, 0x1p-23) * std::sqrt(entry.found.sums.sum_aa) + 0.02 * size) return std::nullopt;
+  return formatted("it has the update, and a further rel_l2 of {:.3g} that {} does not explain", entry.found.rel_l2(),
+                   entry.pair.b->type_name());
+}
+
+object figures_of(difference const& found) { return {{"rel_l2", found.rel_l2()}, {"cosine", found.cosine()}}; }
+
+}  // namespace
+
+void expect_merge(op_context& context, comparison& result) {
+  job const& task = context.task();
+  result.expected =
+      std::make_shared<expected_merge>(result.inputs[0], context.open_further(task.option("adapter").text()));
+  expected_merge& expected = *result.expected;
+  std::optional<adapters::adapter> updates = adapter_in(context, expected.adapter);
+  if (!updates)
+    fail(errc::refused, "{}: this is no adapter; a delta can be applied, and the result compared",
+         expected.adapter.path);
+  baked_model const& baked =
+      expected.baked.emplace(context, expected.base, expected.adapter.path, std::move(*updates), task.amount("scale"));
+  auto const index = std::make_shared<checkpoint>(*expected.base.index);
+  index->tensors.clear();
+  dtype const merged_type = type_for_decoded(*result.inputs[1].index);
+  for (baked_tensor const& entry : baked.tensors()) {
+    // In the base's own dtype much of a small update is rightly lost, so the same rounding is expected.
+    bool const is_rounded = entry.result != entry.original && entry.original != nullptr && !is_coded(*entry.original) &&
+                            entry.original->type == merged_type;
+    index->tensors.push_back(is_rounded ? adapters::rounded_to(context.runner().host(), *entry.result, merged_type)
+                                        : *entry.result);
+    if (entry.start != nullptr) expected.starts.emplace(entry.start->name, entry.start);
+  }
+  result.inputs[0].index = index;
+  result.inputs[0].tensors = context.select(*index);
+}
+
+void judge_merge(engine& runner, comparison& result) {
+  std::vector<compared_pair*> entries;
+  scan_plan plan;
+  for (compared_pair& entry : result.compared) {
+    auto const start = result.expected->starts.find(entry.pair.a->name);
+    // A pair that alignment has rearranged keeps the judgement that any other gets.
+    if (start == result.expected->starts.end() || entry.pair.a != result.inputs[0].index->find(start->first) ||
+        entry.judged == closeness::equal || entry.found.sums.non_finite != 0)
+      continue;
+    entries.push_back(&entry);
+    plan.items.push_back({.inputs = {entry.pair.a, start->second, entry.pair.b}, .wanted = {.pair_sums = true}});
+  }
+  std::vector<std::optional<std::string>> flaws(entries.size());
+  plan.deliver = [&](std::size_t i, scan_result const& found) {
+    flaws[i] = flaw_in_merge(*entries[i], found.pairs[0], found.pairs[1]);
+  };
+  runner.scan(plan);
+  for (std::size_t i = 0; i < entries.size(); ++i) {
+    entries[i]->judged = flaws[i] ? closeness::apart : closeness::rounded;
+    if (auto const& flaw = flaws[i]) result.excesses[entries[i]] = *flaw;
+  }
+}
+
+void compare_modules(op_context& context, comparison& result) {
+  std::optional<adapters::adapter> const a = adapter_in(context, result.inputs[0]);
+  std::optional<adapters::adapter> const b = a ? adapter_in(context, result.inputs[1]) : std::nullopt;
+  if (!a || !b) return;
+  try {
+    a->require_understood(result.inputs[0].path);
+    b->require_understood(result.inputs[1].path);
+    result.modules = adapters::compare_adapters(context.runner(), *a, *b, !context.task().flag("structure_only"));
+  } catch (error const& cause) {
+    if (cause.code() != errc::refused && cause.code() != errc::unsupported) throw;
+    context.warn(formatted("{}; so the adapters were compared only as tensors", cause.what()));
+    result.has_unlike_scalings = scaling_of(result.inputs[0]) != scaling_of(result.inputs[1]);
+  }
+}
+
+void present_modules(comparison const& result, report& shown) {
+  if (!result.modules) return;
+  array described;
+  std::vector<array> rows;
+  for (adapters::module_difference const& one : result.modules->modules) {
+    object entry{{"name", one.name}, {"rank_a", one.rank_a}, {"rank_b", one.rank_b}};
+    for (auto const& [key, figure] : figures_of(one.found)) entry.add(key, figure);
+    described.emplace_back(std::move(entry));
+    rows.push_back({one.name, one.rank_a, one.rank_b, one.found.rel_l2(), one.found.cosine()});
+  }
+  shown.data.add("modules", std::move(described));
+  shown.data.add("modules_total", result.structure_only ? value{} : value{figures_of(result.modules->total)});
+  std::stable_sort(rows.begin(), rows.end(), [](array const& a, array const& b) {
+    return a[3].if_number().value_or(HUGE_VAL) > b[3].if_number().value_or(HUGE_VAL);
+  });
+  using enum cell_style;
+  shown.tables.insert(
+      shown.tables.begin(),
+      table_of_rows("Modules, as scaled products",
+                    {{"module"}, {"rank in A", count}, {"rank in B", count}, {"rel_l2", real}, {"cosine", real}},
+                    std::move(rows)));
+  if (result.modules->has_whole_tensors)
+    shown.notes.emplace_back("The modules leave out whole tensors, which are compared below.");
+}
+
+}  // namespace gpudiff

@@ -119,6 +119,24 @@ def delta(base: str, tuned: str, output: str) -> None:
         os.fsync(file.fileno())
 
 
+def extract(base: str, tuned: str, output: str) -> None:
+    """Write the factors of rank 32 from a full SVD of each difference, without a header."""
+    with safe_open(base, "pt") as a, safe_open(tuned, "pt") as b, Path(output).open("wb") as file:
+        for name in a.offset_keys():
+            u, s, v = torch.linalg.svd(b.get_tensor(name).float() - a.get_tensor(name).float(), full_matrices=False)
+            file.write((u[:, :32] * s[:32]).numpy().tobytes() + v[:32].numpy().tobytes())
+
+
+def matmul_rate() -> float:
+    """Return the GFLOP/s of one core."""
+    torch.set_num_threads(1)
+    square = torch.rand(1536, 1536)
+    square @ square
+    start = time.perf_counter()
+    square @ square
+    return 2 * 1536**3 / (time.perf_counter() - start) / 1e9
+
+
 JOBS: dict[str, Callable[..., object]] = {
     "diff": diff,
     "diff --structure-only": structure,
@@ -126,6 +144,7 @@ JOBS: dict[str, Callable[..., object]] = {
     "fingerprint": fingerprint,
     "audit": audit,
     "delta --dtype bf16": delta,
+    "delta --rank 32": extract,
 }
 
 if __name__ == "__main__":

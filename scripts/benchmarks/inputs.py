@@ -26,6 +26,13 @@ def llama(layers: int, vocabulary: int = 32000) -> Shapes:
     return shapes | {f"model.layers.{i}.{name}.weight": shape for i in range(layers) for name, shape in block.items()}
 
 
+def smol_lm() -> Shapes:
+    """Return the layers' matrices of SmolLM2-135M."""
+    block: Shapes = {"q": (576, 576), "k": (192, 576), "v": (192, 576), "o": (576, 576)}
+    block |= {"gate": (1536, 576), "up": (1536, 576), "down": (576, 1536)}
+    return {f"model.layers.{i}.{name}_proj.weight": shape for i in range(30) for name, shape in block.items()}
+
+
 def experts() -> Shapes:
     return {f"model.layers.{layer}.mlp.experts.{i}.weight": (32, 64) for layer in range(60) for i in range(1000)}
 
@@ -61,6 +68,18 @@ def write_further(distance: float, paths: list[Path]) -> None:
     torch.manual_seed(1)
     moved = {name: x.float() + distance * x.float().std() * torch.randn(x.shape) for name, x in base.items()}
     save_file({name: x.bfloat16() for name, x in moved.items()}, paths[1])
+
+
+def write_lora(paths: list[Path]) -> None:
+    """Rank 16 on every layer's matrices of the `llm` model."""
+    base = load_file(files_of("llm", paths[0].parent)[0])
+    factors = {}
+    for name, x in base.items():
+        if name.endswith("_proj.weight"):
+            module = "lora_unet_" + name.removesuffix(".weight").replace(".", "_")
+            factors[f"{module}.lora_down.weight"] = 0.02 * torch.randn(16, x.shape[1])
+            factors[f"{module}.lora_up.weight"] = 0.02 * torch.randn(x.shape[0], 16)
+    save_file(factors, paths[1])
 
 
 def write_third(paths: list[Path]) -> None:
@@ -105,6 +124,8 @@ WORKLOADS: dict[str, tuple[list[str], Callable[[list[Path]], None]]] = {
         [f"twenty/model-{i}.safetensors" for i in range(20)],
         partial(write_series, lambda: llama(2, 3200), torch.bfloat16),
     ),
+    "lora": (["llm-base.safetensors", "llm-lora.safetensors"], write_lora),
+    "small": (pair_of("small"), partial(write_series, smol_lm, torch.bfloat16)),
     "copies": (["llm-base.safetensors", "llm-copy.safetensors"], write_copies),
     "near": (["llm-base.safetensors", "llm-near.safetensors"], partial(write_further, 0.03)),
     "far": (["llm-base.safetensors", "llm-far.safetensors"], partial(write_further, 0.1)),

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks import packed, storage_orders
+from benchmarks import in_torch, packed, storage_orders
 from benchmarks.jobs import JOBS, Field, Job, jobs_on_fine_tunes
 from benchmarks.processes import BUILD, Contender, alternate, evict
 
@@ -171,6 +171,22 @@ def by_storage_order(job: Job, settings: Settings) -> Iterator[Row]:
         }
 
 
+def by_product(job: Job, settings: Settings) -> Iterator[Row]:
+    if "--rank" not in job.arguments:
+        return
+    report = partial(subprocess.check_output, [BUILD / "gpudiff", "doctor", "--rates", "--json"])
+    turns = [
+        (json.loads(report())["backends"][0]["kernels"][-1]["gflop_per_s"], in_torch.matmul_rate()) for _ in range(3)
+    ]
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
+    yield {
+        "Job": "FP32 product, one core",
+        "GFLOP/s": f"{ours:.0f}",
+        "torch": f"{theirs:.0f}",
+        "Share": f"{ours / theirs:.0%}",
+    }
+
+
 def cpu_targets() -> list[str]:
     """Return this processor's, best first."""
     backends = json.loads(subprocess.check_output([BUILD / "gpudiff", "doctor", "--json"]))["backends"]
@@ -198,6 +214,7 @@ TABLES: dict[str, Callable[[Job, Settings], Iterator[Row]]] = {
     "packed": by_packing,
     "distance": by_distance,
     "shared": by_sharing,
+    "product": by_product,
     "orders": by_storage_order,
 }
 

@@ -79,10 +79,28 @@ def read_rate(path: Path) -> float:
     return path.stat().st_size / times_of(read)[0] / 1e9
 
 
+def time_extraction(bench: Bench, device: str) -> None:
+    """torch has the differences on the device already, and gpudiff reads them and starts the card."""
+    count = (bench.small / BASE).stat().st_size // 2 // inputs.TENSORS // 256 * 256
+    pairs = zip(inputs.weights(count, 0, device), inputs.weights(count, 1, device), strict=True)
+    changes = [(b.bfloat16().float() - a.bfloat16().float()).view(-1, 256) for a, b in pairs]
+    seconds = {
+        "torch.svd_lowrank": times_of(lambda: [torch.svd_lowrank(x, q=64, niter=3)[1][0].item() for x in changes])[0]
+    }
+    for name in ("cuda", "cpu"):
+        job = f"delta {BASE} {TUNE} --rank 32 --dry-run --device {name}"
+        seconds[f"gpudiff on {name}"] = times_of(partial(bench.run, job, bench.small), 2 if device == "cuda" else 1)[0]
+    print("Extracting rank 32:", "; ".join(f"{name} {time:.3f} s" for name, time in seconds.items()), flush=True)
+
+
 def rates_of_one_core(bench: Bench) -> dict[str, float]:
     """Hashing and decoding are what is left of a job's time without its reads and kernels."""
     bench.run("doctor --rates", bench.small)
-    rates = {kernel["kernel"]: kernel["gb_per_s"] for kernel in bench.last_report["backends"][0]["kernels"]}
+    rates = {
+        kernel["kernel"]: kernel["gb_per_s"] or kernel["gflop_per_s"]
+        for kernel in bench.last_report["backends"][0]["kernels"]
+    }
+    rates["gpu_product"] = bench.last_report["backends"][-1]["kernels"][-1]["gflop_per_s"]
     rates["read"] = read_rate(bench.large / BASE)
     on_one_core = "--device cpu --threads 1"
     if hashing := bench.line(Job(f"delta {BASE} {BASE} --exact --dry-run", BASE), on_one_core).seconds_per_gb:
@@ -116,6 +134,7 @@ def main() -> int:
             found = list(differences(bench.last_report, expected, name))
             wrong += found[:5]
             print(f"| {name} | {on_cuda[name]} | {on_cpu} | {'DIFFER' if found else 'agree'} |", flush=True)
+        time_extraction(bench, device)
         rates = rates_of_one_core(bench) | rates_of_card(on_cuda, bus_rate(size, device))
     print("GPUDIFF_RATES=" + ",".join(f"{name}={rate:.3g}" for name, rate in rates.items()), *wrong, sep="\n")
     return 1 if wrong else 0

@@ -17,7 +17,7 @@ namespace {
 constexpr std::string_view peft_prefix = "base_model.model.";
 
 /// The end of a tensor's name, and its role in its module.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 34> roles{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 33> roles{
     {{".lora_down.weight", "down"},
      {".lora_up.weight", "up"},
      {".lora_mid.weight", "mid"},
@@ -50,8 +50,7 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 34> roles{
      {".dora_scale", "dora_scale"},
      {".alpha", "alpha"},
      {".diff", "diff"},
-     {".diff_b", "diff_b"},
-     {".lora_A.bias", "unknown"}}};
+     {".diff_b", "diff_b"}}};
 
 /// One module's tensors. Each is taken out as it is used, so what remains was not understood.
 struct module_parts {
@@ -134,6 +133,8 @@ void take_scale(module_parts& parts, peft_settings const& settings, module_updat
   if (!std::isfinite(update.alpha)) fail(errc::corrupt_file, "its alpha is not finite");
   if (rank != 0) update.scale = update.alpha / (settings["use_rslora"].is_true() ? std::sqrt(rank) : rank);
   if (update.kind == update_kind::lora && settings["fan_in_fan_out"].is_true()) update.is_transposed = true;
+  if (update.is_transposed && update.magnitude_is_of_inputs)
+    fail(errc::unsupported, "DoRA by the inputs of a transposed weight is not understood");
   if (update.is_transposed) std::swap(update.rows, update.columns);
 }
 
@@ -195,7 +196,8 @@ class adapter_reader {
         found_.dialect = dialect::diffusers;
       return true;
     }
-    if (is_peft && any_glob_matches({"*.weight", "*.bias", "*.running_*", "*.num_batches_tracked"}, name)) {
+    if (is_peft && !contains(name, ".lora_") &&
+        any_glob_matches({"*.weight", "*.bias", "*.running_*", "*.num_batches_tracked"}, name)) {
       found_.replacements.push_back({replace_all(name.substr(peft_prefix.size()), ".base_layer.", "."), &entry});
       return true;
     }
@@ -244,8 +246,8 @@ std::optional<adapter> read_adapter(checkpoint const& index, std::span<tensor co
     return contains(entry->name, "lora") || contains(entry->name, ".hada_") || contains(entry->name, ".lokr_");
   };
   // A merged model may lie beside the config of its adapter.
-  bool const is_declared =
-      std::ranges::any_of(index.files, [](auto const& file) { return contains(file->path(), "adapter_model"); });
+  bool const is_declared = std::ranges::any_of(
+      index.files, [](auto const& file) { return glob_matches("adapter_model*", split(file->path(), '/').back()); });
   if (!is_declared && std::ranges::none_of(tensors, is_telling)) return std::nullopt;
   return adapter_reader{index}.read(tensors);
 }

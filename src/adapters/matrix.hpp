@@ -41,4 +41,8 @@ struct low_rank {
   matrix down;
 };
 
+inline low_rank transposed(low_rank const& factors) {
+  return {transpose(factors.down.view()), transpose(factors.up.view())};
+}
+
 }  // namespace gpudiff::adapters

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "align/conventions.hpp"
+#include "core/format.hpp"
 #include "core/json_read.hpp"
 #include "core/text.hpp"
 
@@ -11,7 +12,8 @@ namespace {
 
 std::string renamed(std::string const& flat, object const& renames) {
   std::string name = "_" + flat + "_";
-  for (auto const& [from, to] : renames) name = replace_all(name, "_" + from + "_", "_" + to.text() + "_");
+  for (auto const& [from, to] : renames)
+    name = replace_all(name, formatted("_{}_", from), formatted("_{}_", to.text()));
   return name.substr(1, name.size() - 2);
 }
 
@@ -30,7 +32,10 @@ std::string flattened(std::string_view name) { return replace_all(name, ".", "_"
 module_path split_component(std::string const& name, bool is_flat, bool in_pipeline) {
   std::string const flat = flattened(name);
   for (auto const& [prefix, component] : tables()["components"].members()) {
-    if (flat.starts_with(prefix)) return {component.text(), name.substr(prefix.size()), is_flat};
+    // Outside a pipeline these are a model's own modules, as in BLIP.
+    bool const is_folder = prefix == "unet_" || prefix == component.text() + "_";
+    if (flat.starts_with(prefix) && (in_pipeline || !is_folder))
+      return {component.text(), name.substr(prefix.size()), is_flat};
   }
   constexpr std::string_view denoiser = "transformer.";
   return {"", name.substr(in_pipeline && name.starts_with(denoiser) ? denoiser.size() : 0), is_flat};
@@ -42,6 +47,12 @@ std::string layout_of(module_path const& path) {
     if (any_glob_matches(layout["starts"].texts(), flat)) return name;
   }
   return {};
+}
+
+bool is_embedding(module_path const& path) { return any_glob_matches(tables()["embeddings"].texts(), path.name); }
+
+bool is_conv1d(module_path const& path) {
+  return any_glob_matches({"*.c_attn", "*.c_proj", "*.c_fc", "*.q_attn"}, path.name);
 }
 
 std::string piece::key() const {

@@ -24,11 +24,15 @@ struct module_path {
 
 std::string flattened(std::string_view name);
 
-/// Only `in_pipeline` does "transformer." name a part and not a wrapper.
+/// Only `in_pipeline` do "unet.", "text_encoder." and "transformer." name parts.
 module_path split_component(std::string const& name, bool is_flat, bool in_pipeline);
 
 /// The name of its layout in the tables. Empty for that of diffusers and transformers.
 std::string layout_of(module_path const& path);
+
+bool is_embedding(module_path const& path);
+/// Whether GPT-2 stores a layer of this name transposed.
+bool is_conv1d(module_path const& path);
 
 /// Some rows of a module, as a part of one in the layout of diffusers.
 struct piece {

@@ -11,6 +11,8 @@ namespace {
 
 /// std::regex recurses for each character, of a pattern and of a name.
 constexpr std::size_t longest_pattern = 1000;
+/// libstdc++'s own flag: a pattern such as (.*)* would otherwise take for ever.
+constexpr auto without_backtracking = std::regex::ECMAScript | std::regex_constants::__polynomial;
 
 std::optional<double> look_up(std::vector<std::pair<std::regex, value>> const& patterns, std::string const& module,
                               value const& fallback) {
@@ -47,7 +49,7 @@ peft_settings::pattern_list peft_settings::patterns_in(char const* key) {
   for (auto const& [pattern, content] : config_[key].members()) {
     try {
       if (pattern.size() > longest_pattern) throw std::regex_error{std::regex_constants::error_complexity};
-      patterns.emplace_back(std::regex{R"((.*\.)?()" + pattern + ")"}, content);
+      patterns.emplace_back(std::regex{R"((.*\.)?()" + pattern + ")", without_backtracking}, content);
     } catch (std::regex_error const&) {
       problems_.push_back(formatted("the pattern '{}' of its {} is not understood", pattern, key));
     }

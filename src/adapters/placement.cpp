@@ -53,14 +53,19 @@ std::optional<base_module> module_of(std::string const& tensor_name, bool in_pip
 }
 
 bool is_pipeline(checkpoint const& index) {
-  return std::ranges::any_of(index.settings, [](settings_file const& file) { return !file.prefix.empty(); });
+  auto const is_of_pipeline = [](tensor const& entry) {
+    return entry.name.starts_with("unet.") || entry.name.starts_with("vae.");
+  };
+  return std::ranges::any_of(index.settings, [](settings_file const& file) { return !file.prefix.empty(); }) ||
+         std::ranges::any_of(index.tensors, is_of_pipeline);
 }
 
 placed_adapter place_adapter(adapter const& updates, checkpoint const& base) {
   piece_index known;
   std::set<std::string> components;
+  bool const in_pipeline = is_pipeline(base);
   for (tensor const& entry : base.tensors) {
-    std::optional<base_module> const module = module_of(entry.name, is_pipeline(base));
+    std::optional<base_module> const module = module_of(entry.name, in_pipeline);
     if (!module || entry.dims.empty() || entry.count() == 0) continue;
     components.insert(module->path.component);
     for (piece const& part : pieces_of(module->path, entry.dims[0]))

@@ -33,7 +33,7 @@ low_rank load_factors(kernels::backend const& host, module_update const& module)
 update::update(kernels::backend const& host, module_update const& module, double strength) : kind_{module.kind} {
   if (kind_ == update_kind::lora) {
     first_ = load_factors(host, module);
-    if (module.is_transposed) first_ = {transpose(first_.down.view()), transpose(first_.up.view())};
+    if (module.is_transposed) first_ = transposed(first_);
   } else if (kind_ == update_kind::loha) {
     first_ = load_product(host, module.first, true);
     second_ = load_product(host, module.second, true);

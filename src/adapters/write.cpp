@@ -28,6 +28,9 @@ bool has_any(std::span<lora_module const> modules, std::vector<std::string> cons
 /// One module for each that it stands for in the layout of diffusers.
 std::vector<lora_module> in_diffusers_layout(lora_module const& whole) {
   std::vector<lora_module> parts;
+  if (layout_of(whole.path).empty()) return {whole};
+  if (whole.magnitudes_are_of_columns)
+    fail(errc::unsupported, "module '{}' is DoRA by inputs, which cannot be renamed", whole.path.name);
   std::vector<piece> pieces = pieces_of(whole.path, whole.factors.up.rows);
   std::stable_sort(pieces.begin(), pieces.end(), [](piece const& a, piece const& b) { return a.offset < b.offset; });
   for (piece const& part : pieces) {
@@ -50,8 +53,9 @@ std::vector<lora_module> in_diffusers_layout(lora_module const& whole) {
 /// A base in the layout of diffusers or transformers has the names that PEFT needs.
 void put_dots_back(std::vector<lora_module>& modules, checkpoint const* base) {
   std::map<std::string, std::string> known;
+  bool const in_pipeline = base != nullptr && is_pipeline(*base);
   for (std::size_t i = 0; base != nullptr && i < base->tensors.size(); ++i) {
-    std::optional<base_module> const module = module_of(base->tensors[i].name, is_pipeline(*base));
+    std::optional<base_module> const module = module_of(base->tensors[i].name, in_pipeline);
     if (module && layout_of(module->path).empty()) known.emplace(piece{module->path, 0, 0}.key(), module->path.name);
   }
   for (lora_module& one : modules) {
@@ -63,6 +67,22 @@ void put_dots_back(std::vector<lora_module>& modules, checkpoint const* base) {
       fail(errc::refused, "cannot tell where the dots of '{}' go; give --base, the model that it is for",
            one.path.name);
     one.path = {one.path.component, *name};
+  }
+}
+
+/// kohya's factors are those of the matrix as it is stored, and PEFT's of embeddings and GPT-2's layers are transposed.
+void turn_for_peft(std::vector<lora_module>& modules) {
+  bool const is_gpt2 = std::ranges::any_of(modules, [](lora_module const& one) {
+    return !one.is_transposed && one.path.name.ends_with(".c_attn") &&
+           one.factors.down.columns == 3 * one.factors.up.rows;
+  });
+  for (lora_module& one : modules) {
+    if (one.is_transposed || !one.kernel.empty()) continue;
+    one.is_embedding = is_embedding(one.path);
+    one.is_transposed = one.is_embedding || (is_gpt2 && is_conv1d(one.path));
+    if (one.is_transposed != one.magnitudes_are_of_columns && !one.magnitudes.empty())
+      fail(errc::unsupported, "module '{}' has DoRA magnitudes along the other axis than PEFT's", one.path.name);
+    if (one.is_transposed) one.factors = transposed(one.factors);
   }
 }
 
@@ -84,13 +104,13 @@ void add_for_kohya(written_adapter& out, lora_module one, bool has_two_encoders,
                  : part != "text_encoder" ? (is_flux ? "lora_te3_" : "lora_te2_")
                  : has_two_encoders       ? "lora_te1_"
                                           : "lora_te_");
-  if (one.is_transposed) one.factors = {transpose(one.factors.down.view()), transpose(one.factors.up.view())};
+  if (one.is_transposed) one.factors = transposed(one.factors);
   add_factors(out, one, name + ".lora_down.weight", name + ".lora_up.weight");
   auto const alpha = static_cast<float>(one.scale * static_cast<double>(one.factors.down.rows));
   out.tensors.push_back(tensor_of(name + ".alpha", {}, {&alpha, 1}));
   if (one.magnitudes.empty()) return;
   shape dims(2 + one.kernel.size(), 1);
-  dims[one.is_transposed ? 1 : 0] = one.magnitudes.size();
+  dims[one.magnitudes_are_of_columns ? 1 : 0] = one.magnitudes.size();
   out.tensors.push_back(tensor_of(name + ".dora_scale", dims, one.magnitudes));
 }
 
@@ -163,6 +183,7 @@ written_adapter write_adapter(std::vector<lora_module> modules, naming const& ru
     return out;
   }
   put_dots_back(laid_out, rules.base);
+  turn_for_peft(laid_out);
   std::string const denoiser = has_any(laid_out, families["sd"].texts()) ? "unet" : "transformer";
   std::map<std::string, std::vector<lora_module const*>> by_part;
   for (lora_module& one : laid_out) {

@@ -16,6 +16,8 @@ struct lora_module {
   bool is_transposed = false;
   bool is_embedding = false;
   std::vector<float> magnitudes{};
+  /// Of the matrix as the base stores it.
+  bool magnitudes_are_of_columns = false;
 };
 
 struct written_adapter {

@@ -40,6 +40,7 @@ std::optional<std::string> flaw_of(checkpoint_figures const& current, tensor_fig
   if (own.dims.size() < 2 && own.count() != 0)
     return formatted("it was saved flat, as {}, as when sharded weights are not gathered", shape_text(own.dims));
   if (!role.is_up || own.dims.size() < 2 || partner->dims.size() < 2) return std::nullopt;
+  if (own.count() != own.dims[0] * own.dims[1]) return std::nullopt;  // The factors of many experts, stacked.
   // With a core between them, LoHa's up factor leads with the rank.
   bool const fits =
       own.dims[1] == partner->dims[0] || (contains(own.name, ".hada_") && own.dims[0] == partner->dims[0]);

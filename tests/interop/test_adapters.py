@@ -64,14 +64,14 @@ def randomise(parameters):
             parameter += 0.1 * torch.randn(parameter.shape)
 
 
-def train(variant, dtype=torch.float32):
+def train(variant, dtype=torch.float32, **saving):
     """Save base.safetensors and the folder `adapter`. Return the base, and PEFT's merge."""
     make, config = VARIANTS[variant]
     base = make().to(dtype)
     save_weights(base, "base.safetensors")
     model = peft.get_peft_model(copy.deepcopy(base), copy.deepcopy(config))
     randomise(parameter for parameter in model.parameters() if parameter.requires_grad)
-    model.save_pretrained("adapter")
+    model.save_pretrained("adapter", **saving)
     return base, model.merge_and_unload().state_dict()
 
 
@@ -135,6 +135,9 @@ def test_diff_tells_a_right_merge_in_bf16_from_a_wrong_one(gpudiff, strength):
     for path in Path().glob("?-*.safetensors"):
         check = ["--adapter", "adapter", "--check", "--allow-rounding"]
         gpudiff("diff", "base.safetensors", path, *check, status=int(path.name[0]))
+    if strength == 1:
+        gpudiff("cast", "0-1.safetensors", "--dtype", "f32", "-o", "wide.safetensors")
+        gpudiff("diff", "base.safetensors", "wide.safetensors", *check)
     warnings = gpudiff("apply", "base.safetensors", "adapter", "-o", "out.safetensors")["warnings"]
     assert any("rounding to BF16" in warning for warning in warnings) == (strength < 1)
 
@@ -165,13 +168,13 @@ def test_extraction_keeps_nearly_what_a_full_svd_keeps_and_says_what_it_left(gpu
     assert kept > 0.99 * spectrum[:16].square().sum() / spectrum.square().sum()
 
 
-@pytest.mark.parametrize("variant", ["patterns", "rslora", "conv", "dora_conv"])
+@pytest.mark.parametrize("variant", ["patterns", "rslora", "conv", "dora_conv", "embedding", "fan_in_fan_out", "dora"])
 @pytest.mark.parametrize("dialect", ["kohya", "diffusers"])
 def test_a_round_trip_through_another_dialect_changes_nothing(gpudiff, variant, dialect):
-    base, merged = train(variant)
+    base, merged = train(variant, save_embedding_layers=False)
     gpudiff("cast", "adapter", "--dialect", dialect, "-o", "other.safetensors")
     assert_near(applied(gpudiff, "other.safetensors"), merged)
-    report = gpudiff("diff", "adapter", "other.safetensors", "--check")
+    report = gpudiff("diff", "adapter", "other.safetensors", "--check", "--allow-rounding")
     assert (report["identical"], report["modules_total"]["rel_l2"]) == (False, pytest.approx(0, abs=1e-6))
     gpudiff("cast", "other.safetensors", "--dialect", "peft", "--base", "base.safetensors", "-o", "back/")
     assert_near(merged_by_peft(base, "back"), merged)

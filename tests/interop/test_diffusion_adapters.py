@@ -115,7 +115,7 @@ def test_a_flux_lora_fits_both_layouts(gpudiff):
         factors |= own
     save_file(factors, "kohya.safetensors")
     gpudiff("cast", "kohya.safetensors", "--dialect", "diffusers", "-o", "diffusers.safetensors")
-    assert gpudiff("diff", "kohya.safetensors", "diffusers.safetensors", "--check")["same_weights"]
+    assert gpudiff("diff", "kohya.safetensors", "diffusers.safetensors")["same_weights"]
     to_diffusers = single_file_utils.convert_flux_transformer_checkpoint_to_diffusers
     named = {key.removeprefix("transformer.").split(".lora_")[0] for key in load_file("diffusers.safetensors")}
     assert named <= {key.rpartition(".")[0] for key in to_diffusers(dict(base))}

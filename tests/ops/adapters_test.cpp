@@ -58,7 +58,10 @@ TEST_F(lora_files, with_other_scales_are_neither_identical_nor_duplicates) {
   EXPECT_DOUBLE_EQ(number(report["modules_total"]["rel_l2"]), 3);
   EXPECT_DOUBLE_EQ(number(report["modules_total"]["cosine"]), 1);
   run(R"({"op": "diff", "inputs": ["one", "four"], "check": true, "structure_only": true})", 1);
-  EXPECT_THAT(shell("gpudiff diff four kohya --check").out, testing::StartsWith("Same update"));
+  EXPECT_THAT(shell("gpudiff diff four kohya").out, testing::StartsWith("Same update"));
+  run(R"({"op": "diff", "inputs": ["four", "kohya"], "check": true})", 1);
+  run(R"({"op": "diff", "inputs": ["four", "kohya"], "check": true, "allow_rounding": true})");
+  EXPECT_THAT(shell("gpudiff merge one four -o mean.pt").err, HasSubstr("not merge their updates"));
   EXPECT_THAT(shell("gpudiff fingerprint one four").out, AllOf(HasSubstr("all different"), HasSubstr("other scales")));
   EXPECT_THAT(shell("cp -r one copy; gpudiff fingerprint one four copy").out, HasSubstr("1 duplicate"));
 }
@@ -91,6 +94,13 @@ TEST_F(lora_files, fit_a_third_of_open_clips_fused_attention) {
   save("k", kohya_module("lora_te2_text_model_encoder_layers_0_self_attn_k_proj", 1));
   run(R"({"op": "apply", "inputs": ["base", "k"], "output": "out.safetensors"})");
   EXPECT_THAT(load("out.safetensors")[0].values(), ElementsAre(0, 0, 0, 0, 3, 4, 6, 8, 0, 0, 0, 0));
+}
+
+TEST_F(lora_files, keep_the_name_of_a_text_encoder_that_is_a_models_own_module) {
+  save("base", {matrix_of("text_encoder.q.weight", {2, 2}, {0, 0, 0, 0})});
+  save("tuned", {matrix_of("text_encoder.q.weight", {2, 2}, {3, 4, 6, 8})});
+  run(R"({"op": "delta", "inputs": ["base", "tuned"], "rank": 1, "output": "made/"})");
+  EXPECT_EQ(load("made/adapter_model.safetensors")[0].name, "base_model.model.text_encoder.q.lora_A.weight");
 }
 
 TEST_F(lora_files, of_sdxl_are_described_pruned_and_lose_a_component) {

@@ -10,12 +10,14 @@ namespace gpudiff {
 namespace {
 
 /// `effect` is from the base to what was expected, and `moved` from the base to what was found.
-std::optional<std::string> flaw_in_merge(compared_pair const& entry, kernels::pair_partial const& effect,
-                                         kernels::pair_partial const& moved) {
+std::optional<std::string> flaw_in_merge(compared_pair const& entry, tensor const& start,
+                                         kernels::pair_partial const& effect, kernels::pair_partial const& moved) {
   double const error = entry.found.l2();
   double const size = std::sqrt(effect.sum_dd);
   tensor const exact{{{}, dtype::f32, {}}, {}};
-  double const usual = expected_error({entry.pair.b, &exact});
+  // It may have been rounded to the base's dtype on its way.
+  double const usual =
+      std::fmax(expected_error({entry.pair.b, &exact}), is_coded(start) ? 0 : expected_error({&start, &exact}));
   if (size > 0) {
     // How much of the update lies in what moved, and how far the rest of the error could have shifted that figure.
     double const share = (moved.sum_dd + effect.sum_dd - error * error) / (2 * effect.sum_dd);
@@ -35,9 +37,9 @@ object figures_of(difference const& found) { return {{"rel_l2", found.rel_l2()},
 
 void expect_merge(op_context& context, comparison& result) {
   job const& task = context.task();
-  result.expected =
-      std::make_shared<expected_merge>(result.inputs[0], context.open_further(task.option("adapter").text()));
-  expected_merge& expected = *result.expected;
+  expected_merge& expected = *(result.expected = std::make_shared<expected_merge>());
+  expected.base = result.inputs[0];
+  expected.adapter = context.open_further(task.option("adapter").text());
   std::optional<adapters::adapter> updates = adapter_in(context, expected.adapter);
   if (!updates)
     fail(errc::refused, "{}: this is no adapter; a delta can be applied, and the result compared",
@@ -73,7 +75,7 @@ void judge_merge(engine& runner, comparison& result) {
   }
   std::vector<std::optional<std::string>> flaws(entries.size());
   plan.deliver = [&](std::size_t i, scan_result const& found) {
-    flaws[i] = flaw_in_merge(*entries[i], found.pairs[0], found.pairs[1]);
+    flaws[i] = flaw_in_merge(*entries[i], *plan.items[i].inputs[1], found.pairs[0], found.pairs[1]);
   };
   runner.scan(plan);
   for (std::size_t i = 0; i < entries.size(); ++i) {

@@ -99,7 +99,7 @@ std::string verdict_on_tensors(comparison const& c) {
 
 std::vector<check_failure> failures_of(comparison const& c, check_terms const& terms) {
   std::vector<check_failure> failures;
-  if (c.is_same_update() && !terms.same_dtypes && !terms.same_config) return failures;
+  if (c.is_same_update() && terms.allow_rounding && !terms.same_dtypes && !terms.same_config) return failures;
   if (c.has_other_scales()) failures.emplace_back("alpha", "the adapters' scales differ");
   for (std::string const& part : c.unread) failures.emplace_back(part, "not read");
   for (tensor const* entry : c.aligned.names.only_in_a) failures.emplace_back(entry->name, "only in A");

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <utility>
 
+#include "adapters/adapter.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "formats/delta_keys.hpp"
@@ -164,6 +165,12 @@ class merger {
 report run_merge(op_context& context) {
   std::vector<model> const inputs = context.open_inputs(selection::all_inputs, view::decoded);
   guard_deltas(context, inputs);
+  if (adapters::read_adapter(*inputs[0].index, inputs[0].tensors)) {
+    context.warn(
+        formatted("{}: merging the factors of adapters does not merge their updates, unless they come from one run; "
+                  "apply each instead",
+                  inputs[0].path));
+  }
   return merger{context, inputs}.run();
 }
 

@@ -50,6 +50,6 @@ first_half=$!
 fuzz zip tests/fixtures/torch/zip* tests/fixtures/objects/{zip_protocol4,hidden,two_models}.pt &&
   fuzz gguf tests/fixtures/gguf/*.gguf && fuzz manifest examples/jobs.json &&
   fuzz exact_delta tests/fixtures/seeds/exact_delta && fuzz workbook tests/fixtures/seeds/workbook* || status=1
-fuzz_packed || status=1
+fuzz_packed && fuzz adapter tests/fixtures/seeds/adapter || status=1
 wait "$first_half" || status=1
 exit "$status"

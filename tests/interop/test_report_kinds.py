@@ -42,6 +42,8 @@ CASES = [
     Case("delta a b --exact -o o.safetensors", {"written": 3}, {"name": VAE}, "o.safetensors: 3 tensors"),
     Case("apply a b -o o.pt", {"written": 3}, written(VAE, "F32"), "o.pt: 3 tensors"),
     Case("cast a --dtype bf16 -o o.pt", {"written": 3}, written(VAE, "BF16"), "o.pt: 3 tensors"),
+    Case("merge a b -o o/", {"merged": 3}, written(VAE, "F32"), "o/: 3 tensors", "model.safetensors"),
+    Case("delta zero one --rank 1 -o o.pt", {"name": "m", "rank": 1}, written("lora_unet_m.alpha", "F32"), "o.pt", "m"),
     Case("prune junk --force -o o.pt", {"removed": ["x"]}, written(VAE, "F16"), "o.pt: 3 tensors", "x"),
     Case("extract a --component vae -o o.pt", {"written": 1}, written("w", "F32"), "o.pt: 1 tensor"),
     Case("replace a b --component vae -o o.pt", {"replaced": [VAE]}, written(VAE, "F32"), "o.pt: 3 tensors", VAE),
@@ -61,6 +63,8 @@ def models(gpudiff):
     save_file(a | {VAE: torch.tensor([1.0, 4.5])}, "b")
     save_file(a | {VAE: torch.tensor([1.0, torch.nan])}, "bad")
     save_file(a | {"x": torch.ones(1)}, "junk")
+    save_file({"m.weight": torch.zeros(2, 2)}, "zero")
+    save_file({"m.weight": torch.ones(2, 2)}, "one")
 
 
 def objects_in(node):

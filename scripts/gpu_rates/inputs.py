@@ -27,7 +27,7 @@ def write_safetensors(path: Path, count: int, dtype: torch.dtype, step: int, dev
     size = count * dtype.itemsize
     name = {torch.bfloat16: "BF16", torch.float32: "F32"}[dtype]
     entries = {
-        f"w{i}": {"dtype": name, "shape": [count // 256, 256], "data_offsets": [i * size, (i + 1) * size]}
+        f"w{i}.weight": {"dtype": name, "shape": [count // 256, 256], "data_offsets": [i * size, (i + 1) * size]}
         for i in range(TENSORS)
     }
     header = json.dumps(entries).encode()
@@ -42,7 +42,7 @@ def write_q4_k(path: Path, count: int, device: str) -> None:
     blocks = count // Q4_K_VALUES
     header = b"GGUF" + struct.pack("<IQQ", 3, TENSORS, 0)
     for i in range(TENSORS):
-        name = f"w{i}".encode()
+        name = f"w{i}.weight".encode()
         header += struct.pack("<Q", len(name)) + name
         header += struct.pack("<IQQIQ", 2, Q4_K_VALUES, blocks, 12, i * blocks * Q4_K_BYTES)
     with path.open("wb") as file:

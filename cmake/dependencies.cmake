@@ -11,7 +11,7 @@ function(gpudiff_require_header header package)
   set(gpudiff_dependency_includes ${gpudiff_dependency_includes} ${${variable}} PARENT_SCOPE)
 endfunction()
 
-set(gpudiff_static_libraries Threads::Threads)
+set(gpudiff_static_libraries Threads::Threads ${CMAKE_DL_LIBS})
 function(gpudiff_require_library name package)
   find_library(GPUDIFF_LIBRARY_${name} NAMES lib${name}.a ${name})
   if(NOT GPUDIFF_LIBRARY_${name})
@@ -20,6 +20,7 @@ function(gpudiff_require_library name package)
   set(gpudiff_static_libraries ${GPUDIFF_LIBRARY_${name}} ${gpudiff_static_libraries} PARENT_SCOPE)
 endfunction()
 
+gpudiff_require_header(curl/curl.h libcurl4-openssl-dev)  # The library itself is loaded at run time.
 gpudiff_require_header(cxxopts.hpp libcxxopts-dev)
 gpudiff_require_header(eigen3/Eigen/Core libeigen3-dev)
 gpudiff_require_header(fmt/core.h libfmt-dev)

@@ -9,6 +9,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BELOW = {
     "core": set(),
     "io": {"core"},
+    "remote": {"core", "io"},
     "kernels": {"core"},
     "formats": {"core", "io"},
     "weights": {"core", "io", "kernels", "formats"},
@@ -19,7 +20,7 @@ BELOW = {
     "rules": {"core", "io"},
     "adapters": {"core", "weights", "kernels", "formats", "engine", "align"},
     "ops": {"core", "io", "weights", "kernels", "formats", "engine", "report", "align", "adapters", "catalog", "rules"},
-    "jobs": {"core", "io", "kernels", "formats", "engine", "report", "ops"},
+    "jobs": {"core", "io", "remote", "kernels", "formats", "engine", "report", "ops"},
     "cli": {"core", "io", "engine", "report", "ops", "jobs"},
 }
 

@@ -23,7 +23,8 @@ install_packages() {
 # shellcheck disable=SC2120 # Further packages are optional.
 install_build_packages() {
   install_packages g++ cmake ninja-build libcxxopts-dev libeigen3-dev libfmt-dev libhwy-dev libspdlog-dev libxxhash-dev \
-    libpugixml-dev libzstd-dev libssl-dev libutf8proc-dev nlohmann-json3-dev rapidjson-dev zlib1g-dev "$@"
+    libpugixml-dev libzstd-dev libssl-dev libutf8proc-dev nlohmann-json3-dev rapidjson-dev zlib1g-dev \
+    libcurl4-openssl-dev "$@"
 }
 
 # configure FOLDER [CMAKE_ARGUMENT...]. A folder that is already set up keeps its generator.
@@ -58,4 +59,12 @@ use_python() {
     touch "$home/complete"
   fi
   export PATH=$home/bin:$PATH
+}
+
+# Puts SeaweedFS, a real S3 server, on the PATH. Without micromamba, the tests that need it are skipped.
+use_seaweedfs() {
+  local home=${XDG_CACHE_HOME:-$HOME/.cache}/gpudiff/seaweedfs
+  if command -v weed >/dev/null || ! command -v micromamba >/dev/null; then return; fi
+  [[ -x $home/bin/weed ]] || micromamba create -q -y -p "$home" -c conda-forge 'seaweedfs=4' >&2
+  export PATH=$PATH:$home/bin
 }

@@ -31,7 +31,7 @@ endfunction()
 
 add_test_objects(gpudiff_kernel_suite kernels)
 target_precompile_headers(gpudiff_kernel_suite PRIVATE ${gpudiff_standard_headers} <gmock/gmock.h> <random>)
-add_test_objects(gpudiff_product_suite support core io formats weights engine align catalog rules report ops jobs cli compat)
+add_test_objects(gpudiff_product_suite support core io remote formats weights engine align catalog rules report ops jobs cli compat)
 target_precompile_headers(gpudiff_product_suite REUSE_FROM gpudiff_kernel_suite)
 
 # A program written for release 0.1.0, which sees the public header alone.

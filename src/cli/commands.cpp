@@ -14,7 +14,7 @@ int run_op(op_spec const& op, parsed_arguments const& arguments, console& termin
   object fields = arguments.options;
   fields.add("op", op.name);
   fields.add("inputs", arguments.positional);
-  job const task = make_job(fields, {}, {}, job_origin::command_line);
+  job const task = make_job(fields, {}, {}, job_origin::command_line, terminal.environment().files);
   report const result = execute_alone(task, terminal.environment()).result;
   for (std::string const& warning : result.warnings) terminal.log(log_level::warning, warning);
   terminal.show(result);
@@ -22,12 +22,19 @@ int run_op(op_spec const& op, parsed_arguments const& arguments, console& termin
 }
 
 command command_of(op_spec const& op) {
-  std::vector<option_spec> options = op.options;
-  options.insert(options.end(), common_options().begin(), common_options().end());
   std::string usage = join(op.inputs, " ") + (op.takes_many ? "..." : "");
   if (op.writes) usage += op.default_output != nullptr ? " [-o FILE]" : " -o FILE";
-  return {op.name, usage, op.summary, options,
-          [&op](parsed_arguments const& arguments, console& terminal) { return run_op(op, arguments, terminal); }};
+  command made{op.name,
+               usage,
+               op.summary,
+               op.options,
+               [&op](parsed_arguments const& arguments, console& terminal) { return run_op(op, arguments, terminal); },
+               !op.writes        ? purpose::examine
+               : op.reads_tables ? purpose::components
+                                 : purpose::write};
+  for (option_spec const& option : common_options())
+    (op.offers(option) ? made.options : made.inert_options).push_back(option);
+  return made;
 }
 
 int run_doctor(parsed_arguments const& arguments, console& terminal) {
@@ -37,14 +44,24 @@ int run_doctor(parsed_arguments const& arguments, console& terminal) {
 }
 
 command printing(std::string name, std::string summary, std::string (*text)()) {
-  return {
-      std::move(name), "", std::move(summary), {}, [text](parsed_arguments const& /*arguments*/, console& terminal) {
-        terminal.print(text());
-        return 0;
-      }};
+  return {std::move(name),
+          "",
+          std::move(summary),
+          {},
+          [text](parsed_arguments const& /*arguments*/, console& terminal) {
+            terminal.print(text());
+            return 0;
+          },
+          purpose::setup};
 }
 
 }  // namespace
+
+std::vector<option_spec> command::accepted_options() const {
+  std::vector<option_spec> accepted = options;
+  accepted.insert(accepted.end(), inert_options.begin(), inert_options.end());
+  return accepted;
+}
 
 std::vector<command> all_commands() {
   std::vector<command> commands{run_manifest_command()};
@@ -56,7 +73,8 @@ std::vector<command> all_commands() {
       commands.end(),
       {submit_command(),
        collect_command(),
-       {"doctor", "", "show the CPU targets and GPUs, and test each kernel on each", doctor_options, run_doctor},
+       {"doctor", "", "show the CPU targets and GPUs, and test each kernel on each", doctor_options, run_doctor,
+        purpose::setup},
        printing("schema", "print the manifest's JSON Schema", [] { return to_indented_json(manifest_schema()); }),
        printing("man", "print the man page", [] { return man_page(all_commands()); }),
        printing("completion", "print the completion script for bash", [] { return bash_completion(all_commands()); })});

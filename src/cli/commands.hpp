@@ -9,6 +9,9 @@
 
 namespace gpudiff {
 
+/// The headings of --help, in order.
+enum class purpose { examine, write, components, many_jobs, setup };
+
 /// An op, or one of the commands that work on manifests and machines.
 struct command {
   std::string name;  ///< empty for running a manifest
@@ -17,6 +20,11 @@ struct command {
   std::vector<option_spec> options;
   /// Returns the exit status.
   std::function<int(parsed_arguments const&, console&)> run;
+  purpose group = purpose::many_jobs;
+  /// Accepted like `options`, but left out of the help: they do not act on this command.
+  std::vector<option_spec> inert_options{};
+
+  [[nodiscard]] std::vector<option_spec> accepted_options() const;
 };
 
 std::vector<command> all_commands();

@@ -23,10 +23,20 @@ std::string options_help(std::vector<option_spec> const& options) {
 }  // namespace
 
 std::string general_help(std::vector<command> const& commands) {
-  std::string text = "gpudiff: diff, stat and fsck for model checkpoints\n\nUsage:\n";
-  for (command const& entry : commands) text += formatted("  gpudiff {:<34} {}\n", synopsis(entry), entry.summary);
+  std::string text = "gpudiff: diff, stat and fsck for model checkpoints\n";
+  for (auto const& [group, heading] : {std::pair{purpose::examine, "Look, compare and check"},
+                                       {purpose::write, "Write a model"},
+                                       {purpose::components, "Change the components of a Stable Diffusion model"},
+                                       {purpose::many_jobs, "Run many jobs, here or on a cluster"},
+                                       {purpose::setup, "Set up"}}) {
+    text += formatted("\n{}:\n", heading);
+    for (command const& entry : commands) {
+      if (entry.group == group) text += formatted("  gpudiff {:<34} {}\n", synopsis(entry), entry.summary);
+    }
+  }
   text +=
-      "\nAn input is a checkpoint file, a shard index or a model folder. `gpudiff OP --help` gives an op's options.\n";
+      "\nAn input is a checkpoint file, a shard index or a model folder: local, or at hf://, s3:// or https://.\n"
+      "`gpudiff OP --help` gives an op's options.\n";
   text += "\nOptions with --manifest:\n" + options_help(commands[0].options);
   return text + "\nExit status: 0 done, 1 a check failed, 2 something could not be done.\n";
 }

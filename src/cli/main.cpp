@@ -6,6 +6,7 @@
 #include "cli/help.hpp"
 #include "core/text.hpp"
 #include "core/version.hpp"
+#include "io/paths.hpp"
 
 namespace gpudiff {
 namespace {
@@ -45,8 +46,9 @@ command const& take_command(std::vector<command> const& commands, std::vector<st
       arguments.erase(word);
       return entry;
     }
-    if (word->ends_with(".json")) fail(errc::usage, "unknown op '{0}'; to run a manifest, give --manifest {0}", *word);
-    fail(errc::usage, "unknown op '{}' (--help lists them){}", *word, suggestion(*word, names));
+    std::string const shown = without_secrets(*word);
+    if (shown.ends_with(".json")) fail(errc::usage, "unknown op '{0}'; to run a manifest, give --manifest {0}", shown);
+    fail(errc::usage, "unknown op '{}' (--help lists them){}", shown, suggestion(shown, names));
   }
   return commands[0];
 }
@@ -59,7 +61,7 @@ int run(std::vector<std::string> arguments, console& terminal) {
   }
   if (arguments[0] == "help") arguments[0] = "--help";
   command const& chosen = take_command(commands, arguments);
-  parsed_arguments const parsed = parse_arguments(arguments, chosen.options);
+  parsed_arguments const parsed = parse_arguments(arguments, chosen.accepted_options());
   if (parsed.help || parsed.version) {
     terminal.print(parsed.version        ? formatted("gpudiff {}\n", version())
                    : chosen.name.empty() ? general_help(commands)

@@ -3,6 +3,7 @@
 #include "core/text.hpp"
 #include "io/paths.hpp"
 #include "jobs/balance.hpp"
+#include "jobs/make_job.hpp"
 #include "jobs/runner.hpp"
 #include "jobs/shards.hpp"
 #include "jobs/slurm.hpp"
@@ -43,7 +44,8 @@ struct invocation {
   manifest source;
 };
 
-invocation read_invocation(parsed_arguments const& arguments, std::vector<option_spec> const& declared) {
+invocation read_invocation(parsed_arguments const& arguments, std::vector<option_spec> const& declared,
+                           run_environment const& environment) {
   object given;
   object overrides;
   for (member const& entry : arguments.options) {
@@ -55,9 +57,9 @@ invocation read_invocation(parsed_arguments const& arguments, std::vector<option
       overrides.add(entry.key, entry.key == "tables" ? absolute_path(entry.content.text()) : given[entry.key]);
   }
   if (given["manifest"].is_null()) fail(errc::usage, "name an op, or give --manifest FILE; --help lists the ops");
-  manifest source = read_manifest(given["manifest"].text(), overrides);
-  if (!given["out"].is_null()) source.out = given["out"].text();
-  source.summaries = given["report"].texts();
+  manifest source = read_manifest(given["manifest"].text(), environment.files, overrides);
+  if (!given["out"].is_null()) source.out = local_output(given["out"].text());
+  for (std::string const& path : given["report"].texts()) source.summaries.push_back(local_output(path));
   return {std::move(given), std::move(source)};
 }
 
@@ -66,8 +68,8 @@ command make_command(command made, Run run, bool takes_more = false) {
   made.options = with_shared_options(made.options);
   made.run = [declared = made.options, takes_more, run](parsed_arguments const& arguments, console& terminal) {
     if (!takes_more && !arguments.positional.empty())
-      fail(errc::usage, "unexpected argument '{}' beside --manifest", arguments.positional[0]);
-    return run(read_invocation(arguments, declared), arguments, terminal);
+      fail(errc::usage, "unexpected argument '{}' beside --manifest", without_secrets(arguments.positional[0]));
+    return run(read_invocation(arguments, declared, terminal.environment()), arguments, terminal);
   };
   return made;
 }

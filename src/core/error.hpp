@@ -14,6 +14,11 @@ template <typename... Args>
   throw error{code, vformatted(pattern, fmt::make_format_args(arguments...))};
 }
 
+template <typename... Args>
+[[noreturn]] void fail_remote(fmt::format_string<Args const&...> pattern, Args const&... arguments) {
+  throw remote_error{vformatted(pattern, fmt::make_format_args(arguments...))};
+}
+
 inline std::string system_message(int number) { return std::generic_category().message(number); }
 
 /// Runs `action` and puts `place` in front of any error, so that each layer adds what only it knows.

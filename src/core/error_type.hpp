@@ -25,4 +25,11 @@ class error : public std::runtime_error {
   errc code_;
 };
 
+/// A server or the network failed. That says nothing of a checkpoint, so it is no `error`: the readers that pass over a
+/// damaged file, or record it as such, do not catch it. It ends the job, and its message names the address.
+class remote_error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 }  // namespace gpudiff

@@ -73,6 +73,11 @@ void read_ahead::keep_ahead_of(chunk const& taken) {
     advanced_.notify_all();
   }
   if (!started_ && !taken.is_last && !is_cached(plan_, taken.ranges.back())) start();
+  if (!has_distant_input(plan_.items[taken.ranges[0].item])) return;
+  // The first chunks are taken before anybody has fetched them.
+  for (file_range const& range : ranges_of(plan_, taken)) {
+    if (range.file->is_distant()) range.file->fetch(range.begin, range.end - range.begin);
+  }
 }
 
 void read_ahead::start() {

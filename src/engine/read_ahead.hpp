@@ -10,7 +10,8 @@
 
 namespace gpudiff {
 
-/// Keeps a cold disk busy while the workers compute: a few threads bring a plan's next chunks into the page cache.
+/// Keeps a cold disk busy while the workers compute: a few threads bring a plan's next chunks into the page cache,
+/// or from a server into memory.
 /// They start only once a chunk is found not to be there. It changes no result and reports no error. Thread-safe.
 class read_ahead {
  public:

@@ -49,6 +49,13 @@ std::uint64_t input_bytes_of(scan_item const& item) {
   return bytes;
 }
 
+bool has_distant_input(scan_item const& item) {
+  return std::ranges::any_of(item.inputs, [](tensor const* input) {
+    input_file const* const file = input->where.data->plain_file();
+    return file != nullptr && file->is_distant();
+  });
+}
+
 schedule::schedule(scan_plan const& plan, std::uint64_t chunk_bytes) : plan_{plan}, chunk_bytes_{chunk_bytes} {
   constexpr std::size_t most_streams = 4;
   std::vector<std::size_t> order(plan.items.size());

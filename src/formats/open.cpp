@@ -69,7 +69,7 @@ std::optional<checkpoint> read_file(std::shared_ptr<input_file const> const& fil
   if (file->size() > limits::header_bytes) {
     fail(errc::unsupported, "this JSON file is past the limit of {} for an index", human_bytes(limits::header_bytes));
   }
-  return read_shard_index(bytes.read(0, file->size()), open_shard);
+  return read_shard_index(bytes.read(0, file->size()), open_shard, is_remote(path) ? 16 : 1);
 }
 
 checkpoint open_file(std::string const& path, open_options const& options, role wanted) {

@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <map>
-#include <utility>
 
 #include "core/contains.hpp"
 #include "core/decode_text.hpp"
 #include "core/json_read.hpp"
+#include "core/parallel.hpp"
 #include "core/text.hpp"
+#include "io/paths.hpp"
 
 namespace gpudiff {
 namespace {
@@ -36,17 +37,26 @@ names_by_shard read_weight_map(std::string_view text) {
 
 void require_inside_folder(std::string const& shard) {
   std::vector<std::string> const parts = split(shard, '/');
-  if (shard.empty() || shard.starts_with('/') || contains(parts, "..")) {
+  if (shard.empty() || shard.starts_with('/') || is_remote(shard) || contains(parts, "..")) {
     fail(errc::corrupt_file, "it names the shard '{}', which is outside its folder", shard);
   }
 }
 
-checkpoint read_shard_index(std::string_view text, std::function<checkpoint(std::string const&)> const& open_shard) {
+checkpoint read_shard_index(std::string_view text, std::function<checkpoint(std::string const&)> const& open_shard,
+                            unsigned at_once) {
+  names_by_shard const by_name = read_weight_map(text);
+  std::vector<names_by_shard::value_type const*> shards;
+  for (auto const& shard : by_name) shards.push_back(&shard);
+  std::vector<checkpoint> opened(at_once);
   checkpoint whole;
-  bool is_first = true;
-  for (auto const& [shard, names] : read_weight_map(text)) {
-    checkpoint const part = open_shard(shard);
-    if (std::exchange(is_first, false)) {
+  for (std::size_t i = 0; i < shards.size(); ++i) {
+    if (i % at_once == 0) {
+      parallel_for(std::min<std::size_t>(at_once, shards.size() - i), at_once,
+                   [&](std::size_t further) { opened[further] = open_shard(shards[i + further]->first); });
+    }
+    auto const& [shard, names] = *shards[i];
+    checkpoint const part = std::move(opened[i % at_once]);
+    if (i == 0) {
       whole.format = part.format;
       whole.metadata = part.metadata;
     }

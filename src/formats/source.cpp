@@ -48,6 +48,11 @@ std::string location::read(std::uint64_t skipped, std::size_t bytes) const {
   return content;
 }
 
+void location::announce(std::uint64_t skipped, std::size_t bytes) const {
+  input_file const* const file = data->plain_file();
+  if (file != nullptr && file->is_distant() && offset + skipped < file->size()) file->fetch(offset + skipped, bytes);
+}
+
 location whole_file(std::shared_ptr<input_file const> file) { return {std::make_shared<file_source>(std::move(file))}; }
 location in_memory(std::string bytes) { return {std::make_shared<memory_source>(std::move(bytes))}; }
 

@@ -49,6 +49,8 @@ struct location {
   }
   /// For headers and other small things.
   [[nodiscard]] std::string read(std::uint64_t skipped, std::size_t bytes) const;
+  /// Says that such a read will follow, so that many need not each wait for a distant server in turn.
+  void announce(std::uint64_t skipped, std::size_t bytes) const;
 };
 
 location whole_file(std::shared_ptr<input_file const> file);

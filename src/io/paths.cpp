@@ -22,6 +22,19 @@ std::string_view without_trailing_slashes(std::string_view path) {
   return path;
 }
 
+std::size_t end_of_scheme(std::string_view address) { return address.find("://") + 3; }
+
+/// Two slashes in a row stay: a key may have them.
+std::string without_dots(std::string_view address) {
+  std::vector<std::string> kept;
+  for (std::string& part : split(address.substr(end_of_scheme(address)), '/')) {
+    if (part == ".." && kept.size() > 1) kept.pop_back();
+    if (part != ".." && part != ".") kept.push_back(std::move(part));
+  }
+  while (!kept.empty() && kept.back().empty()) kept.pop_back();
+  return std::string{address.substr(0, end_of_scheme(address))} + join(kept, "/");
+}
+
 }  // namespace
 
 file_status status_from(struct ::stat const& info) {
@@ -79,8 +92,28 @@ void create_folders(std::string const& folder) {
   if (!is_folder(folder)) fail(errc::io, "cannot create the folder {}: {}", folder, problem.message());
 }
 
+bool has_scheme(std::string_view path) {
+  std::size_t const end = path.find("://");
+  return end != std::string_view::npos && end != 0 && path.find('/') == end + 1;
+}
+
+bool is_web_address(std::string_view path) { return path.starts_with("https://") || path.starts_with("http://"); }
+
+bool is_remote(std::string_view path) {
+  return path.starts_with("s3://") || path.starts_with("hf://") || is_web_address(path);
+}
+
+std::string without_secrets(std::string_view text) {
+  if (text.find("://") == std::string_view::npos) return std::string{text};
+  std::string address{text.substr(0, text.find('?', end_of_scheme(text)))};
+  std::size_t const host = end_of_scheme(address);
+  if (std::size_t const at = address.rfind('@', address.find('/', host)); at != std::string::npos && at >= host)
+    address.erase(host, at + 1 - host);
+  return address;
+}
+
 std::string join_path(std::string_view folder, std::string_view path) {
-  if (folder.empty() || path.starts_with('/')) return std::string{path};
+  if (folder.empty() || (path.starts_with('/') && !is_remote(folder))) return std::string{path};
   return std::string{folder}.append(folder.ends_with('/') ? "" : "/").append(path);
 }
 
@@ -88,6 +121,7 @@ std::string parent_of(std::string_view path) {
   path = without_trailing_slashes(path);
   std::size_t const slash = path.rfind('/');
   if (slash == std::string_view::npos) return {};
+  if (is_remote(path) && slash < end_of_scheme(path)) return std::string{path.substr(0, slash + 1)};
   return std::string{path.substr(0, slash == 0 ? 1 : slash)};
 }
 
@@ -107,6 +141,7 @@ std::string relative_path(std::string const& path, std::string const& folder) {
 }
 
 std::string absolute_path(std::string const& path) {
+  if (is_remote(path)) return path;
   std::error_code problem;
   fs::path const absolute = fs::absolute(path.empty() ? "." : path, problem);
   if (problem) fail(errc::io, "{}: cannot find the current folder: {}", path, problem.message());
@@ -114,6 +149,7 @@ std::string absolute_path(std::string const& path) {
 }
 
 std::string canonical_path(std::string const& path) {
+  if (is_remote(path)) return without_dots(path);
   std::error_code problem;
   fs::path const absolute = absolute_path(path);
   fs::path resolved = fs::weakly_canonical(absolute, problem);

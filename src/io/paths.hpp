@@ -31,7 +31,16 @@ inline bool names_folder(std::string_view path) { return path.ends_with('/'); }
 /// Of two canonical paths. A folder holds itself.
 bool holds(std::string_view folder, std::string_view path);
 
-/// `path` itself if it is absolute or `folder` is empty.
+/// Starts with a word and `://`.
+bool has_scheme(std::string_view path);
+/// Starts with https:// or http://.
+bool is_web_address(std::string_view path);
+/// That, s3:// or hf://.
+bool is_remote(std::string_view path);
+/// An address without its user, password and query. Any other text stays as it is.
+std::string without_secrets(std::string_view text);
+
+/// `path` itself if `folder` is empty, or if it is absolute and `folder` is local.
 std::string join_path(std::string_view folder, std::string_view path);
 /// Empty for a bare name.
 std::string parent_of(std::string_view path);
@@ -42,6 +51,7 @@ std::string extension_of(std::string_view path);
 std::string relative_path(std::string const& path, std::string const& folder);
 std::string absolute_path(std::string const& path);
 /// Absolute, with links and dots resolved as far as the path exists: equal for two spellings of one place.
+/// A remote path only loses its dots and last slashes.
 std::string canonical_path(std::string const& path);
 
 /// Reads a small file, or a pipe, to its end. More than `limit` bytes is an error.

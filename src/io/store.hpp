@@ -22,7 +22,13 @@ struct file_status {
   std::int64_t modified_ns = 0;
   bool is_folder = false;
   bool is_regular = false;
+  /// A remote file's ETag or hash. Empty for a local one.
+  std::string version{};
 
+  /// Changes whenever the content does, and is the same on every node.
+  [[nodiscard]] std::string stamp() const {
+    return formatted("{} {}", size, version.empty() ? std::to_string(modified_ns) : version);
+  }
   bool operator==(file_status const&) const = default;
   [[nodiscard]] bool is_same_file(file_status const& other) const {
     return device == other.device && inode == other.inode;
@@ -48,9 +54,12 @@ class input_file {
   /// Throws if the file was written to or replaced since it was opened: what was read may mix two versions.
   virtual void require_unchanged() const = 0;
 
+  /// Whether each read costs a round trip over a network.
+  [[nodiscard]] virtual bool is_distant() const { return false; }
   /// False if reading this byte would have to wait for a disk. It never waits itself.
   [[nodiscard]] virtual bool is_cached(std::uint64_t /*offset*/) const { return true; }
-  /// Makes a later read of this range quick, and waits until it is so. A failure is left for that read to report.
+  /// Makes a later read of this range quick. Only a distant file returns before it is so. A failure is left for that
+  /// read to report.
   virtual void fetch(std::uint64_t /*offset*/, std::uint64_t /*bytes*/) const {}
 };
 
@@ -65,6 +74,11 @@ class store {
   [[nodiscard]] virtual std::vector<std::string> list(std::string const& folder) const = 0;
   /// Throws unless `path` is a regular file that may be read. The file may outlive the store.
   [[nodiscard]] virtual std::shared_ptr<input_file const> open(std::string const& path) const = 0;
+
+  /// The path by which an input that a user named is known from now on. It holds no secret.
+  [[nodiscard]] virtual std::string admit(std::string const& given) const { return given; }
+  /// Over a network, so far.
+  [[nodiscard]] virtual std::uint64_t bytes_fetched() const { return 0; }
 
   [[nodiscard]] bool is_folder(std::string const& path) const { return status(path).value_or(file_status{}).is_folder; }
 };

@@ -17,7 +17,12 @@ namespace {
 constexpr std::string_view name_placeholder = "{name}";
 
 bool is_glob(job const& task, std::string const& input) {
-  return has_wildcard(input) && !status_of(task.resolve(input));
+  if (!has_wildcard(input) || is_web_address(input)) return false;
+  try {
+    return !task.files->status(task.resolve(input));
+  } catch (remote_error const&) {
+    return false;  // The job will say so for itself.
+  }
 }
 
 /// What to call a job after an input. A glob's own part says nothing, so the folder before it serves.
@@ -53,6 +58,18 @@ class expander {
   }
 
   std::vector<planned_job> expand(manifest_entry const& entry) {
+    try {
+      return expand_globs(entry);
+    } catch (remote_error const& cause) {
+      // A server's fault fails this entry, and not the run.
+      planned_job failed = named_job(entry);
+      failed.problem = cause.what();
+      return {failed};
+    }
+  }
+
+ private:
+  std::vector<planned_job> expand_globs(manifest_entry const& entry) {
     std::vector<std::size_t> globs;
     for (std::size_t i = 0; i < entry.task.inputs.size(); ++i) {
       if (is_glob(entry.task, entry.task.inputs[i])) globs.push_back(i);
@@ -72,21 +89,23 @@ class expander {
     return jobs.empty() ? std::vector{one_job(entry)} : jobs;
   }
 
- private:
   void note_output(job const& task) {
     if (task.op->writes) outputs_.push_back(canonical_path(task.resolve(task.output())));
   }
 
-  [[nodiscard]] planned_job one_job(manifest_entry const& entry) const {
+  static planned_job named_job(manifest_entry const& entry) {
     std::string const name = input_name(entry.task, entry.task.inputs.back());
-    planned_job planned{
-        entry.id.empty() ? entry.task.op->name + "-" + name : replace_all(entry.id, name_placeholder, name),
-        entry.number, with_name(entry.task, name)};
+    return {entry.id.empty() ? entry.task.op->name + "-" + name : replace_all(entry.id, name_placeholder, name),
+            entry.number, with_name(entry.task, name)};
+  }
+
+  [[nodiscard]] planned_job one_job(manifest_entry const& entry) const {
+    planned_job planned = named_job(entry);
     std::vector<std::string> inputs;
     for (std::string const& input : planned.task.inputs) {
       std::vector<path_match> matches;
       if (is_glob(entry.task, input)) {
-        if (entry.task.op->takes_many) matches = match_paths(input, entry.task.folder, outputs_);
+        if (entry.task.op->takes_many) matches = match_paths(input, entry.task, outputs_);
         // On a second run the glob may also match what the first run wrote.
         auto const is_output = [&, &task = planned.task](path_match const& match) {
           return task.op->writes &&
@@ -112,7 +131,7 @@ class expander {
 
     std::vector<planned_job> jobs;
     std::set<std::string> own_outputs;
-    for (path_match const& match : match_paths(pattern.inputs[glob], pattern.folder, outputs_)) {
+    for (path_match const& match : match_paths(pattern.inputs[glob], pattern, outputs_)) {
       jobs.push_back({replace_all(id, name_placeholder, match.name), entry.number, with_name(pattern, match.name)});
       job& task = jobs.back().task;
       task.inputs[glob] = match.path;

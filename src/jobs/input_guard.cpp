@@ -72,8 +72,8 @@ std::vector<std::string> files_written(job const& task) {
 std::vector<std::string> checkpoints_read(job const& task) {
   std::vector<std::string> paths;
   try {
-    paths = task.op->checkpoints_of != nullptr ? task.checkpoints(*local_store()) : task.inputs;
-  } catch (error const&) {
+    paths = task.checkpoints();
+  } catch (std::runtime_error const&) {
     paths = task.inputs;
   }
   for (std::string& path : task.further_inputs()) paths.push_back(std::move(path));
@@ -102,7 +102,7 @@ void input_guard::add_file(std::string const& path, bool is_report, std::size_t 
 
 input_guard::target const* input_guard::part_of(job const& reader, std::string const& input,
                                                 std::vector<target const*> candidates) {
-  std::optional<file_status> const status = status_of(input);
+  std::optional<file_status> const status = is_remote(input) ? std::nullopt : status_of(input);
   if (!status) return nullptr;
   std::string const home = join_path(canonical_path(status->is_folder ? input : parent_of(input)), "");
   auto const is_at_home = [&](target const* one) { return one->place.starts_with(home); };

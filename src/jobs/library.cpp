@@ -25,14 +25,16 @@ result run_job(std::string_view job_json, std::string const& folder) {
   return without_exceptions([&](run_environment& environment) -> result {
     value const fields = parse_relaxed_json(decode_text_file(job_json));
     report const found =
-        execute_alone(make_job(fields.members(), {}, folder, job_origin::manifest), environment).result;
+        execute_alone(make_job(fields.members(), {}, folder, job_origin::manifest, environment.files), environment)
+            .result;
     return {found.check_failed ? 1 : 0, to_indented_json(found.data), {}};
   });
 }
 
 result run_manifest(std::string_view manifest_json, std::string const& folder, bool resume) {
   return without_exceptions([&](run_environment& environment) -> result {
-    run_result const found = run_jobs(plan_run(parse_manifest(manifest_json, folder)), {.resume = resume}, environment);
+    run_result const found =
+        run_jobs(plan_run(parse_manifest(manifest_json, folder, environment.files)), {.resume = resume}, environment);
     return {found.exit_status, to_indented_json(found.summary.data), {}};
   });
 }

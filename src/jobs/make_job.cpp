@@ -60,22 +60,27 @@ void settle_output(job& task) {
   task.options.erase("output");
 }
 
-void expand_paths(job& task) {
-  for (std::string& input : task.inputs) input = expand_variables(input);
+void settle_paths(job& task, job_origin origin) {
+  auto const settled = [&](std::string const& given, option_kind kind) {
+    std::string const path = origin == job_origin::manifest ? expand_variables(given) : given;
+    return kind == option_kind::input_path ? task.files->admit(path) : local_output(path);
+  };
+  for (std::string& input : task.inputs) input = settled(input, option_kind::input_path);
   for (member const& entry : object{task.options}) {
     option_kind const kind = task.op->find(entry.key)->kind;
     if (kind != option_kind::input_path && kind != option_kind::output_path) continue;
     array paths;
-    for (value const& path : entry.content.items()) paths.emplace_back(expand_variables(path.text()));
-    task.options.set(
-        entry.key, entry.content.if_array() != nullptr ? value{paths} : value{expand_variables(entry.content.text())});
+    for (value const& path : entry.content.items()) paths.emplace_back(settled(path.text(), kind));
+    task.options.set(entry.key,
+                     entry.content.if_array() != nullptr ? value{paths} : value{settled(entry.content.text(), kind)});
   }
 }
 
 }  // namespace
 
-job make_job(object const& fields, object const& defaults, std::string const& folder, job_origin origin) {
-  job task{.op = &op_of(fields), .inputs = {}, .folder = folder, .options = {}};
+job make_job(object const& fields, object const& defaults, std::string const& folder, job_origin origin,
+             std::shared_ptr<store const> files) {
+  job task{.op = &op_of(fields), .inputs = {}, .folder = folder, .options = {}, .files = std::move(files)};
   std::set<std::string> given;
   for (auto const& [key, content] : fields) {
     std::string const name = canonical_key(key);
@@ -95,10 +100,10 @@ job make_job(object const& fields, object const& defaults, std::string const& fo
     task.options.add(option->name,
                      with_context("defaults." + entry.key, [&] { return normalise(*option, entry.content); }));
   }
+  settle_paths(task, origin);
   if (task.op->prepare != nullptr) task.op->prepare(task);
   require_input_count(task);
   settle_output(task);
-  if (origin == job_origin::manifest) expand_paths(task);
   return task;
 }
 
@@ -123,6 +128,13 @@ void check_defaults(object const& defaults) {
   }
 }
 
+std::string local_output(std::string path) {
+  if (has_scheme(path))
+    fail(errc::usage, "{}: outputs and reports stay local; write to a file here, and upload that",
+         without_secrets(path));
+  return path;
+}
+
 void check_written_paths(job const& task) {
   if (task.op->writes) require_writable_format(task.output());
   for (std::string const& path : task.option("report").texts()) {
@@ -131,7 +143,8 @@ void check_written_paths(job const& task) {
   }
   std::set<std::string> seen;
   for (std::string const& path : task.written_paths()) {
-    if (!seen.insert(canonical_path(path)).second) fail(errc::usage, "{}: it is named twice as an output", path);
+    if (!seen.insert(canonical_path(local_output(path))).second)
+      fail(errc::usage, "{}: it is named twice as an output", path);
     if (seen.size() > 1 && task.writes_folder() &&
         holds(canonical_path(task.resolve(task.output())), canonical_path(path)))
       fail(errc::usage, "{}: the output folder {} is replaced as a whole; put the report elsewhere", path,

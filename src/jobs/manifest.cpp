@@ -50,7 +50,8 @@ object sections_of(value const& root) {
 
 std::string place_of(std::size_t entry) { return formatted("jobs[{}]", entry); }
 
-manifest parse_manifest(std::string_view bytes, std::string const& folder, object const& overrides) {
+manifest parse_manifest(std::string_view bytes, std::string const& folder, std::shared_ptr<store const> const& files,
+                        object const& overrides) {
   std::string text = decode_text_file(bytes);
   if (trimmed(text).empty()) fail(errc::usage, "the manifest is empty");
   object const sections = sections_of(parse_relaxed_json(std::move(text)));
@@ -60,29 +61,33 @@ manifest parse_manifest(std::string_view bytes, std::string const& folder, objec
 
   manifest result;
   result.folder = folder;
+  result.files = files;
   result.out = with_context("out", [&] {
     value const& out = sections["out"];
-    return join_path(folder, out.is_null()
-                                 ? "gpudiff-out"
-                                 : expand_variables(normalise({"out", option_kind::output_path}, out).text()));
+    return join_path(folder,
+                     out.is_null()
+                         ? "gpudiff-out"
+                         : local_output(expand_variables(normalise({"out", option_kind::output_path}, out).text())));
   });
   for (value const& fields : sections["jobs"].items()) {
     std::size_t const number = result.entries.size();
     result.entries.push_back(with_context(place_of(number), [&] {
       if (fields.if_object() == nullptr) fail(errc::usage, "expected an object with \"op\" and \"inputs\"");
       return manifest_entry{number, id_of(fields.members()),
-                            make_job(fields.members(), defaults, folder, job_origin::manifest)};
+                            make_job(fields.members(), defaults, folder, job_origin::manifest, files)};
     }));
   }
   return result;
 }
 
-manifest read_manifest(std::string const& path, object const& overrides) {
+manifest read_manifest(std::string const& path, std::shared_ptr<store const> const& files, object const& overrides) {
+  if (has_scheme(path))
+    fail(errc::usage, "{}: a manifest is a local file, or - for standard input", without_secrets(path));
   bool const is_stdin = path == "-";
   return with_context(is_stdin ? "standard input" : path, [&] {
     // A pipe such as /dev/fd/63 has no folder of its own to be relative to.
     std::string const folder = is_regular_file(path) && !path.starts_with("/dev/") ? parent_of(path) : "";
-    manifest result = parse_manifest(read_whole_file(path, largest_manifest), folder, overrides);
+    manifest result = parse_manifest(read_whole_file(path, largest_manifest), folder, files, overrides);
     if (!is_stdin) result.path = path;
     return result;
   });

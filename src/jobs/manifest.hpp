@@ -21,6 +21,8 @@ struct manifest {
   std::string folder;
   /// The folder for reports, resolved.
   std::string out;
+  /// Where its inputs are found.
+  std::shared_ptr<store const> files;
   std::vector<manifest_entry> entries;
   /// Further files to write the summary to.
   std::vector<std::string> summaries;
@@ -30,9 +32,11 @@ struct manifest {
 std::string place_of(std::size_t entry);
 
 /// Reads a manifest as people save them. Paths are relative to `folder`. `overrides` win over its `defaults`.
-manifest parse_manifest(std::string_view bytes, std::string const& folder, object const& overrides = {});
+manifest parse_manifest(std::string_view bytes, std::string const& folder, std::shared_ptr<store const> const& files,
+                        object const& overrides = {});
 
 /// `-` is standard input.
-manifest read_manifest(std::string const& path, object const& overrides = {});
+manifest read_manifest(std::string const& path, std::shared_ptr<store const> const& files,
+                       object const& overrides = {});
 
 }  // namespace gpudiff

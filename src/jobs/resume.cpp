@@ -31,17 +31,17 @@ std::string state_path(run_plan const& plan, planned_job const& planned) {
 
 /// Device and inode numbers may differ between the nodes that mount one file system. Format 1 had the inode.
 std::string stamp_of(file_status const& status, std::uint64_t format = state_format) {
-  return formatted("{} {}{}", status.size, status.modified_ns, format == 1 ? formatted(" {}", status.inode) : "");
+  return status.stamp() + (format == 1 ? formatted(" {}", status.inode) : "");
 }
 
 /// What stands for an input now. A folder may come to stand for other files while those that were read stay the same.
 std::vector<std::string> entry_files(job const& task, std::string const& path) {
   std::vector<std::string> files;
   try {
-    if (task.op->keeps_history) return checkpoint_files_under(*local_store(), path);
-    for (checkpoint_part const& part : plan_checkpoint(*local_store(), path).parts) files.push_back(part.path);
+    if (task.op->keeps_history) return checkpoint_files_under(*task.files, path);
+    for (checkpoint_part const& part : plan_checkpoint(*task.files, path).parts) files.push_back(part.path);
     if (!task.writes_folder()) return files;
-    for (folder_entry const& entry : list_side_files(*local_store(), path).wanted) files.push_back(entry.path);
+    for (folder_entry const& entry : list_side_files(*task.files, path).wanted) files.push_back(entry.path);
   } catch (error const&) {
     files = {path};
   }
@@ -56,7 +56,7 @@ std::string stamp_of_inputs(job const& task, std::uint64_t format) {
   if (!task.option("tables").is_null()) files.push_back(task.resolve(task.option("tables").text()));
   std::string description;
   for (std::string const& file : files)
-    description += file_name_of(file) + " " + stamp_of(status_of(file).value_or(file_status{}), format) + "\n";
+    description += file_name_of(file) + " " + stamp_of(task.files->status(file).value_or(file_status{}), format) + "\n";
   return kernels::hex_hash(description);
 }
 
@@ -133,7 +133,7 @@ std::optional<stored_result> recall_result(run_plan const& plan, planned_job con
     return std::nullopt;
   }
   for (value const& file : state["files"].items()) {
-    std::optional<file_status> const now = status_of(file["path"].text());
+    std::optional<file_status> const now = planned.task.files->status(file["path"].text());
     // A workbook is shared: people and other runs change it, and the job's rows are still there.
     bool const may_change = extension_of(file["path"].text()) == ".xlsx";
     if (!now || (!may_change && stamp_of(*now, format) != file["stamp"].text())) return std::nullopt;

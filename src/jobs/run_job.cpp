@@ -23,7 +23,7 @@ job_outcome attempt(job const& task, run_environment& environment, device_choice
   scope_exit const count_bytes{[&] { setting.bytes_read += runner.bytes_read(); }};
   op_context context{task,
                      runner,
-                     {.files = environment.files, .root = task.option("root").text()},
+                     {.files = task.files, .root = task.option("root").text()},
                      setting.models != nullptr ? *setting.models : environment.bases};
   job_outcome outcome{task.op->run(context), runner.placement().device_name(), runner.placement().reason(), {}};
   // A writing op has checked before its rename, and must not fail after it.
@@ -90,11 +90,14 @@ job_outcome execute(job const& task, run_environment& environment, bool is_resum
       log_level::detail,
       formatted("{} read {} in {:.3f} s on {}{}{}", task.op->name, human_bytes(setting.bytes_read), clock.seconds(),
                 outcome.device, outcome.reason_for_device.empty() ? "" : ": ", outcome.reason_for_device));
+  if (std::uint64_t const bytes = task.files->bytes_fetched(); bytes != 0)
+    environment.log(log_level::detail, formatted("{} fetched so far", counted(bytes, "byte")));
   return outcome;
 }
 
 std::string describe_failure(std::exception const& failure) {
-  if (dynamic_cast<error const*>(&failure) != nullptr) return failure.what();
+  if (dynamic_cast<error const*>(&failure) != nullptr || dynamic_cast<remote_error const*>(&failure) != nullptr)
+    return failure.what();
   auto const* const refusal = dynamic_cast<std::system_error const*>(&failure);
   // A thread that gets no stack reports "try again".
   bool const lacks_resources = refusal != nullptr && (refusal->code() == std::errc::resource_unavailable_try_again ||

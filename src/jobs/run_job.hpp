@@ -8,9 +8,9 @@
 #include "engine/devices.hpp"
 #include "engine/shared_reads.hpp"
 #include "io/cpu_count.hpp"
-#include "io/local_store.hpp"
 #include "ops/framework/model_cache.hpp"
 #include "ops/framework/op.hpp"
+#include "remote/input_store.hpp"
 
 namespace gpudiff {
 
@@ -23,7 +23,7 @@ struct run_environment {
   std::function<void(log_level, std::string const&)> log = [](log_level, std::string const&) {};
   unsigned cpus = usable_cpus();
   device_set devices{};
-  std::shared_ptr<store const> files = local_store();
+  std::shared_ptr<store const> files = input_store(watcher.stop_requested);
   model_cache bases{};
   std::atomic<bool> has_mentioned_cuda = false;
 };

@@ -10,7 +10,6 @@
 #include "core/text.hpp"
 #include "formats/checkpoint_files.hpp"
 #include "io/atomic_folder.hpp"
-#include "io/local_store.hpp"
 #include "io/paths.hpp"
 #include "jobs/input_guard.hpp"
 #include "jobs/make_job.hpp"
@@ -236,12 +235,16 @@ std::string signature_of(job const& task) {
 
 std::uint64_t bytes_on_disk(job const& task) {
   std::uint64_t bytes = 0;
-  for (std::string const& input : task.inputs) {
-    std::string const path = task.resolve(input);
-    for (std::string const& file : checkpoint_files_under(
-             *local_store(), path.ends_with(".index.json") ? parent_of(absolute_path(path)) : path)) {
-      bytes += status_of(file).value_or(file_status{}).size;
+  try {
+    for (std::string const& input : task.inputs) {
+      std::string const path = task.resolve(input);
+      bool const stands_for_folder = path.ends_with(".index.json") && !is_web_address(path);
+      for (std::string const& file :
+           checkpoint_files_under(*task.files, stands_for_folder ? parent_of(absolute_path(path)) : path))
+        bytes += task.files->status(file).value_or(file_status{}).size;
     }
+  } catch (remote_error const&) {
+    // The job will say so for itself.
   }
   return bytes;
 }

@@ -1,6 +1,6 @@
 #include "jobs/schema.hpp"
 
-#include "core/format.hpp"
+#include "core/text.hpp"
 #include "ops/framework/op.hpp"
 
 namespace gpudiff {
@@ -53,37 +53,51 @@ object schema_of(option_spec const& option) {
   object const one = schema_of_one(option);
   array forms{one, object{{"type", "null"}}};
   if (option.repeatable) forms.emplace_back(object{{"type", "array"}, {"items", one}});
-  return {{"description", option.help}, {"anyOf", std::move(forms)}};
+  object schema{{"description", option.help}, {"anyOf", std::move(forms)}};
+  if (!option.fallback.is_null()) schema.add("default", option.fallback);
+  return schema;
 }
 
-void add_options(object& properties, std::vector<option_spec> const& options, bool by_reference) {
-  for (option_spec const& option : options) {
-    value const schema = by_reference ? object{{"$ref", "#/$defs/" + option.name}} : schema_of(option);
-    properties.set(option.name, schema);
-    for (std::string const& alias : option.aliases) properties.set(alias, schema);
+/// The keys of an object. Editors and the Python package offer its `properties`; a pattern is only accepted.
+class key_set {
+ public:
+  explicit key_set(object own = {}) : offered_{std::move(own)} {}
+
+  void add(option_spec const& option, value const& schema, bool is_offered = true) {
+    is_offered ? offered_.set(option.name, schema) : accept(option.name, schema);
+    for (std::string const& alias : option.aliases) accept(alias, schema);
   }
-}
 
-object closed_object(object properties, std::vector<std::string> const& required) {
-  return {{"type", "object"},
-          {"required", required},
-          {"additionalProperties", false},
-          {"properties", std::move(properties)}};
-}
+  [[nodiscard]] object closed(std::vector<std::string> const& required) const {
+    object schema{
+        {"type", "object"}, {"required", required}, {"additionalProperties", false}, {"properties", offered_}};
+    if (!accepted_.empty()) schema.add("patternProperties", accepted_);
+    return schema;
+  }
+
+ private:
+  void accept(std::string const& key, value const& schema) { accepted_.set("^" + key + "$", schema); }
+
+  object offered_, accepted_;
+};
+
+object reference_to(std::string const& name) { return {{"$ref", "#/$defs/" + name}}; }
 
 object schema_of(op_spec const& op) {
   object const path{{"type", "string"}, {"minLength", 1}};
   object list{{"type", "array"}, {"items", path}, {"minItems", op.inputs.size()}};
   if (!op.takes_many) list.add("maxItems", op.inputs.size());
-  object properties{{"op", one_of(op.name, {op.name})},
-                    {"id", object{{"type", array{"string", "integer"}},
-                                  {"pattern", "^[^/]+$"},
-                                  {"not", object{{"enum", array{"summary", "plan"}}}}}},
-                    {"inputs", op.inputs.size() == 1 ? object{{"anyOf", array{path, list}}} : list}};
-  add_options(properties, op.options, false);
-  add_options(properties, common_options(), true);
-  object schema = closed_object(std::move(properties), op.has_input_options ? std::vector<std::string>{"op"}
-                                                                            : std::vector<std::string>{"op", "inputs"});
+  object inputs = op.inputs.size() == 1 ? object{{"anyOf", array{path, list}}} : list;
+  inputs.add("title", join(op.inputs, " ") + (op.takes_many ? "..." : ""));
+  key_set keys{object{{"op", one_of(op.name, {op.name})},
+                      {"id", object{{"type", array{"string", "integer"}},
+                                    {"pattern", "^[^/]+$"},
+                                    {"not", object{{"enum", array{"summary", "plan"}}}}}},
+                      {"inputs", inputs}}};
+  for (option_spec const& option : op.options) keys.add(option, schema_of(option));
+  for (option_spec const& option : common_options()) keys.add(option, reference_to(option.name), op.offers(option));
+  object schema =
+      keys.closed(op.has_input_options ? std::vector<std::string>{"op"} : std::vector<std::string>{"op", "inputs"});
   schema.add("description", op.summary);
   return schema;
 }
@@ -92,21 +106,27 @@ object schema_of(op_spec const& op) {
 
 value manifest_schema() {
   object definitions;
-  object defaults;
+  key_set defaults;
   array jobs;
-  add_options(definitions, common_options(), false);
-  add_options(defaults, common_options(), true);
+  for (option_spec const& option : common_options()) {
+    definitions.add(option.name, schema_of(option));
+    defaults.add(option, reference_to(option.name));
+  }
   for (op_spec const& op : all_ops()) {
     jobs.emplace_back(schema_of(op));
-    add_options(defaults, op.options, false);
+    for (option_spec option : op.options) {
+      option.fallback = {};  // It differs between ops.
+      defaults.add(option, schema_of(option));
+    }
   }
   definitions.add("jobs", object{{"type", "array"}, {"items", object{{"anyOf", std::move(jobs)}}}});
-  object const job_list{{"$ref", "#/$defs/jobs"}};
-  object const whole = closed_object({{"$schema", object{{"type", "string"}}},
-                                      {"out", object{{"type", "string"}, {"description", "the folder for reports"}}},
-                                      {"defaults", closed_object(std::move(defaults), {})},
-                                      {"jobs", job_list}},
-                                     {"jobs"});
+  object const job_list = reference_to("jobs");
+  object const whole = key_set{
+      object{{"$schema", object{{"type", "string"}}},
+             {"out", object{{"type", "string"}, {"description", "the folder for reports"}}},
+             {"defaults", defaults.closed({})},
+             {"jobs",
+              job_list}}}.closed({"jobs"});
   return object{{"$schema", "https://json-schema.org/draft/2020-12/schema"},
                 {"title", "gpudiff manifest"},
                 {"anyOf", array{whole, job_list}},

@@ -13,7 +13,7 @@ namespace {
 job_record preview(run_state const& run, planned_job const& planned) {
   job const& task = planned.task;
   for (std::string const& input : task.inputs) {
-    if (planned.after.empty() && !status_of(task.resolve(input))) {
+    if (planned.after.empty() && !task.files->status(task.resolve(input))) {
       run.environment.log(log_level::warning,
                           formatted("{}: the input {} does not exist", planned.id, task.resolve(input)));
     }

@@ -43,11 +43,11 @@ value to_value(run_plan const& plan, manifest const& source, unsigned count) {
 
 /// Each node keeps its own --threads and --device.
 planned_job job_from(value const& stored, manifest const& source, std::size_t jobs) {
-  planned_job planned{
-      stored["id"].text(),
-      stored["entry"].if_count().value_or(0),
-      {&op_named(stored["op"].text()), stored["inputs"].texts(), source.folder, stored["options"].members()},
-      stored["problem"].text()};
+  planned_job planned{stored["id"].text(),
+                      stored["entry"].if_count().value_or(0),
+                      {&op_named(stored["op"].text()), stored["inputs"].texts(), source.folder,
+                       stored["options"].members(), source.files},
+                      stored["problem"].text()};
   planned.shard = static_cast<unsigned>(stored["shard"].if_count().value_or(0));
   for (value const& earlier : stored["after"].items()) planned.after.push_back(earlier.if_count().value_or(0) % jobs);
   for (char const* name : machine_options) {

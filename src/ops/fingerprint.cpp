@@ -241,7 +241,8 @@ op_spec fingerprint_op() {
           .inputs = {"FILE"},
           .takes_many = true,
           .options = {{.name = "hashes", .help = "also the file's SHA-256, AutoV1, AutoV2 and AutoV3"}},
-          .run = run_fingerprint};
+          .run = run_fingerprint,
+          .reads_tables = true};
 }
 
 }  // namespace gpudiff

@@ -266,7 +266,9 @@ op_spec inspect_op() {
           .run = run_inspect,
           .reads_headers_only = [](job const& /*task*/) { return true; },
           .checkpoints_of = checkpoints_to_inspect,
-          .exact_deltas = exact_delta_use::described};
+          .exact_deltas = exact_delta_use::described,
+          .reads_tables = true,
+          .ignores_device = true};
 }
 
 }  // namespace gpudiff

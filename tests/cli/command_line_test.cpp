@@ -87,6 +87,30 @@ TEST_F(command_line, help_version_and_schema_come_from_the_declarations) {
       << "run: gpudiff schema > docs/manifest.schema.json";
 }
 
+TEST_F(command_line, help_groups_the_ops_by_purpose) {
+  std::string const help = shell("gpudiff --help").out;
+  std::size_t last = 0;
+  for (char const* next : {"compare and check:", "gpudiff audit", "Write a model:", "gpudiff merge", "Diffusion model:",
+                           "gpudiff prune", "cluster:", "gpudiff submit", "Set up:", "gpudiff doctor"}) {
+    last = help.find(next, last);
+    ASSERT_NE(last, std::string::npos) << next;
+  }
+}
+
+TEST_F(command_line, an_ops_help_lists_only_the_options_that_act_on_it) {
+  auto const listed = [&](std::string const& op) {
+    std::string const help = shell("gpudiff " + op + " --help").out;
+    std::vector<std::string> flags{"--output", "--force", "--dry-run", "--tables", "--device"};
+    std::erase_if(flags, [&](std::string const& flag) { return help.find(flag + " ") == std::string::npos; });
+    return flags;
+  };
+  EXPECT_THAT(listed("inspect"), ElementsAre("--tables"));
+  EXPECT_THAT(listed("diff"), ElementsAre("--device"));
+  EXPECT_THAT(listed("cast"), ElementsAre("--output", "--force", "--dry-run", "--device"));
+  EXPECT_THAT(listed("prune"), ElementsAre("--output", "--force", "--dry-run", "--tables", "--device"));
+  EXPECT_EQ(shell("gpudiff stats a.safetensors --force --tables none").exit_status, 0);
+}
+
 TEST_F(command_line, manifest_paths_are_relative_to_it_and_expand_variables) {
   write("sub/jobs.json", R"([{"id": "d", "op": "diff", "inputs": ["../a.safetensors", "~/${NAME}.safetensors"]}])");
   command_result const dry = shell("HOME=$PWD NAME=b gpudiff --manifest sub/jobs.json --dry-run");

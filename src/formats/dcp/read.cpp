@@ -77,6 +77,7 @@ class folder_reader {
   }
 
   checkpoint finish() {
+    announce_chunks();
     for (auto const& [name, described] : all_.tensors) {
       if (!is_chosen(name)) continue;
       location where = with_context("tensor '" + name + "'",
@@ -97,6 +98,16 @@ class folder_reader {
   }
 
  private:
+  /// Each chunk is a torch file of its own, which is read at both ends.
+  void announce_chunks() const {
+    constexpr std::uint64_t end_bytes = 2048;
+    for (auto const& [key, range] : all_.ranges) {
+      if (!key.first.starts_with(prefix_)) continue;
+      files_.at(range.file).announce(range.offset, end_bytes);
+      files_.at(range.file).announce(range.offset + range.bytes - std::min(range.bytes, end_bytes), end_bytes);
+    }
+  }
+
   /// Whether a tensor lies under the root. If not, its part is noted as unread.
   bool is_chosen(std::string const& name) {
     if (name.starts_with(prefix_)) return true;

@@ -105,6 +105,12 @@ container open_legacy_container(location const& file, std::uint64_t size) {
   };
   auto const places = std::make_shared<std::map<std::string, placed>>();
   std::uint64_t offset = input.position();
+  for (std::uint64_t next = offset; item const key : objects.sequence(keys)) {
+    auto const found = declared.find(objects.text(key));
+    if (found == declared.end() || next >= size) break;
+    file.announce(next, 8);
+    next = checked_add(next + 8, found->second.bytes);
+  }
   for (item const key : objects.sequence(keys)) {
     auto const found = declared.find(objects.text(key));
     if (found == declared.end())

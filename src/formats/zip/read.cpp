@@ -100,6 +100,7 @@ archive::archive(location start, uint64_t size) : start_{std::move(start)}, size
   // By size, not by count: some writers let a 16-bit count wrap.
   while (directory.remaining() >= central_bytes || entries_.size() < place.entries)
     entries_.push_back(read_entry(directory));
+  for (entry const& record : entries_) start_.announce(record.header_offset, local_bytes);
   std::sort(entries_.begin(), entries_.end(), [](entry const& a, entry const& b) { return a.name < b.name; });
   auto const twice = std::adjacent_find(entries_.begin(), entries_.end(), [](entry const& a, entry const& b) {
     return a.name == b.name && !a.name.ends_with('/');

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <map>
 
-#include "core/contains.hpp"
 #include "core/text.hpp"
 #include "ops/audit/file_state.hpp"
 #include "ops/audit/monitoring.hpp"
@@ -53,7 +52,8 @@ report run_audit(op_context& context) {
   context.require_includes_matched();
   for (std::string const& pattern : found.unmatched_accepts())
     context.warn(formatted("--accept '{}' matches no checkpoint", pattern));
-  if (!contains(context.task().option("ignore").texts(), "stale")) check_age(context, plan, found);
+  auto const is_stale = [](std::string const& rule) { return canonical_key(rule) == "stale"; };
+  if (std::ranges::none_of(context.task().option("ignore").texts(), is_stale)) check_age(context, plan, found);
   report result = found.to_report();
   audit::add_monitoring(result, [&](std::string const& path) { return age_of(context, plan, path); });
   return result;

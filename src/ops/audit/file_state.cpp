@@ -19,7 +19,7 @@ file_state state_of_files(op_context& context, save const& source) {
   std::optional<std::int64_t> newest;
   auto const add = [&](std::string const& file, std::string const& name) {
     file_status const status = files.status(file).value_or(file_status{});
-    state.stamp += formatted("\n{} {} {}", name, status.size, status.modified_ns);
+    state.stamp += formatted("\n{} {}", name, status.stamp());
     state.bytes += status.size;
     newest = std::max(newest.value_or(status.modified_ns), status.modified_ns);
   };

@@ -17,7 +17,7 @@ std::shared_ptr<catalog const> load_catalog(op_context& context) {
   if (task.option("tables").is_null()) return builtin_catalog();
   std::string const folder = task.resolve(task.option("tables").text());
   catalog_additions additions;
-  for (std::string const& name : list_folder(folder)) {
+  for (std::string const& name : context.inputs().list(folder)) {
     if (name.starts_with('.') || (extension_of(name) != ".txt" && name != "catalog.json")) continue;
     std::string const path = join_path(folder, name);
     with_context(path, [&] {

@@ -52,7 +52,8 @@ op_spec extract_op() {
           .writes = true,
           .options = {component_option()},
           .run = run_extract,
-          .prepare = require_component};
+          .prepare = require_component,
+          .reads_tables = true};
 }
 
 }  // namespace gpudiff

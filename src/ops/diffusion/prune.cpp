@@ -103,7 +103,8 @@ op_spec prune_op() {
                        .choices = {"keep"}},
                       {.name = "fix_clip", .help = "reset CLIP's position ids to 0, 1, 2 and so on"}},
           .run = run_prune,
-          .prepare = prepare_prune};
+          .prepare = prepare_prune,
+          .reads_tables = true};
 }
 
 }  // namespace gpudiff

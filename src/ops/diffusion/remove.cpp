@@ -61,7 +61,8 @@ op_spec remove_op() {
           .writes = true,
           .options = {component_option()},
           .run = run_remove,
-          .prepare = require_component};
+          .prepare = require_component,
+          .reads_tables = true};
 }
 
 }  // namespace gpudiff

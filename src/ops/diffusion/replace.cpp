@@ -79,7 +79,8 @@ op_spec replace_op() {
           .writes = true,
           .options = {component_option()},
           .run = run_replace,
-          .prepare = require_component};
+          .prepare = require_component,
+          .reads_tables = true};
 }
 
 }  // namespace gpudiff

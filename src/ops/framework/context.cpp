@@ -43,7 +43,7 @@ op_context::op_context(job const& task, engine& runner, open_options options, mo
 }
 
 std::vector<model> op_context::open_inputs(selection filtered, view wanted) {
-  std::vector<std::string> const paths = task_.checkpoints(inputs());
+  std::vector<std::string> const paths = task_.checkpoints();
   std::vector<model> models(paths.size());
   parallel_for(models.size(), runner_.threads(), [&](std::size_t i) {
     runner_.watcher().throw_if_stopped();
@@ -98,8 +98,10 @@ model op_context::decoded_view_of(model input) {
 
 std::string op_context::read_side_file(std::string const& path) {
   constexpr std::size_t largest = 100'000'000;
-  adopt(options_.files->open(path));
-  return read_whole_file(path, largest);
+  auto const file = options_.files->open(path);
+  adopt(file);
+  if (file->size() > largest) fail(errc::unsupported, "larger than the limit of {}", human_bytes(largest));
+  return whole_file(file).read(0, file->size());
 }
 
 void op_context::refuse_as_output(input_file const& file) const {

@@ -18,7 +18,7 @@ std::string key_of(std::string const& path, open_options const& options) {
     if (!folder) continue;
     for (char const* name : settings_names) {
       if (std::optional<file_status> const status = options.files->status(join_path(*folder, name)))
-        key += formatted("\n{} {} {} {}", name, status->inode, status->size, status->modified_ns);
+        key += formatted("\n{} {} {}", name, status->inode, status->stamp());
     }
   }
   return key;
@@ -46,16 +46,24 @@ opened_model model_cache::open(std::string const& path, open_options const& opti
   if (kept_ == keeping::bases && recent_.size() > 2) recent_.pop_back();
   lock.unlock();
 
+  // Neither what is stale nor a failure, which may pass, is remembered.
+  auto const forget = [&] {
+    std::lock_guard const again{mutex_};
+    recent_.remove_if([&](auto const& entry) { return entry.first == key; });
+  };
   try {
     opened_model const& opened = pending.get();
-    for (auto const& file : opened.stored->files) file->require_unchanged();
+    for (auto const& file : opened.stored->files) {
+      if (file->is_distant() && options.files->status(file->path()) != file->status()) fail(errc::io, "it has changed");
+      file->require_unchanged();
+    }
     return opened;
   } catch (error const&) {
-    // Stale, or a failure that may have passed: neither is remembered.
-    lock.lock();
-    recent_.remove_if([&](auto const& entry) { return entry.first == key; });
-    lock.unlock();
+    forget();
     return parse();
+  } catch (remote_error const&) {
+    forget();
+    throw;
   }
 }
 

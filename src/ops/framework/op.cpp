@@ -12,6 +12,12 @@ option_spec const* op_spec::find(std::string_view key) const {
   return own != nullptr ? own : find_option(common_options(), key);
 }
 
+bool op_spec::offers(option_spec const& option) const {
+  if (option.name == "output" || option.name == "force" || option.name == "dry_run") return writes;
+  if (option.name == "tables") return reads_tables;
+  return option.name != "device" || !ignores_device;
+}
+
 value const& job::option(std::string_view name) const {
   if (value const* given = options.find(name)) return *given;
   option_spec const* const declared = op->find(name);
@@ -28,7 +34,9 @@ std::vector<std::string> job::further_inputs() const {
   return paths;
 }
 
-std::string job::resolve(std::string_view path) const { return join_path(folder, path); }
+std::string job::resolve(std::string_view path) const {
+  return is_remote(path) ? std::string{path} : join_path(folder, path);
+}
 
 std::string job::output() const {
   if (!op->writes) return {};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -46,8 +47,14 @@ struct op_spec {
   bool keeps_history = false;
   /// `prepare` may take the inputs from options.
   bool has_input_options = false;
+  /// It knows Stable Diffusion's components, and so takes `tables`.
+  bool reads_tables = false;
+  /// No job of it runs a kernel.
+  bool ignores_device = false;
 
   [[nodiscard]] option_spec const* find(std::string_view key) const;
+  /// Every op accepts all common options, but offers only those that act on it.
+  [[nodiscard]] bool offers(option_spec const& option) const;
 };
 
 /// A checked command line.
@@ -58,6 +65,8 @@ struct job {
   std::string folder;
   /// Only those that were given, normalised.
   object options;
+  /// Where its inputs are found.
+  std::shared_ptr<store const> files;
 
   /// The value given, else the option's default, else null.
   [[nodiscard]] value const& option(std::string_view name) const;
@@ -67,8 +76,8 @@ struct job {
     return dtype_named(option(name).text());
   }
 
-  [[nodiscard]] std::vector<std::string> checkpoints(store const& files) const {
-    return op->checkpoints_of != nullptr ? op->checkpoints_of(*this, files) : inputs;
+  [[nodiscard]] std::vector<std::string> checkpoints() const {
+    return op->checkpoints_of != nullptr ? op->checkpoints_of(*this, *files) : inputs;
   }
   /// The checkpoints that its options name.
   [[nodiscard]] std::vector<std::string> further_inputs() const;

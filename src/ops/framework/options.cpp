@@ -120,7 +120,7 @@ std::vector<option_spec> const& common_options() {
       {.name = "output",
        .kind = output_path,
        .placeholder = "FILE",
-       .help = "the checkpoint that a writing op writes, or DIR/ for a folder; on a reading op, the same as --report",
+       .help = "the checkpoint to write, or DIR/ for a folder",
        .aliases = {"output_path"},
        .letter = 'o'},
       {.name = "report",
@@ -158,7 +158,7 @@ std::vector<option_spec> const& common_options() {
        .placeholder = "N",
        .help = "threads to use (default: the CPUs that this process may use)"},
       {.name = "force", .help = "go on where a guard would refuse"},
-      {.name = "dry_run", .help = "give a writing op's report and size, but write no checkpoint"},
+      {.name = "dry_run", .help = "give the report and the size, but write no checkpoint"},
       {.name = "quiet", .help = "no warnings or progress", .letter = 'q'},
       {.name = "verbose", .help = "log the device, bytes and time", .letter = 'v'},
   };

@@ -187,7 +187,7 @@ void prepare_merge(job& task) {
   if (!method_takes(method, "base") || task.inputs.empty()) return;
   std::string const base = task.option("base").text();
   if (base.empty()) fail(errc::usage, "{} needs --base, the model that the others were tuned from", name_of(method));
-  if (base.find_first_of("*?") != std::string::npos && !status_of(task.resolve(base)))
+  if (base.find_first_of("*?") != std::string::npos && !task.files->status(task.resolve(base)))
     fail(errc::usage, "--base '{}' must name one model, and is no glob", base);
   task.inputs.insert(task.inputs.begin(), base);
   task.options.erase("base");

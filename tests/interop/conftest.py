@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -5,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from servers import Scripted
 
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("GPUDIFF", ROOT / "build/gpudiff")).resolve()
@@ -22,3 +24,15 @@ def gpudiff(tmp_path, monkeypatch):
         return json.loads(result.stdout) if result.stdout else result.stderr
 
     return run
+
+
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    """Start scripted servers, in an environment that has none of the user's keys, caches or proxies."""
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "HF_", "HUGGING", "XDG_", "SSL_")) or name.upper().endswith(("_PROXY", "_BUNDLE")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("GPUDIFF_HTTP_ATTEMPTS", "3")
+    with contextlib.ExitStack() as servers:
+        yield lambda *arguments: servers.enter_context(Scripted(*arguments))

@@ -3,7 +3,7 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-install_build_packages time
+install_build_packages curl time
 configure build >/dev/null
 build build gpudiff gpudiff_floor gpudiff_shapes >&2
 use_python

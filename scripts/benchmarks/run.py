@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import in_torch, packed, storage_orders
+from benchmarks.distant import DistantServer
 from benchmarks.jobs import JOBS, Field, Job, jobs_on_fine_tunes
 from benchmarks.processes import BUILD, Contender, alternate, evict
 
@@ -154,6 +155,34 @@ def by_sharing(job: Job, settings: Settings) -> Iterator[Row]:
             }
 
 
+def by_network(job: Job, settings: Settings) -> Iterator[Row]:
+    if job != Job("diff", "llm"):
+        return
+    field = settings.field(job)
+    with DistantServer(field.files) as server, tempfile.TemporaryDirectory(dir=settings.inputs) as name:
+        folder, urls = Path(name), dict(zip(field.paths, server.urls, strict=True))
+        ours = Contender([urls.get(word, word) for word in field.gpudiff().command], {"no_proxy": "*"})
+        downloads = {
+            "in parts of 8 MiB": server.download(8 << 20, folder),
+            "in 16 parts": server.download(None, folder),
+            "in 16 parts that are thrown away": server.download(None, None),
+        }
+
+        def remove_downloads() -> None:
+            for path in folder.iterdir():
+                path.unlink()
+
+        alternate([ours, *downloads.values()], settings.repeats, remove_downloads)
+    for how, download in downloads.items():
+        yield {
+            "gpudiff, s": str(ours),
+            "Peak MiB": f"{ours.peak_mib:.0f}",
+            "A download": how,
+            "Its s": str(download),
+            "gpudiff over it": ratio(ours, download),
+        }
+
+
 def by_storage_order(job: Job, settings: Settings) -> Iterator[Row]:
     if job.arguments != "fingerprint":
         return
@@ -214,6 +243,7 @@ TABLES: dict[str, Callable[[Job, Settings], Iterator[Row]]] = {
     "packed": by_packing,
     "distance": by_distance,
     "shared": by_sharing,
+    "remote": by_network,
     "product": by_product,
     "orders": by_storage_order,
 }

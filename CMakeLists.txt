@@ -79,7 +79,9 @@ target_link_libraries(gpudiff_floor PRIVATE gpudiff_options Threads::Threads)
 add_executable(gpudiff_shapes EXCLUDE_FROM_ALL scripts/benchmarks/shapes.cpp)
 target_link_libraries(gpudiff_shapes PRIVATE gpudiff_library gpudiff_options)
 
-if(PROJECT_IS_TOP_LEVEL)
+if(SKBUILD)
+  install(TARGETS gpudiff DESTINATION gpudiff/bin)  # Into the Python package.
+elseif(PROJECT_IS_TOP_LEVEL)
   include(cmake/install.cmake)
 endif()
 

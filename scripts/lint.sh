@@ -12,7 +12,7 @@ tracked '*.cpp' '*.hpp' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werro
 tracked '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR
 ruff check .
 ruff format --check .
-mypy scripts
+mypy scripts python
 MYPYPATH=tests/compat mypy --strict --config-file=/dev/null --cache-dir=build/mypy-compat tests/compat/*.py
 python scripts/check_layers.py
 

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Installs gpudiff from its packages and from a clone, outside the checkout, and runs the main job from each.
+# Installs gpudiff from its packages, from a clone and with pip, outside the checkout, and runs the main job from each.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-install_build_packages git file dpkg-dev
+install_build_packages git file dpkg-dev python3 python3-venv
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cp -r examples "$work/examples"
@@ -49,3 +49,29 @@ for prefix in "$work/installed" "$work/tar"; do
   "$work/client/describe_checkpoint" tests/fixtures/sharded | grep '"median"' >/dev/null
   echo "ok: find_package(gpudiff) in $prefix"
 done
+
+# run_from_python NAME PIP_ARGUMENT...
+run_from_python() {
+  local home=$work/$1 status=0
+  shift
+  /usr/bin/python3 -m venv "$home"
+  (cd "$work" && "$home/bin/pip" install --quiet "$@")
+  rm -rf "$work/examples/out"
+  (cd "$work" && "$home/bin/gpudiff" --quiet --manifest examples/jobs.json >summary.txt) || status=$?
+  ((status == 1))
+  grep -q '^7 jobs: 6 ok, 1 failed' "$work/summary.txt"
+  rm -rf "$work/examples/out"
+  (cd "$work" && "$home/bin/python" -) <tests/interop/installed_package.py
+  echo "ok: $home"
+}
+
+# pip builds in a folder named as build/ is, and with the same flags, so that a ccache has every object already.
+pip_settings=(--config-settings=build-dir=build "--config-settings=cmake.define.GPUDIFF_WERROR=$(
+  sed -n 's/^GPUDIFF_WERROR:BOOL=//p' build/CMakeCache.txt
+)")
+export TMPDIR=$work CCACHE_BASEDIR=$work
+run_from_python from-git "${pip_settings[@]}" "git+file://$PWD"
+git clone --quiet "file://$PWD" "$work/clone"
+"$work/from-git/bin/pip" wheel --quiet "${pip_settings[@]}" --wheel-dir "$work/wheels" "$work/clone"
+rm -rf "$work/clone"
+run_from_python from-wheel --no-index "$work"/wheels/gpudiff-*-py3-none-linux_*.whl

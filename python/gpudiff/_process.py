@@ -1,0 +1,92 @@
+"""Turns a call into a run of the binary, and what that prints into a result."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping
+from importlib.resources import files
+from typing import Any, Union
+
+StrPath = Union[str, os.PathLike[str]]
+Manifest = Union[StrPath, Mapping[str, Any], list[Any]]
+
+
+class Report(dict[str, Any]):
+    """A JSON report. `ok` is false if a check failed."""
+
+    ok: bool = True
+
+
+class Error(Exception):
+    """Something could not be done. If that was one job of a manifest, `report` has the summary of all."""
+
+    report: Report | None = None
+
+
+def binary() -> str:
+    """Return the path of the binary that is run: GPUDIFF_BINARY, else the one that came with the package."""
+    return os.environ.get("GPUDIFF_BINARY") or str(files("gpudiff") / "bin" / "gpudiff")
+
+
+def run_op(op: str, inputs: Iterable[StrPath], options: Mapping[str, object]) -> Report:
+    return _run([op, *_flags(options), "--", *(os.fspath(path) for path in inputs)])
+
+
+def run_jobs(manifest: Manifest, options: Mapping[str, object]) -> Report:
+    if isinstance(manifest, (str, os.PathLike)):
+        path = os.fspath(manifest)
+        return _run([*_flags({"manifest": "./-" if path == "-" else path, **options})])
+    return _run([*_flags({"manifest": "-", **options})], json.dumps(manifest, default=os.fspath).encode())
+
+
+def comma_separated(numbers: Iterable[float] | str | None) -> str | None:
+    return numbers if numbers is None or isinstance(numbers, str) else ",".join(map(str, numbers))
+
+
+def _flags(options: Mapping[str, object]) -> Iterator[str]:
+    for name, given in options.items():
+        if given is None or given is False:
+            continue
+        for item in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+            yield f"--{name}={os.fspath(item) if isinstance(item, os.PathLike) else item}"
+
+
+def _run(arguments: list[str], manifest: bytes = b"") -> Report:
+    command, pipe = [binary(), "--json", "--quiet", *arguments], subprocess.PIPE
+    try:
+        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
+    except OSError as cause:
+        raise Error(f"cannot run {command[0]}: {cause.strerror}") from cause
+    with process:
+        try:
+            printed, logged = process.communicate(manifest)
+        except BaseException:
+            _stop(process)
+            raise
+    return _result(process.returncode, printed, logged.decode(errors="replace"))
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    """Let the job remove its temporary files. A second Ctrl-C does not wait for that."""
+    try:
+        process.terminate()
+        process.communicate()
+    finally:
+        process.kill()
+
+
+def _result(status: int, printed: bytes, logged: str) -> Report:
+    if status < 0:
+        raise Error(f"gpudiff was ended by signal {-status}: {signal.strsignal(-status)}")
+    report = Report(json.loads(printed)) if printed else None
+    if report is not None:
+        report.ok = status == 0
+        if status in (0, 1):
+            return report
+    lines = [line.removeprefix("gpudiff: error: ") for line in logged.splitlines()]
+    failure = Error("\n".join(lines) or f"gpudiff ended with exit status {status}")
+    failure.report = report
+    raise failure

@@ -23,7 +23,7 @@ std::string options_help(std::vector<option_spec> const& options) {
 }  // namespace
 
 std::string general_help(std::vector<command> const& commands) {
-  std::string text = "gpudiff: diff, stat and fsck for model checkpoints\n";
+  std::string text = "gpudiff: diff, stat and fsck for model checkpoints\n\nUsage: gpudiff OP INPUT... [options]\n";
   for (auto const& [group, heading] : {std::pair{purpose::examine, "Look, compare and check"},
                                        {purpose::write, "Write a model"},
                                        {purpose::components, "Change the components of a Stable Diffusion model"},

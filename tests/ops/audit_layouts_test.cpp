@@ -120,6 +120,7 @@ TEST_F(audit_layouts, an_old_newest_checkpoint_is_stale_and_still_good) {
   shell("touch --date='13 hours ago' run/*");
   audited("run --max-age 1d", 0);
   audited("run --max-age soon", 2);
+  audited("run --max-age 12h --ignore STALE", 0);
   value const report = audited("run --max-age 12h", 1);
   EXPECT_THAT(each(report["findings"], "rule"), ElementsAre("stale"));
   EXPECT_EQ(report["last_good"].text(), "run/step-20.pt");

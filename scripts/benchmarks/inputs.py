@@ -11,6 +11,7 @@ import torch
 from fixtures import gguf_files
 from safetensors.torch import load_file, save_file
 
+from benchmarks import q4_k
 from benchmarks.processes import BUILD
 
 Shapes = dict[str, tuple[int, ...]]
@@ -94,12 +95,14 @@ def write_unrelated(paths: list[Path]) -> None:
 
 
 def write_gguf(paths: list[Path]) -> None:
+    """Each file is named after its matrices' type."""
     weights = initial(llama(10), torch.float32)
-    for path, kind in zip(paths, (gguf.GGMLQuantizationType.F16, gguf.GGMLQuantizationType.Q8_0), strict=True):
+    for path in paths:
         writer = gguf.GGUFWriter(path, "llama")
         for name, tensor in weights.items():
-            stored = kind if tensor.ndim > 1 else gguf.GGMLQuantizationType.F32
-            writer.add_tensor(name, gguf.quantize(tensor.numpy(), stored), raw_dtype=stored)
+            kind = gguf.GGMLQuantizationType[path.stem.removeprefix("llm-").upper() if tensor.ndim > 1 else "F32"]
+            blocks = q4_k.quantize(tensor.numpy()) if kind.name == "Q4_K" else gguf.quantize(tensor.numpy(), kind)
+            writer.add_tensor(name, blocks, raw_dtype=kind)
         gguf_files.finish(writer)
 
 
@@ -132,6 +135,8 @@ WORKLOADS: dict[str, tuple[list[str], Callable[[list[Path]], None]]] = {
     "unrelated": (["llm-base.safetensors", "llm-unrelated.safetensors"], write_unrelated),
     "f32": (pair_of("f32"), partial(write_series, lambda: llama(10), torch.float32)),
     "gguf": (["llm-f16.gguf", "llm-q8_0.gguf"], write_gguf),
+    "q8_0": (["llm-q8_0.gguf"], write_gguf),
+    "q4_k": (["llm-q4_k.gguf"], write_gguf),
     "sd": (pair_of("sd"), partial(write_series, stable_diffusion, torch.float16)),
     "many": (pair_of("many"), partial(write_series, experts, torch.bfloat16)),
     "tune": ([*pair_of("tune"), "tune-delta.safetensors"], write_fine_tune),

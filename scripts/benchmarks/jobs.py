@@ -31,6 +31,8 @@ JOBS = [
     Job("stats", "llm"),
     Job("stats", "f32"),
     Job("stats", "gguf"),
+    Job("stats", "q8_0"),
+    Job("stats", "q4_k"),
     Job("stats", "many"),
     Job("fingerprint", "sd", (0,)),
     Job("audit", "run"),

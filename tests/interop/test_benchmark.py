@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+import gguf
 import pytest
 import torch
-from benchmarks import in_torch, packed, storage_orders
+from benchmarks import in_torch, packed, q4_k, storage_orders
 from benchmarks.processes import Contender
 from references import raw
 from safetensors.torch import load_file, save_file
@@ -58,6 +59,13 @@ def test_packed_forms_are_the_base_model_rounded(gpudiff, form):
     errors = {entry["name"]: entry["rel_l2"] for entry in report["tensors"]}
     assert errors == {"norm.weight": 0, "up_proj.weight": pytest.approx(0.026 if form == "fp8" else 0.11, rel=0.2)}
     assert report["only_in_b"] == []
+
+
+def test_the_q4_k_input_is_its_model_rounded():
+    weights = 0.02 * torch.randn(64, 512, generator=torch.Generator().manual_seed(0))
+    restored = gguf.dequantize(q4_k.quantize(weights.numpy()), gguf.GGMLQuantizationType.Q4_K)
+    # Fifteen steps across the 4.1 standard deviations that 32 normal values span.
+    assert (torch.from_numpy(restored) - weights).norm() / weights.norm() == pytest.approx(4.1 / 15 / 12**0.5, rel=0.1)
 
 
 def test_both_storage_orders_hold_the_same_tensor(gpudiff):

@@ -31,8 +31,9 @@ file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS src/*.cpp kernels/*.cpp)
 list(FILTER common_sources EXCLUDE REGEX "/src/cli/[^/]*$|/kernels/cuda/[^/]*$")
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(kernels/cpu/hash_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2 SKIP_PRECOMPILE_HEADERS ON)
+  set_source_files_properties(kernels/cpu/hash_avx512.cpp PROPERTIES COMPILE_OPTIONS -mavx512f SKIP_PRECOMPILE_HEADERS ON)
 else()
-  list(FILTER common_sources EXCLUDE REGEX "hash_avx2")
+  list(FILTER common_sources EXCLUDE REGEX "hash_avx")
 endif()
 set_source_files_properties(src/formats/exact_delta/codec.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
   SKIP_PRECOMPILE_HEADERS ON)  # Its loops are left to the compiler to vectorise.

@@ -35,18 +35,40 @@ HWY_INLINE void decode_q4_0(u8 const* block, float* out) {
   }
 }
 
+/// The eight scales and then the eight minimums of `blocks::k_scales`.
+HWY_INLINE std::array<float, 16> all_k_scales(u8 const* block) {
+  std::array<u32, 3> packed{};
+  std::memcpy(packed.data(), block + 4, sizeof packed);
+  auto const later = [](u32 nibbles, u32 earlier) { return (nibbles & 0x0F0F0F0F) | (earlier >> 2 & 0x30303030); };
+  std::array<u64, 2> const codes{(packed[0] & 0x3F3F3F3F) | u64{later(packed[2], packed[0])} << 32,
+                                 (packed[1] & 0x3F3F3F3F) | u64{later(packed[2] >> 4, packed[1])} << 32};
+  hn::CappedTag<float, 8> const tag;
+  hn::RebindToSigned<decltype(tag)> const integers;
+  std::array<float, 16> found{};
+  HWY_UNROLL(2)
+  for (std::size_t half = 0; half < 2; ++half) {
+    auto const unit = hn::Set(tag, blocks::half_at(block + 2 * half));
+    for (u32 i = 0; i < 8; i += lanes_of<decltype(tag)>) {
+      auto const bytes = hn::LoadU(hn::Rebind<u8, decltype(tag)>{}, reinterpret_cast<u8 const*>(&codes[half]) + i);
+      hn::StoreU(hn::Mul(unit, hn::ConvertTo(tag, hn::PromoteTo(integers, bytes))), tag, &found[8 * half + i]);
+    }
+  }
+  return found;
+}
+
 /// Q4_K, or with a fifth bit Q5_K.
 template <bool FifthBit>
-HWY_INLINE void decode_k_nibbles(u8 const* block, float* out) {
+HWY_INLINE void decode_k_nibbles(u8 const* HWY_RESTRICT block, float* HWY_RESTRICT out) {
   u8 const* const nibbles = block + (FifthBit ? 48 : 16);
+  std::array<float, 16> const scales = all_k_scales(block);
   HWY_UNROLL(8)
   for (u32 run = 0; run < 8; ++run) {
-    blocks::scale_and_minimum const k = blocks::k_scales(block, run);
-    HWY_UNROLL(4)
+    HWY_UNROLL(8)
     for (u32 i = 0; i < 32; i += run_lanes) {
       auto codes = field(nibbles + 32 * (run / 2) + i, 4 * (run % 2), 4);
       if constexpr (FifthBit) codes = hn::Or(codes, hn::ShiftLeft<4>(field(block + 16 + i, run, 1)));
-      hn::StoreU(hn::Sub(scaled(k.scale, codes), hn::Set(run_tag{}, k.minimum)), run_tag{}, out + 32 * run + i);
+      hn::StoreU(hn::Sub(scaled(scales[run], codes), hn::Set(run_tag{}, scales[8 + run])), run_tag{},
+                 out + 32 * run + i);
     }
   }
 }

@@ -38,6 +38,14 @@ elements as_elements(aligned_buffer& buffer) {
   return {reinterpret_cast<u8 const*>(floats_in(buffer)), dtype::f32, sizeof(float)};
 }
 
+/// Whether these are the moments and the top digits of the same F32 values, as in the first pass of their statistics.
+bool go_together(segment const& first, segment const& second) {
+  return first.kind == kernel::moments && !first.sizes_only && first.a.decoded_type() == dtype::f32 &&
+         second.kind == kernel::histogram && !second.of_difference &&
+         second.digits == digit_query{.shift = digit_bits} && first.a.offset == second.a.offset &&
+         first.count == second.count;
+}
+
 class cpu_lane final : public lane {
  public:
   explicit cpu_lane(vector_kernels const& vectors) : vectors_{vectors} {}
@@ -61,7 +69,15 @@ class cpu_lane final : public lane {
 
   void submit(std::size_t /*slot*/) override {
     for (widened& cached : widened_) cached.offset = no_offset;
-    for (segment const& work : batch_.segments) batch_.partials.push_back(run(work));
+    last_pair_.fill({});
+    std::vector<segment> const& segments = batch_.segments;
+    for (std::size_t i = 0; i < segments.size(); ++i) {
+      if (i + 1 < segments.size() && go_together(segments[i], segments[i + 1])) {
+        moments_with_histogram(segments[++i]);
+      } else {
+        batch_.partials.push_back(run(segments[i]));
+      }
+    }
   }
 
   batch const& receive(std::size_t /*slot*/) override { return batch_; }
@@ -72,6 +88,12 @@ class cpu_lane final : public lane {
   struct widened {
     aligned_buffer buffer;
     u32 offset = no_offset;
+  };
+
+  struct summed_operand {
+    u32 offset = no_offset;
+    u32 count = 0;
+    double squares = 0;
   };
 
   partial run(segment const& work) {
@@ -91,14 +113,21 @@ class cpu_lane final : public lane {
   moments_partial moments(segment const& work) {
     elements const a = values(work.a, work.count);
     moments_partial result{};
-    return vectors_.moments(work, a, result) ? result : scalar_moments(a, work.count);
+    double const* squares = nullptr;
+    for (summed_operand const& side : last_pair_) {
+      if (side.offset == work.a.offset && side.count == work.count) squares = &side.squares;
+    }
+    return vectors_.moments(work, a, squares, result) ? result : scalar_moments(a, work.count);
   }
 
   pair_partial pair_sums(segment const& work) {
     elements const a = values(work.a, work.count);
     elements const b = values(work.b, work.count);
     pair_partial result{};
-    return vectors_.pair_sums(work, a, b, result) ? result : scalar_pair_sums(work, a, b);
+    if (!vectors_.pair_sums(work, a, b, result)) return scalar_pair_sums(work, a, b);
+    if (a.type == b.type && result.non_finite == 0)
+      last_pair_ = {{{work.a.offset, work.count, result.sum_aa}, {work.b.offset, work.count, result.sum_bb}}};
+    return result;
   }
 
   sigmoid_partial sigmoid_sum(segment const& work) {
@@ -149,18 +178,33 @@ class cpu_lane final : public lane {
             0};
   }
 
-  /// The bins stay live for a whole run: sweeping them costs as much as counting a tile.
   bins_partial histogram(segment const& work) {
-    std::size_t const bins = std::size_t{work.digits.tables()} * table_bins;
-    if (bins_of_run_.size() <= work.run) bins_of_run_.resize(work.run + 1);
-    std::vector<u32>& counts = bins_of_run_[work.run];
-    if (counts.size() < bins) counts.resize(bins);
+    u32* const bins = bins_of(work);
     elements const a = work.of_difference ? differences(work) : patterns(work.a, work.count);
-    if (!vectors_.count_digits(a, work.count, work.digits, counts.data())) {
-      scalar_count_digits(a, work.count, work.digits, counts.data());
-    }
+    if (!vectors_.count_digits(a, work.count, work.digits, bins)) scalar_count_digits(a, work.count, work.digits, bins);
+    return counts_if_last(work, a);
+  }
+
+  void moments_with_histogram(segment const& work) {
+    elements const a = patterns(work.a, work.count);
+    moments_partial result{};
+    if (!vectors_.counting_moments(a, work.count, bins_of(work), result)) result = scalar_moments(a, work.count);
+    batch_.partials.push_back({.moments = result});
+    batch_.partials.push_back({.bins = counts_if_last(work, a)});
+  }
+
+  /// The bins stay live for a whole run: sweeping them costs as much as counting a tile.
+  u32* bins_of(segment const& work) {
+    if (bins_of_run_.size() <= work.run) bins_of_run_.resize(work.run + 1);
+    std::vector<u32>& bins = bins_of_run_[work.run];
+    bins.resize(std::max(bins.size(), std::size_t{work.digits.tables()} * table_bins));
+    return bins.data();
+  }
+
+  bins_partial counts_if_last(segment const& work, elements a) {
     auto const begin = static_cast<u32>(batch_.bins.size());
-    if (work.ends_run) vectors_.drain_bins({counts.data(), a.width == 1 ? 256 : bins}, batch_.bins);
+    if (work.ends_run)
+      vectors_.drain_bins({bins_of(work), a.width == 1 ? 256 : work.digits.tables() * table_bins}, batch_.bins);
     return {begin, static_cast<u32>(batch_.bins.size())};
   }
 
@@ -206,6 +250,7 @@ class cpu_lane final : public lane {
   aligned_buffer input_;
   aligned_buffer output_;
   std::array<widened, 2> widened_;
+  std::array<summed_operand, 2> last_pair_;
   aligned_buffer computed_;
   std::vector<aligned_buffer> decoded_terms_;
   std::vector<elements> terms_;

@@ -5,12 +5,13 @@
 
 #include <cstring>
 
-#include "kernels/cpu/features.hpp"
+#include "core/cpu_features.hpp"
 
 namespace gpudiff::kernels {
 
 #ifdef __x86_64__
 void hash_with_avx2(void const* data, std::size_t size, void* canonical);
+void hash_with_avx512(void const* data, std::size_t size, void* canonical);
 #endif
 
 namespace {
@@ -29,7 +30,7 @@ hash128 hash_bytes(std::span<std::byte const> bytes) {
 #ifdef __x86_64__
   if (has_avx2()) {
     hash128 result;
-    hash_with_avx2(bytes.data(), bytes.size(), result.data());
+    (has_avx512() ? hash_with_avx512 : hash_with_avx2)(bytes.data(), bytes.size(), result.data());
     return result;
   }
 #endif

@@ -8,8 +8,9 @@ using f64_tag = hn::ScalableTag<double>;
 using i32_tag = hn::ScalableTag<i32>;
 using i16_tag = hn::ScalableTag<std::int16_t>;
 
-/// Highway's own F16 conversions are wrong below AVX2, so the portable target leaves F16 to the scalar code.
-constexpr bool has_f16 = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
+constexpr bool is_portable = HWY_TARGET == HWY_EMU128 || HWY_TARGET == HWY_SCALAR;
+/// Highway's stand-ins for the F16 instructions are wrong, so the portable target leaves F16 to the scalar code.
+constexpr bool has_f16 = !is_portable;
 
 template <typename Tag>
 constexpr u32 lanes_of = static_cast<u32>(hn::MaxLanes(Tag{}));
@@ -43,10 +44,10 @@ struct f64_pair {
   hn::Vec<f64_tag> first, second;
 };
 
-/// Two vectors' worth of values. Unless `InOrder`, BF16 comes as evens and odds, which saves a shuffle for each.
-template <dtype Type, bool InOrder = false>
+/// Two vectors' worth of values. BF16 comes as evens and odds, which saves a shuffle for each.
+template <dtype Type>
 HWY_INLINE f64_pair load_f64_pair(u8 const* data, u32 index) {
-  if constexpr (Type == dtype::bf16 && !InOrder) {
+  if constexpr (Type == dtype::bf16) {
     hn::Rebind<u32, f64_tag> const word_tag;
     hn::Rebind<float, f64_tag> const float_tag;
     auto const words = hn::LoadU(word_tag, reinterpret_cast<u32 const*>(data + std::size_t{2} * index));

@@ -1,30 +1,38 @@
 // Part of vector_kernels.cpp.
 namespace gpudiff::kernels::HWY_NAMESPACE {
 
-/// The sum is in F32: it only places the pivot, and shows NaN or infinity by not being finite.
-template <dtype Type>
-HWY_INLINE extent extent_of(u8 const* data, u32 count) {
-  f32_tag const tag;
-  extent found;
-  if (count == 0) return found;
-  auto low = load_f32<Type>(tag, data, 0);
-  auto high = low;
-  auto sum = hn::Zero(tag);
-  auto zeros = hn::Zero(i32_tag{});
-  for (u32 i = 0; i < count; i += 2 * lanes_of<f32_tag>) {
-    auto const x = load_f32<Type>(tag, data, i);
-    auto const y = load_f32<Type>(tag, data, i + lanes_of<f32_tag>);
+struct extent_lanes {
+  hn::Vec<f32_tag> low = hn::Set(f32_tag{}, INFINITY), high = hn::Neg(low);
+  hn::Vec<i32_tag> zeros = hn::Zero(i32_tag{});
+
+  HWY_INLINE void add(hn::Vec<f32_tag> x, hn::Vec<f32_tag> y) {
+    f32_tag const tag;
     low = hn::Min(low, hn::Min(x, y));
     high = hn::Max(high, hn::Max(x, y));
-    sum = hn::Add(sum, hn::Add(x, y));
     zeros = count_where(tag, hn::Eq(x, hn::Zero(tag)), count_where(tag, hn::Eq(y, hn::Zero(tag)), zeros));
   }
-  found.finite = count;
-  found.zeros = static_cast<u32>(sum_of(i32_tag{}, zeros));
-  found.min = hn::GetLane(hn::MinOfLanes(tag, low));
-  found.max = max_of(tag, high);
-  found.sum_over_tile = static_cast<double>(sum_of(tag, sum)) / tile_elements;
-  return found;
+
+  template <dtype Type>
+  HWY_INLINE void add_stride(u8 const* data, u32 first) {
+    for (u32 i = 0; i < stride; i += 2 * lanes_of<f32_tag>)
+      add(load_f32<Type>(f32_tag{}, data, first + i), load_f32<Type>(f32_tag{}, data, first + i + lanes_of<f32_tag>));
+  }
+
+  /// For finite values, and without their sum.
+  [[nodiscard]] HWY_INLINE extent of(u32 count) const {
+    if (count == 0) return {};
+    return {.finite = count,
+            .zeros = static_cast<u32>(sum_of(i32_tag{}, zeros)),
+            .min = hn::GetLane(hn::MinOfLanes(f32_tag{}, low)),
+            .max = max_of(f32_tag{}, high)};
+  }
+};
+
+template <dtype Type>
+HWY_INLINE extent extent_of(u8 const* data, u32 count) {
+  extent_lanes lanes{};
+  for (u32 i = 0; i < count; i += stride) lanes.add_stride<Type>(data, i);
+  return lanes.of(count);
 }
 
 using half_lanes = std::array<std::int16_t, lanes_of<i16_tag>>;
@@ -40,7 +48,7 @@ HWY_INLINE hn::Vec<i16_tag> flip_negatives(hn::Vec<i16_tag> bits) {
   return hn::Xor(bits, hn::And(hn::BroadcastSignBit(bits), hn::Set(i16_tag{}, 0x7FFF)));
 }
 
-/// For finite values, and without their sum: comparing patterns takes half the work of comparing F32 values.
+/// Comparing patterns takes half the work of comparing F32 values.
 HWY_INLINE extent extent_of_halves(elements a, u32 count) {
   i16_tag const tag;
   extent found;
@@ -65,15 +73,16 @@ HWY_INLINE extent extent_of_halves(elements a, u32 count) {
 }
 
 template <dtype Type>
-HWY_NOINLINE bool typed_sizes(elements a, u32 count, moments_partial& result) {
+HWY_NOINLINE bool typed_sizes(elements a, u32 count, double const* squares, moments_partial& result) {
   u32 const whole = count - count % stride;
-  power_sums sums{{0, sum_of_squares<Type>(a.data, whole), 0, 0}};
+  power_sums sums{{0, squares != nullptr ? 0 : sum_of_squares<Type>(a.data, whole), 0, 0}};
   if (!is_finite(sums.sums[1])) return false;
   extent found = Type != dtype::f32 && has_halves ? extent_of_halves(a, whole) : extent_of<Type>(a.data, whole);
   for (u32 i = whole; i < count; ++i) {
     found.add(a.real(i));
     sums.add(a.real(i), 0, 1);
   }
+  if (squares != nullptr) sums.sums[1] = *squares;
   result = moments_of(found, sums);
   result.pivot = 0;
   result.scale = 1;
@@ -92,35 +101,64 @@ HWY_INLINE void add_powers(power_lanes& sums, hn::Vec<f64_tag> d) {
   sums.fourth = hn::MulAdd(dd, dd, sums.fourth);
 }
 
-template <dtype Type>
-HWY_NOINLINE bool typed_moments(elements a, u32 count, moments_partial& result) {
-  u32 const whole = count - count % stride;
-  extent found = extent_of<Type>(a.data, whole);
-  if (!is_finite(found.sum_over_tile)) return false;
-  for (u32 i = whole; i < count; ++i) found.add(a.real(i));
-
+/// With `Counts` it also does `count_upper_halves`, whose loads and stores then overlap the arithmetic.
+template <dtype Type, bool HasPivot, bool Counts = false>
+HWY_NOINLINE moments_partial moments_around(elements a, u32 count, double pivot, u32* bins = nullptr) {
   f64_tag const tag;
-  double const pivot = found.pivot();
-  auto const middle = hn::Set(tag, pivot);
+  u32 const whole = count - count % stride;
+  auto const moved = [middle = hn::Set(tag, pivot)](hn::Vec<f64_tag> x)
+                         HWY_ATTR { return HasPivot ? hn::Sub(x, middle) : x; };
+  extent_lanes lanes{};
   // Two sets of sums, so that consecutive additions do not wait for each other.
   power_lanes even{hn::Zero(tag), hn::Zero(tag), hn::Zero(tag), hn::Zero(tag)};
   power_lanes odd = even;
-  for (u32 i = 0; i < whole; i += 2 * lanes_of<f64_tag>) {
-    f64_pair const x = load_f64_pair<Type>(a.data, i);
-    add_powers(even, hn::Sub(x.first, middle));
-    add_powers(odd, hn::Sub(x.second, middle));
+  // Two loops over a strip that stays in cache, since one would need more registers than AVX2 has.
+  constexpr u32 strip = 256;
+  for (u32 first = 0; first < whole; first += strip) {
+    u32 const end = std::min(first + strip, whole);
+    for (u32 i = first; i < end; i += stride) lanes.add_stride<Type>(a.data, i);
+    for (u32 i = first; i < end; i += stride / 2) {
+      f64_pair const x = load_f64_pair<Type>(a.data, i);
+      add_powers(even, moved(x.first));
+      add_powers(odd, moved(x.second));
+      HWY_UNROLL(4)
+      for (std::size_t k = 0; Counts && k < stride / 2; k += 4) count_four_upper_halves(a.data + i + k, whole, bins);
+    }
   }
+  extent found = lanes.of(whole);
   power_sums sums{{sum_of(tag, hn::Add(even.first, odd.first)), sum_of(tag, hn::Add(even.second, odd.second)),
                    sum_of(tag, hn::Add(even.third, odd.third)), sum_of(tag, hn::Add(even.fourth, odd.fourth))}};
-  for (u32 i = whole; i < count; ++i) sums.add(a.real(i), pivot, 1);
-  result = moments_of(found, sums);
+  for (u32 i = whole; i < count; ++i) {
+    found.add(a.real(i));
+    sums.add(a.real(i), pivot, 1);
+    if constexpr (Counts) ++bins[a.pattern(i) >> digit_bits];
+  }
+  moments_partial result = moments_of(found, sums);
+  result.pivot = pivot;
   result.scale = 1;
+  return result;
+}
+
+/// Zero serves as the pivot while it is within a standard deviation of the mean, as it is for most weights.
+template <dtype Type, bool Counts = false>
+HWY_INLINE bool typed_moments(elements a, u32 count, moments_partial& result, u32* bins = nullptr) {
+  result = moments_around<Type, false, Counts>(a, count, 0, bins);
+  if (!is_finite(result.sums[1])) return false;
+  if (2 * result.sums[0] * result.sums[0] > result.finite * result.sums[1])
+    result = moments_around<Type, true>(a, count, std::clamp(result.sums[0] / result.finite, result.min, result.max));
   return true;
 }
 
-inline bool moments(segment const& work, elements a, moments_partial& result) {
+inline bool counting_moments(elements a, u32 count, u32* bins, moments_partial& result) {
+  constexpr bool overlaps = stride >= 8;  // A step of the loop must have four values.
+  if constexpr (!overlaps) scalar_count_digits(a, count, {.shift = digit_bits}, bins);
+  return typed_moments<dtype::f32, overlaps>(a, count, result, bins);
+}
+
+inline bool moments(segment const& work, elements a, double const* squares, moments_partial& result) {
   return with_float_type(a.type, [&]<dtype Type>() {
-    return (work.sizes_only ? typed_sizes<Type> : typed_moments<Type>)(a, work.count, result);
+    return work.sizes_only ? typed_sizes<Type>(a, work.count, squares, result)
+                           : typed_moments<Type>(a, work.count, result);
   });
 }
 

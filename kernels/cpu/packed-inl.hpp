@@ -4,35 +4,45 @@ namespace gpudiff::kernels::HWY_NAMESPACE {
 /// Eight fields of any width are whole bytes.
 using group_tag = hn::CappedTag<float, group_values>;
 using field_tag = hn::RebindToUnsigned<group_tag>;
+constexpr u32 field_lanes = lanes_of<group_tag>;
+
+/// Looks up each lane's code among sixteen levels.
+HWY_INLINE hn::Vec<group_tag> levels_of(hn::Vec<hn::RebindToSigned<group_tag>> code, float const* levels) {
+  group_tag const tag;
+  hn::RebindToSigned<group_tag> const integers;
+  auto const lane = hn::IndicesFromVec(tag, hn::And(code, hn::Set(integers, field_lanes - 1)));
+  auto found = hn::TableLookupLanes(hn::LoadU(tag, levels), lane);
+  HWY_UNROLL(3)
+  for (i32 first = field_lanes; first < 16; first += field_lanes) {
+    found = hn::IfThenElse(hn::RebindMask(tag, hn::Lt(code, hn::Set(integers, first))), found,
+                           hn::TableLookupLanes(hn::LoadU(tag, levels + first), lane));
+  }
+  return found;
+}
 
 template <bool HasLevels>
 HWY_NOINLINE void decode_fields(packed_tile const& tile, u32 count, float* HWY_RESTRICT out) {
-  if constexpr (lanes_of<group_tag> == group_values) {
+  if constexpr (!is_portable) {
     group_tag const tag;
     field_tag const words;
-    hn::RebindToSigned<group_tag> const integers;
     u32 const bits = tile.bits;
-    // Each half of the vector takes its four fields from a word of its own.
-    auto const in_half = hn::And(hn::Xor(hn::Iota(words, 0), hn::Set(words, tile.swapped)), hn::Set(words, 3));
-    auto const shifts = hn::Mul(in_half, hn::Set(words, bits));
+    // Each four lanes take their fields from a word of their own.
+    auto const in_word = hn::And(hn::Xor(hn::Iota(words, 0), hn::Set(words, tile.swapped)), hn::Set(words, 3));
+    auto const shifts = hn::Mul(in_word, hn::Set(words, bits));
     auto const mask = hn::Set(words, (1U << bits) - 1);
     auto const* const levels = reinterpret_cast<float const*>(tile.at(tile.levels));
+    auto const store = [&](hn::Vec<field_tag> sources, u32 at) HWY_ATTR {
+      auto const code = hn::BitCast(hn::RebindToSigned<group_tag>{}, hn::And(hn::Shr(sources, shifts), mask));
+      hn::StoreU(HasLevels ? levels_of(code, levels) : hn::ConvertTo(tag, code), tag, out + at);
+    };
     u8 const* codes = tile.at(tile.codes.offset);
     for (u32 i = 0; i < count; i += group_values, codes += bits) {
       u64 fields = 0;
       std::memcpy(&fields, codes, sizeof fields);
-      auto const halves = hn::IfThenElse(hn::FirstN(words, 4), hn::Set(words, static_cast<u32>(fields)),
-                                         hn::Set(words, static_cast<u32>(fields >> 4 * bits)));
-      auto const code = hn::BitCast(integers, hn::And(hn::Shr(halves, shifts), mask));
-      if constexpr (HasLevels) {
-        auto const lane = hn::IndicesFromVec(tag, hn::And(code, hn::Set(integers, 7)));
-        hn::StoreU(hn::IfThenElse(hn::RebindMask(tag, hn::Lt(code, hn::Set(integers, 8))),
-                                  hn::TableLookupLanes(hn::LoadU(tag, levels), lane),
-                                  hn::TableLookupLanes(hn::LoadU(tag, levels + 8), lane)),
-                   tag, out + i);
-      } else {
-        hn::StoreU(hn::ConvertTo(tag, code), tag, out + i);
-      }
+      auto const low = hn::Set(words, static_cast<u32>(fields));
+      auto const high = hn::Set(words, static_cast<u32>(fields >> 4 * bits));
+      store(hn::IfThenElse(hn::FirstN(words, 4), low, high), i);
+      if constexpr (field_lanes == 4) store(high, i + 4);
     }
   } else {
     for (u32 i = 0; i < count; i += group_values) {

@@ -1,47 +1,94 @@
 // Part of vector_kernels.cpp.
 namespace gpudiff::kernels::HWY_NAMESPACE {
 
-struct pair_lanes {
-  hn::Vec<hn::RebindToSigned<f64_tag>> changed;
-  hn::Vec<f64_tag> max_abs, sum_abs, sum_dd, sum_aa, sum_bb, sum_ab;
+/// Narrow values are staged as F32, this many at a time: widening to F64 is quicker from memory than from a register.
+constexpr u32 staged_values = 128;
+
+struct f32_pair {
+  hn::Vec<f32_tag> first, second;
 };
 
-template <bool Relative>
-HWY_INLINE void add_pair(pair_lanes& sums, hn::Vec<f64_tag> a, hn::Vec<f64_tag> b, tolerance allowed) {
-  f64_tag const tag;
-  auto const distance = hn::Abs(hn::Sub(b, a));
-  auto const absolute = hn::Set(tag, allowed.absolute);
-  // Not fused, so that the limit is the same number on every backend.
-  auto const limit = Relative ? hn::Add(absolute, hn::Mul(hn::Set(tag, allowed.relative), hn::Abs(a))) : absolute;
-  sums.changed = count_where(tag, hn::Gt(distance, limit), sums.changed);
-  sums.max_abs = hn::Max(sums.max_abs, distance);
-  sums.sum_abs = hn::Add(sums.sum_abs, distance);
-  sums.sum_dd = hn::MulAdd(distance, distance, sums.sum_dd);
-  sums.sum_aa = hn::MulAdd(a, a, sums.sum_aa);
-  sums.sum_bb = hn::MulAdd(b, b, sums.sum_bb);
-  sums.sum_ab = hn::MulAdd(a, b, sums.sum_ab);
+/// Two vectors' worth of values, which it also copies to `stage` unless they are F32 already.
+template <dtype Type, bool EvensFirst>
+HWY_INLINE f32_pair stage_pair(u8 const* data, u32 index, float* stage) {
+  f32_tag const tag;
+  f32_pair x{};
+  if constexpr (EvensFirst) {
+    hn::RebindToUnsigned<f32_tag> const word_tag;
+    auto const words = hn::BitCast(word_tag, load_halves(data, index));
+    x = {hn::BitCast(tag, hn::ShiftLeft<16>(words)), hn::BitCast(tag, hn::And(words, hn::Set(word_tag, 0xFFFF0000)))};
+  } else {
+    x = {load_f32<Type>(tag, data, index), load_f32<Type>(tag, data, index + lanes_of<f32_tag>)};
+  }
+  if constexpr (Type != dtype::f32) {
+    hn::Store(x.first, tag, stage);
+    hn::Store(x.second, tag, stage + lanes_of<f32_tag>);
+  }
+  return x;
 }
 
-template <dtype A, dtype B, bool Relative>
-HWY_NOINLINE pair_partial whole_pair_sums(u8 const* a_data, u8 const* b_data, u32 count, tolerance allowed) {
-  f64_tag const tag;
-  hn::RebindToSigned<f64_tag> const count_tag;
-  auto const zero = hn::Zero(tag);
-  pair_lanes sums{hn::Zero(count_tag), zero, zero, zero, zero, zero, zero};
-  for (u32 i = 0; i < count; i += 2 * lanes_of<f64_tag>) {
-    f64_pair const a = load_f64_pair<A, A != B>(a_data, i);
-    f64_pair const b = load_f64_pair<B, A != B>(b_data, i);
-    add_pair<Relative>(sums, a.first, b.first, allowed);
-    add_pair<Relative>(sums, a.second, b.second, allowed);
+struct distance_lanes {
+  hn::Vec<f64_tag> max_abs = hn::Zero(f64_tag{}), sum_abs = max_abs, sum_dd = max_abs, sum_ab = max_abs;
+
+  HWY_INLINE hn::Vec<f64_tag> add(hn::Vec<f64_tag> a, hn::Vec<f64_tag> b) {
+    auto const distance = hn::Abs(hn::Sub(b, a));
+    max_abs = hn::Max(max_abs, distance);
+    sum_abs = hn::Add(sum_abs, distance);
+    sum_dd = hn::MulAdd(distance, distance, sum_dd);
+    sum_ab = hn::MulAdd(a, b, sum_ab);
+    return distance;
   }
-  return {.changed = static_cast<u64>(sum_of(count_tag, sums.changed)),
+};
+
+/// Of two sides of one type, `sum_aa` and `sum_bb` have the bits that `sum_of_squares` gives.
+template <dtype A, dtype B, bool Tolerant>
+HWY_NOINLINE pair_partial whole_pair_sums(u8 const* a_data, u8 const* b_data, u32 count, tolerance allowed) {
+  constexpr bool evens_first = A == dtype::bf16 && B == dtype::bf16 && has_halves;
+  f64_tag const tag;
+  auto unequal = hn::Zero(i32_tag{});
+  auto beyond = hn::Zero(hn::RebindToSigned<f64_tag>{});
+  distance_lanes even{};
+  distance_lanes odd{};
+  square_lanes aa{};
+  square_lanes bb{};
+  HWY_ALIGN float a_stage[staged_values];
+  HWY_ALIGN float b_stage[staged_values];
+  for (u32 first = 0; first < count; first += staged_values) {
+    u32 const size = std::min(staged_values, count - first);
+    for (u32 i = 0; i < size; i += 2 * lanes_of<f32_tag>) {
+      f32_pair const a = stage_pair<A, evens_first>(a_data, first + i, a_stage + i);
+      f32_pair const b = stage_pair<B, evens_first>(b_data, first + i, b_stage + i);
+      unequal = count_where(f32_tag{}, hn::Ne(a.first, b.first), unequal);
+      unequal = count_where(f32_tag{}, hn::Ne(a.second, b.second), unequal);
+    }
+    u8 const* const left = A == dtype::f32 ? a_data + sizeof(float) * first : reinterpret_cast<u8*>(a_stage);
+    u8 const* const right = B == dtype::f32 ? b_data + sizeof(float) * first : reinterpret_cast<u8*>(b_stage);
+    for (u32 i = 0; i < size; i += stride) {
+      HWY_UNROLL(4)
+      for (u32 k = 0; k < 4; ++k) {
+        auto const a = load_f64<dtype::f32>(left, i + k * lanes_of<f64_tag>);
+        auto const b = load_f64<dtype::f32>(right, i + k * lanes_of<f64_tag>);
+        auto const distance = (k % 2 == 0 ? even : odd).add(a, b);
+        aa.add(evens_first ? k / 2 + k % 2 * 2 : k, a);
+        bb.add(evens_first ? k / 2 + k % 2 * 2 : k, b);
+        if constexpr (Tolerant) {
+          // Not fused, so that the limit is the same number on every backend.
+          auto const limit =
+              hn::Add(hn::Set(tag, allowed.absolute), hn::Mul(hn::Set(tag, allowed.relative), hn::Abs(a)));
+          beyond = count_where(tag, hn::Gt(distance, limit), beyond);
+        }
+      }
+    }
+  }
+  return {.changed =
+              static_cast<u64>(Tolerant ? sum_of(hn::RebindToSigned<f64_tag>{}, beyond) : sum_of(i32_tag{}, unequal)),
           .non_finite = 0,
-          .max_abs = max_of(tag, sums.max_abs),
-          .sum_abs = sum_of(tag, sums.sum_abs),
-          .sum_dd = sum_of(tag, sums.sum_dd),
-          .sum_aa = sum_of(tag, sums.sum_aa),
-          .sum_bb = sum_of(tag, sums.sum_bb),
-          .sum_ab = sum_of(tag, sums.sum_ab)};
+          .max_abs = max_of(tag, hn::Max(even.max_abs, odd.max_abs)),
+          .sum_abs = sum_of(tag, hn::Add(even.sum_abs, odd.sum_abs)),
+          .sum_dd = sum_of(tag, hn::Add(even.sum_dd, odd.sum_dd)),
+          .sum_aa = aa.total(),
+          .sum_bb = bb.total(),
+          .sum_ab = sum_of(tag, hn::Add(even.sum_ab, odd.sum_ab))};
 }
 
 template <dtype A, dtype B>
@@ -53,7 +100,7 @@ HWY_INLINE pair_partial typed_pair_sums(u8 const* a, u8 const* b, u32 count, tol
       return {0, 0, 0, 0, 0, squares, squares, squares};
     }
   }
-  return (allowed.relative != 0 ? whole_pair_sums<A, B, true> : whole_pair_sums<A, B, false>)(a, b, count, allowed);
+  return (allowed != tolerance{} ? whole_pair_sums<A, B, true> : whole_pair_sums<A, B, false>)(a, b, count, allowed);
 }
 
 inline bool pair_sums(segment const& work, elements a, elements b, pair_partial& result) {

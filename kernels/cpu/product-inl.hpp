@@ -3,13 +3,11 @@ namespace gpudiff::kernels::HWY_NAMESPACE {
 
 /// A patch of the output stays in registers: six rows of as many vectors as the target has room for.
 constexpr u32 patch_rows = 6;
-constexpr u32 patch_vectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+constexpr u32 patch_vectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
 constexpr std::size_t patch_columns = std::size_t{patch_vectors} * lanes_of<f32_tag>;
 
 HWY_INLINE hn::Vec<f32_tag> fused(hn::Vec<f32_tag> a, hn::Vec<f32_tag> b, hn::Vec<f32_tag> sum) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  return hn::MulAdd(a, b, sum);
-#else
+  if constexpr (!is_portable) return hn::MulAdd(a, b, sum);
   // Here Highway's would round twice.
   std::array<std::array<float, lanes_of<f32_tag>>, 3> lanes{};
   hn::StoreU(a, f32_tag{}, lanes[0].data());
@@ -17,7 +15,6 @@ HWY_INLINE hn::Vec<f32_tag> fused(hn::Vec<f32_tag> a, hn::Vec<f32_tag> b, hn::Ve
   hn::StoreU(sum, f32_tag{}, lanes[2].data());
   for (u32 i = 0; i < lanes_of<f32_tag>; ++i) lanes[2][i] = std::fma(lanes[0][i], lanes[1][i], lanes[2][i]);
   return hn::LoadU(f32_tag{}, lanes[2].data());
-#endif
 }
 
 using patch_starts = std::array<float const*, patch_rows>;

@@ -30,13 +30,9 @@ void count_halves(u8 const* data, u32 count, u32* bins) {
 
 /// Counts the upper half of each 32-bit pattern.
 void count_upper_halves(u8 const* data, u32 count, u32* bins) {
-#pragma GCC unroll 4
-  for (u32 i = 0; i < count / 2; ++i) {
-    u64 const four = four_halves_at(data, 4 * i);
-    ++bins[static_cast<u32>(four) >> 16];
-    ++bins[four >> 48];
-  }
-  if (count % 2 != 0) ++bins[load_at<u32>(data, count - 1) >> 16];
+  u32 const whole = count - count % 4;
+  for (u32 i = 0; i < whole; i += 4) count_four_upper_halves(data + i, whole, bins);
+  for (u32 i = whole; i < count; ++i) ++bins[load_at<u32>(data, i) >> 16];
 }
 
 }  // namespace

@@ -22,4 +22,11 @@ void scalar_widen(operand const& source, u8 const* data, u32 count, float* out);
 /// A loop of table look-ups is bound by its loads, so it takes four 16-bit patterns in one. The first is lowest.
 inline u64 four_halves_at(u8 const* data, u32 index) { return load_at<u64>(data + std::size_t{2} * index, 0); }
 
+/// Counts the upper halves of four 32-bit patterns that lie far apart: neighbours in a quantized block are often equal,
+/// and would wait for each other.
+inline void count_four_upper_halves(u8 const* first, std::size_t step_bytes, u32* bins) {
+#pragma GCC unroll 4
+  for (std::size_t k = 0; k < 4; ++k) ++bins[load_at<u16>(first + k * step_bytes, 1)];
+}
+
 }  // namespace gpudiff::kernels

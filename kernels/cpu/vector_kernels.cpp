@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -18,7 +19,10 @@
 #include "kernels/cpu/scalar_kernels.hpp"
 
 #define HWY_IS_DEBUG_BUILD 0  // Its assertions call into libhwy.
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_EMU128 | HWY_SCALAR))
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
+#ifdef __aarch64__
+#define HWY_BASELINE_TARGETS HWY_BASELINE_SCALAR  // Keeps the portable target, which the tests hold NEON to.
+#endif
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/vector_kernels.cpp"
 // clang-format off
@@ -45,14 +49,14 @@ HWY_AFTER_NAMESPACE();
 namespace gpudiff::kernels::HWY_NAMESPACE {
 
 constexpr vector_kernels all_kernels(char const* target) {
-  return {target,        reads,         moments,    pair_sums, sigmoid_sum, transform, count_digits,
-          decode_blocks, decode_packed, drain_bins, survey,    count_ties,  combine,   multiply};
+  return {target,        reads,         moments,    counting_moments, pair_sums,  sigmoid_sum, transform, count_digits,
+          decode_blocks, decode_packed, drain_bins, survey,           count_ties, combine,     multiply};
 }
 
 }  // namespace gpudiff::kernels::HWY_NAMESPACE
 
 #if HWY_ONCE
-#include "kernels/cpu/features.hpp"
+#include "core/cpu_features.hpp"
 
 namespace gpudiff::kernels {
 
@@ -63,6 +67,9 @@ std::vector<vector_kernels> supported_vector_kernels() {
 #endif
 #if HWY_TARGETS & HWY_AVX2
   if (has_avx2()) supported.push_back(N_AVX2::all_kernels("avx2"));
+#endif
+#if HWY_TARGETS & HWY_NEON
+  supported.push_back(N_NEON::all_kernels("neon"));  // Every 64-bit Arm has it.
 #endif
   supported.push_back(HWY_STATIC_DISPATCH(all_kernels)("portable"));
   return supported;

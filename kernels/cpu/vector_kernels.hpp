@@ -20,7 +20,10 @@ constexpr std::size_t product_scratch = tile_elements;
 struct vector_kernels {
   char const* target;
   bool (*reads)(dtype type);
-  bool (*moments)(segment const& work, elements a, moments_partial& result);
+  /// `squares` is null, or what `pair_sums` gave for `a` against its own type. It saves work, and changes no bit.
+  bool (*moments)(segment const& work, elements a, double const* squares, moments_partial& result);
+  /// `moments` of F32 values. Even if it declines them, it has counted the upper half of each pattern.
+  bool (*counting_moments)(elements a, u32 count, u32* bins, moments_partial& result);
   bool (*pair_sums)(segment const& work, elements a, elements b, pair_partial& result);
   bool (*sigmoid_sum)(elements a, u32 count, sigmoid_partial& result);
   bool (*transform)(segment const& work, elements a, elements b, u8* out, loss_partial& result);

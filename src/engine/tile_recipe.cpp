@@ -53,12 +53,13 @@ void tile_recipe::add_request(request const& asked, std::uint32_t number) {
   };
   for (std::uint32_t i = 0; i <= last; ++i) {
     if (wanted.digest || wanted.checksum || asked.plan().frames) needs_bytes_[asked.place(i)] = true;
+    // Before the sizes, for which the CPU then has the squares.
+    if (wanted.pair_sums && i < last) add({.kind = kernel::pair_sums, .allowed = asked.plan().allowed}, i, i + 1);
     if (wanted.moments || wanted.sizes) add({.kind = kernel::moments, .sizes_only = !wanted.moments}, i, i);
     if (wanted.sigmoid_sum) {
       add({.kind = is_counted_[asked.place(i)] ? kernel::histogram : kernel::sigmoid_sum}, i, i);
       uses_.back().gives_sigmoid_sum = is_counted_[asked.place(i)];
     }
-    if (wanted.pair_sums && i < last) add({.kind = kernel::pair_sums, .allowed = asked.plan().allowed}, i, i + 1);
   }
   if (wanted.histogram)
     add({.kind = kernel::histogram, .of_difference = wanted.of_difference, .digits = item.digits}, 0,

@@ -55,6 +55,42 @@ TEST_P(counting_kernels, histogram_counts_a_lower_digit_under_each_prefix) {
   }
 }
 
+TEST_P(counting_kernels, histogram_counts_a_tile_that_is_all_under_one_prefix) {
+  std::vector<u32> patterns(9000);
+  counts expected;
+  for (u32 i = 0; i < patterns.size(); ++i) {
+    patterns[i] = 0xBC230000 + 7 * i;
+    expected[65536 + 7 * i] = 1;
+  }
+  digit_query const query{.prefix_count = 2, .prefixes = {0x3C23, 0xBC23}};
+  EXPECT_TRUE(bins_of(run({.kind = kernel::histogram, .digits = query},
+                          {dtype::f32, reference::raw_bytes<u32>(patterns)})) == expected);
+}
+
+// The CPU does the two in one loop.
+TEST_P(counting_kernels, moments_and_top_digits_side_by_side_are_as_each_alone) {
+  for (unsigned i = 0; i < 3 * edge_counts.size(); ++i) {
+    std::vector<double> values = reference::bell(edge_counts.at(i / 3), i, i % 3 == 1 ? 100 : 0);
+    if (i % 3 == 2) values[0] = reference::nan;
+    tile_data const tile = tile_of(dtype::f32, values);
+    counts expected;
+    for (u64 const pattern : reference::patterns_of(tile.type, tile.bytes)) ++expected[static_cast<u32>(pattern >> 16)];
+    moments_partial const alone = run({.kind = kernel::moments}, tile).partials[0].moments;
+
+    batch& target = lane_->acquire(0, 0, 0);
+    operand const a = place(target, tile);
+    target.segments.push_back({.kind = kernel::moments, .count = tile.count(), .a = a});
+    target.segments.push_back({.kind = kernel::histogram, .count = tile.count(), .a = a, .digits = {.shift = 16}});
+    lane_->submit(0);
+    batch const& done = lane_->receive(0);
+    counts found;
+    add_bins(found, done, 1);
+    EXPECT_TRUE(found == expected) << i;
+    using words = std::array<u64, sizeof alone / sizeof(u64)>;
+    EXPECT_EQ(same_bits<words>(done.partials[0].moments), same_bits<words>(alone)) << i;
+  }
+}
+
 TEST_P(counting_kernels, histogram_runs_cross_batches_and_stay_apart) {
   std::array<counts, 2> runs;
   for (int round = 0; round < 2; ++round) {

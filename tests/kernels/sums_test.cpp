@@ -52,6 +52,8 @@ TEST_P(sum_kernels, moments_of_every_type_and_length) {
 TEST_P(sum_kernels, moments_survive_awkward_ranges) {
   for (tile_data const& tile :
        {tile_of(dtype::f32, reference::bell(tile_elements, 1, 1, 1e-4)),
+        tile_of(dtype::f32, reference::bell(5000, 6, 0.95, 1)),
+        tile_of(dtype::bf16, reference::bell(5000, 7, -1.05, 1)),
         tile_of(dtype::f32, reference::bell(5000, 2, 1e-20, 1e-20)),
         tile_of(dtype::f32, reference::bell(5000, 3, 3e38, 1e36)),
         tile_of(dtype::f64, reference::bell(500, 4, 1e308, 1e306)),
@@ -94,6 +96,28 @@ TEST_P(sum_kernels, sizes_give_counts_extremes_and_rms) {
     long double squares = 0;
     for (long double const x : expected.sorted) squares += x * x;
     EXPECT_CLOSE(found.rms(), std::sqrt(squares / expected.sorted.size()));
+  }
+}
+
+// An audit that resumes from its records measures some checkpoints without their neighbours.
+TEST_P(sum_kernels, sizes_have_the_same_bits_after_pair_sums) {
+  std::array const types{dtype::bf16, dtype::f16, dtype::f32, dtype::i8};
+  for (unsigned i = 0; i < 64; ++i) {
+    u32 const count = 4000 + i;
+    std::array const tiles{sample_tile(types.at(i % 4), count, i),
+                           sample_tile(types.at(i / 4 % 4), count, i < 48 ? i + 99 : i)};
+    batch& target = lane_->acquire(0, 0, 0);
+    std::array const sides{place(target, tiles[0]), place(target, tiles[1])};
+    for (bool const after_pair : {false, true}) {
+      if (after_pair)
+        target.segments.push_back({.kind = kernel::pair_sums, .count = count, .a = sides[0], .b = sides[1]});
+      for (operand const& side : sides)
+        target.segments.push_back({.kind = kernel::moments, .sizes_only = true, .count = count, .a = side});
+    }
+    lane_->submit(0);
+    auto const& found = lane_->receive(0).partials;
+    for (std::size_t side = 0; side < 2; ++side)
+      EXPECT_EQ(found[3 + side].moments.sums[1], found[side].moments.sums[1]) << i;
   }
 }
 
@@ -179,6 +203,26 @@ TEST_P(sum_kernels, sigmoid_sum_rounds_each_step_to_f32) {
     sigmoid_partial const found = run({.kind = kernel::sigmoid_sum}, tile).partials[0].sigmoid;
     EXPECT_EQ(std::ldexp(found.sum, -25), sum) << name_of(tile.type) << " x " << tile.count();
     EXPECT_EQ(found.nan, nans);
+  }
+}
+
+TEST_P(sum_kernels, each_small_value_has_its_own_exact_sigmoid) {
+  if (GetParam() == "cuda") GTEST_SKIP() << "It looks every value up.";
+  // One value to a tile, so that two errors cannot cancel. The last few are past the range that is computed.
+  for (u32 pattern = 0; pattern < 0x3410; ++pattern) {
+    for (u32 const sign : {0, 0x8000}) {
+      std::vector<u16> const copies(32, static_cast<u16>(sign | pattern));
+      long double const x = reference::format_of(dtype::f16).decode(sign | pattern);
+      float const term = 1.0F / (1.0F + static_cast<float>(std::exp(-x))) - 0.5F;
+      i64 const sum =
+          run({.kind = kernel::sigmoid_sum}, {dtype::f16, reference::raw_bytes<u16>(copies)}).partials[0].sigmoid.sum;
+      ASSERT_EQ(std::ldexp(sum, -25), 32.0 * term) << x;
+    }
+  }
+  for (double const x : {-0.2498779296875, 0.2498779296875}) {  // The largest sums of whole runs.
+    float const term = 1.0F / (1.0F + static_cast<float>(std::exp(-x))) - 0.5F;
+    tile_data const tile = tile_of(dtype::f16, std::vector<double>(1024, x));
+    EXPECT_EQ(std::ldexp(run({.kind = kernel::sigmoid_sum}, tile).partials[0].sigmoid.sum, -25), 1024.0 * term);
   }
 }
 

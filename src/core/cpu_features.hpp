@@ -1,6 +1,6 @@
 #pragma once
 
-namespace gpudiff::kernels {
+namespace gpudiff {
 
 #ifdef __x86_64__
 inline bool has_avx2() {
@@ -12,4 +12,4 @@ inline bool has_avx512() {
 }
 #endif
 
-}  // namespace gpudiff::kernels
+}  // namespace gpudiff

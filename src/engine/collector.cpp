@@ -73,7 +73,7 @@ void collector::collect_request(batch_contents const& contents, kernels::batch c
     } else if (work.kind == kernels::kernel::histogram) {
       merge_bins(pending.bins, bins());
     } else if (work.kind == kernels::kernel::sort) {
-      pending.sorted = count_runs(written(), work.out.block_bytes);
+      pending.sorted.assign(written().begin(), written().end());
     } else {
       pending.partials.push_back({work.kind, use.input, result});
       if (has_output(work.kind)) output = written();

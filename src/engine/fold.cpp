@@ -3,7 +3,6 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "engine/digest.hpp"
@@ -13,30 +12,6 @@ namespace gpudiff {
 
 using kernels::bin_count;
 using kernels::kernel;
-
-namespace {
-
-template <typename Pattern>
-std::vector<pattern_count> count_runs_of(byte_view sorted) {
-  auto const pattern_at = [data = reinterpret_cast<kernels::u8 const*>(sorted.data())](std::uint32_t i) {
-    return kernels::load_at<Pattern>(data, i);
-  };
-  auto const count = static_cast<std::uint32_t>(sorted.size() / sizeof(Pattern));
-  std::array<std::uint16_t, kernels::sort_limit + 1> starts;  // NOLINT(*-member-init): written before it is read.
-  starts[0] = 0;
-  std::size_t size = count == 0 ? 0 : 1;
-  // Without branches, which would be mispredicted at the end of most runs.
-  for (std::uint32_t i = 1; i < count; ++i) {
-    starts[size] = static_cast<std::uint16_t>(i);
-    size += pattern_at(i) != pattern_at(i - 1) ? 1 : 0;
-  }
-  starts[size] = static_cast<std::uint16_t>(count);
-  std::vector<pattern_count> runs(size);
-  for (std::size_t k = 0; k < size; ++k) runs[k] = {pattern_at(starts[k]), std::uint64_t{starts[k + 1]} - starts[k]};
-  return runs;
-}
-
-}  // namespace
 
 void running_checksum::add(byte_view more) {
   crc = static_cast<std::uint32_t>(crc32_z(crc, reinterpret_cast<Bytef const*>(more.data()), more.size()));
@@ -68,15 +43,6 @@ void merge_bins(std::vector<bin_count>& bins, std::span<bin_count const> more) {
   for (; j < more.size(); ++j) merged[size++] = more[j];
   merged.resize(size);
   bins = std::move(merged);
-}
-
-std::vector<pattern_count> count_runs(byte_view sorted, std::uint32_t width) {
-  switch (width) {
-    case 1: return count_runs_of<std::uint8_t>(sorted);
-    case 2: return count_runs_of<std::uint16_t>(sorted);
-    case 4: return count_runs_of<std::uint32_t>(sorted);
-    default: return count_runs_of<std::uint64_t>(sorted);
-  }
 }
 
 class tile_fold::open_item {

@@ -32,7 +32,7 @@ struct range_result {
   std::size_t request = 0;  ///< its number among the item's
   std::vector<tile_partial> partials;
   std::vector<kernels::hash128> leaves;  ///< for each tile, one for each input
-  std::vector<pattern_count> sorted;
+  std::vector<std::byte> sorted;
   std::vector<kernels::bin_count> bins;
   std::vector<running_checksum> input_checksums;
   running_checksum output_checksum;
@@ -40,9 +40,6 @@ struct range_result {
 
 /// Adds ascending `more` to ascending `bins`.
 void merge_bins(std::vector<kernels::bin_count>& bins, std::span<kernels::bin_count const> more);
-
-/// Each distinct pattern of a sort kernel's output, with how often it occurs.
-std::vector<pattern_count> count_runs(byte_view sorted, std::uint32_t width);
 
 /// Folds each item's tiles in order, whichever thread finishes first, and delivers the item when it is whole.
 /// Different items fold in parallel. Thread-safe.

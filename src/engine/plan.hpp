@@ -77,16 +77,11 @@ struct input_result {
   std::uint32_t checksum = 0;
 };
 
-struct pattern_count {
-  std::uint64_t pattern;
-  std::uint64_t count;
-};
-
 struct scan_result {
   std::vector<input_result> inputs;
   std::vector<kernels::pair_partial> pairs;
   std::vector<kernels::pair_partial> pair_tiles;
-  std::vector<pattern_count> sorted;
+  std::vector<std::byte> sorted;
   std::vector<kernels::bin_count> bins;  ///< ascending
   kernels::survey_partial survey{};
   std::vector<kernels::ties_partial> ties;  ///< of each tile

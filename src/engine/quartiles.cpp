@@ -40,8 +40,8 @@ bool has_sign(dtype type) { return traits_of(type).kind != dtype_kind::unsigned_
 
 /// Visits `entries`, which ascend by bit pattern, in the order of their values, until `visit` returns true.
 /// Those from `first_negative` on have the sign bit set. Negative floats descend as their patterns ascend.
-template <typename Entry, typename Visit>
-void in_value_order(dtype type, std::span<Entry const> entries, std::size_t first_negative, Visit visit) {
+template <typename Visit>
+void in_value_order(dtype type, std::span<bin_count const> entries, std::size_t first_negative, Visit visit) {
   if (!has_sign(type)) first_negative = entries.size();
   bool const reversed = is_float(type);
   for (std::size_t i = first_negative; i < entries.size(); ++i) {
@@ -52,16 +52,20 @@ void in_value_order(dtype type, std::span<Entry const> entries, std::size_t firs
   }
 }
 
-template <typename Entry, typename Pattern>
-value_list list_values(dtype type, std::span<Entry const> entries, Pattern pattern_of) {
+kernels::elements elements_of(dtype type, byte_view patterns) {
+  return {reinterpret_cast<kernels::u8 const*>(patterns.data()), type, traits_of(type).block_bytes};
+}
+
+template <typename Pattern>
+value_list list_values(dtype type, std::span<bin_count const> entries, Pattern pattern_of) {
   std::uint64_t const sign = std::uint64_t{1} << (8 * traits_of(type).block_bytes - 1);
   auto const negatives =
-      std::partition_point(entries.begin(), entries.end(), [&](Entry const& e) { return pattern_of(e) < sign; });
+      std::partition_point(entries.begin(), entries.end(), [&](bin_count const& e) { return pattern_of(e) < sign; });
   value_list list;
   list.finite.resize(entries.size());
   value_count* next = list.finite.data();
   std::uint64_t finite_count = 0;
-  in_value_order(type, entries, static_cast<std::size_t>(negatives - entries.begin()), [&](Entry const& entry) {
+  in_value_order(type, entries, static_cast<std::size_t>(negatives - entries.begin()), [&](bin_count const& entry) {
     std::uint64_t const pattern = pattern_of(entry);
     // The commonest type is named, so that it is decoded without a call.
     double const number = type == dtype::bf16 ? kernels::bf16_value(pattern) : kernels::real_value(type, pattern);
@@ -85,8 +89,31 @@ value_list values_of_bins(dtype type, std::span<bin_count const> bins) {
   return list_values(type, bins, [shift](bin_count const& b) { return std::uint64_t{b.bin} << shift; });
 }
 
-value_list values_of_sorted(dtype type, std::span<pattern_count const> patterns) {
-  return list_values(type, patterns, [](pattern_count const& run) { return run.pattern; });
+value_list values_of_sorted(dtype type, byte_view patterns) {
+  kernels::elements const sorted = elements_of(type, patterns);
+  std::vector<bin_count> places(patterns.size() / sorted.width);
+  for (std::uint32_t i = 0; i < places.size(); ++i) places[i] = {i, 1};
+  return list_values(type, places, [&](bin_count const& place) { return sorted.pattern(place.bin); });
+}
+
+quartiles quartiles_of_sorted(dtype type, byte_view patterns) {
+  kernels::elements const sorted = elements_of(type, patterns);
+  auto const count = static_cast<std::uint32_t>(patterns.size() / sorted.width);
+  std::uint32_t first_negative = count;
+  for (std::uint32_t low = 0; has_sign(type) && low < first_negative;) {
+    std::uint32_t const middle = (low + first_negative) / 2;
+    sorted.pattern(middle) >> (8 * sorted.width - 1) != 0 ? first_negative = middle : low = middle + 1;
+  }
+  std::uint32_t const negatives = count - first_negative;
+  auto const ranks = ranks_of(count);
+  neighbours found{};
+  for (std::size_t i = 0; i < ranks.size(); ++i) {
+    auto const rank = static_cast<std::uint32_t>(ranks[i]);
+    found[i] = sorted.real(rank >= negatives ? rank - negatives
+                           : is_float(type)  ? count - 1 - rank
+                                             : first_negative + rank);
+  }
+  return interpolate(found, count);
 }
 
 quartiles quartiles_of(value_list const& values) {

@@ -22,10 +22,12 @@ struct value_list {
   std::uint64_t finite_count = 0, nan = 0, inf = 0;
 };
 value_list values_of_bins(dtype type, std::span<kernels::bin_count const> bins);
-value_list values_of_sorted(dtype type, std::span<pattern_count const> patterns);
+value_list values_of_sorted(dtype type, byte_view patterns);
 
 /// For a list that is not empty.
 quartiles quartiles_of(value_list const& values);
+/// For ascending patterns that are all finite, and not none. It decodes only six of them.
+quartiles quartiles_of_sorted(dtype type, byte_view patterns);
 
 /// Finds exact quartiles of 32- and 64-bit values in constant memory. Each pass over the tensor counts 16 more bits of
 /// the patterns around the wanted ranks.

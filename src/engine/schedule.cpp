@@ -65,7 +65,8 @@ schedule::schedule(scan_plan const& plan, std::uint64_t chunk_bytes) : plan_{pla
     sort_by_position(plan.items, order);
     for (std::size_t const i : order) sinks[i] = sink_of(plan, i);
     // Each stream ends one file before it starts the next, so that few are open.
-    std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) { return sinks[a] < sinks[b]; });
+    if (std::ranges::count(sinks, 0U) != std::ssize(sinks))
+      std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) { return sinks[a] < sinks[b]; });
   }
   streams_.resize(most_streams);
   for (std::size_t const i : order) streams_[sinks[i] % most_streams].items.push_back(i);

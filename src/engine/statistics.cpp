@@ -91,7 +91,9 @@ scan_plan first_pass_over(std::span<tensor const* const> tensors) {
   for (tensor const* input : tensors) {
     pass.items.push_back(
         {.inputs = {input},
-         .wanted = {.moments = !is_narrow(*input), .sorted = is_small(*input), .histogram = !is_small(*input)},
+         .wanted = {.moments = is_small(*input) || !is_narrow(*input),
+                    .sorted = is_small(*input),
+                    .histogram = !is_small(*input)},
          .digits = {.shift = is_narrow(*input) ? 0 : 8 * pattern_bytes(*input) - kernels::digit_bits}});
   }
   return pass;
@@ -129,10 +131,14 @@ class group_measurement {
     tensor const& input = *tensors_[i];
     dtype const type = kernels::pattern_type(input.type);
     moments const& measured = found.inputs[0].values;
+    if (is_small(input) && !with_bars_ && measured.finite != 0 && measured.finite == input.count()) {
+      results_[i] = statistics_of(measured);
+      return set_quartiles(results_[i], quartiles_of_sorted(type, found.sorted));
+    }
     if (is_small(input) || is_narrow(input)) {
       value_list const values =
           is_small(input) ? values_of_sorted(type, found.sorted) : values_of_bins(type, found.bins);
-      results_[i] = statistics_of(is_narrow(input) ? moments_of_list(values) : measured);
+      results_[i] = statistics_of(is_small(input) ? measured : moments_of_list(values));
       if (values.finite_count != 0) set_quartiles(results_[i], quartiles_of(values));
       if (with_bars_) set_bars(results_[i], values);
       return;

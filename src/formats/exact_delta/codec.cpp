@@ -6,6 +6,7 @@
 #include <memory>
 #include <new>
 
+#include "core/cpu_features.hpp"
 #include "formats/limits.hpp"
 
 namespace gpudiff::exact {
@@ -86,6 +87,22 @@ void join_planes(byte const* __restrict planes, std::size_t count, Word magnitud
   }
 }
 
+/// Runs `loops` as the compiler vectorises them for this processor.
+template <typename Loops>
+void vectorised(Loops const& loops) {
+#ifdef __x86_64__
+  if (has_avx512()) return [&]() __attribute__((flatten, target("avx512bw,avx512vl"))) {
+      loops();
+    }
+  ();
+  if (has_avx2()) return [&]() __attribute__((flatten, target("avx2"))) {
+      loops();
+    }
+  ();
+#endif
+  loops();
+}
+
 /// Calls `use` with a word of the type's size that has its magnitude bits set, or none for a type that is no float.
 template <typename Use>
 void with_word(dtype type, Use use) {
@@ -106,10 +123,13 @@ void encode_tile(dtype type, byte_view base, byte_view tuned, std::string& frame
   own.planes.resize(tuned.size());
   with_word(type, [&]<typename Word>(Word magnitude_bits) {
     std::size_t const count = tuned.size() / sizeof(Word);
-    (base.empty() ? split_planes<Word, false> : split_planes<Word, true>)(reinterpret_cast<byte const*>(base.data()),
-                                                                          reinterpret_cast<byte const*>(tuned.data()),
-                                                                          count, magnitude_bits,
-                                                                          reinterpret_cast<byte*>(own.planes.data()));
+    auto const* const from = reinterpret_cast<byte const*>(base.data());
+    auto const* const to = reinterpret_cast<byte const*>(tuned.data());
+    auto* const planes = reinterpret_cast<byte*>(own.planes.data());
+    vectorised([=] {
+      base.empty() ? split_planes<Word, false>(from, to, count, magnitude_bits, planes)
+                   : split_planes<Word, true>(from, to, count, magnitude_bits, planes);
+    });
     // Each plane is a zstd frame of its own, so that it gets its own code table.
     own.packed.resize(ZSTD_compressBound(count));
     for (std::size_t k = 0; k < sizeof(Word); ++k) {
@@ -131,9 +151,12 @@ void decode_tile(dtype type, std::string_view frame, bool has_base, byte_span ti
     fail(errc::corrupt_file, "the delta is damaged: a frame is too short");
   }
   with_word(type, [&]<typename Word>(Word magnitude_bits) {
-    (has_base ? join_planes<Word, true> : join_planes<Word, false>)(reinterpret_cast<byte const*>(own.planes.data()),
-                                                                    tile.size() / sizeof(Word), magnitude_bits,
-                                                                    reinterpret_cast<byte*>(tile.data()));
+    auto const* const planes = reinterpret_cast<byte const*>(own.planes.data());
+    auto* const words = reinterpret_cast<byte*>(tile.data());
+    vectorised([=, count = tile.size() / sizeof(Word)] {
+      has_base ? join_planes<Word, true>(planes, count, magnitude_bits, words)
+               : join_planes<Word, false>(planes, count, magnitude_bits, words);
+    });
   });
 }
 

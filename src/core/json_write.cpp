@@ -12,7 +12,7 @@
 namespace gpudiff {
 namespace {
 
-void append_string(std::string& out, std::string_view text) {
+[[gnu::flatten]] void append_string(std::string& out, std::string_view text) {
   auto const needs_care = [](char c) { return c == '"' || c == '\\' || static_cast<unsigned char>(c - ' ') >= 0x5F; };
   out += '"';
   while (!text.empty()) {
@@ -40,7 +40,9 @@ void append_number(std::string& out, Number number) {
   std::array<char, 32> digits{};
   std::string_view const text{digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
   out.append(text);
-  if (std::is_floating_point_v<Number> && text.find_first_of(".e") == std::string_view::npos) out += ".0";
+  if (std::is_floating_point_v<Number> &&
+      std::none_of(text.begin(), text.end(), [](char c) { return c == '.' || c == 'e'; }))
+    out += ".0";
 }
 
 bool is_table(value const& content) {
@@ -83,8 +85,7 @@ class json_writer {
     write_list('{', '}', members.size(), expand, [&](std::size_t i) {
       member const& entry = members.begin()[i];
       append_string(out_, entry.key);
-      out_ += ':';
-      if (sink_ != nullptr) out_ += ' ';
+      sink_ != nullptr ? out_.append(": ", 2) : out_.append(":", 1);
       write(entry.content, expand);
     });
   }

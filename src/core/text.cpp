@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 
 #include "core/format.hpp"
@@ -13,11 +14,11 @@ namespace {
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 /// Consumes the digits at `position` and returns them without leading zeros.
-std::string_view take_number(std::string_view text, std::size_t& position) {
+inline std::string_view take_number(std::string_view text, std::size_t& position) {
   while (position < text.size() && text[position] == '0') ++position;
   std::size_t const start = position;
   while (position < text.size() && is_digit(text[position])) ++position;
-  return text.substr(start, position - start);
+  return {text.data() + start, position - start};
 }
 
 /// Insertions, deletions, substitutions and swaps of neighbours count one each.
@@ -103,7 +104,10 @@ std::string join_some(std::vector<std::string> const& parts, std::size_t most) {
 
 bool natural_less(std::string_view a, std::string_view b) {
   // Names share long prefixes: skip to the start of the first number or character that differs.
-  auto i = static_cast<std::size_t>(std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first - a.begin());
+  std::size_t i = 0;
+  std::size_t const common = std::min(a.size(), b.size());
+  while (i + 8 <= common && std::memcmp(&a[i], &b[i], 8) == 0) i += 8;
+  while (i < common && a[i] == b[i]) ++i;
   while (i > 0 && is_digit(a[i - 1])) --i;
   std::size_t j = i;
   while (i < a.size() && j < b.size()) {
@@ -111,7 +115,8 @@ bool natural_less(std::string_view a, std::string_view b) {
       std::string_view const left = take_number(a, i);
       std::string_view const right = take_number(b, j);
       if (left.size() != right.size()) return left.size() < right.size();
-      if (left != right) return left < right;
+      auto const [x, y] = std::mismatch(left.begin(), left.end(), right.begin());
+      if (x != left.end()) return *x < *y;
     } else if (a[i] != b[j]) {
       return static_cast<unsigned char>(a[i]) < static_cast<unsigned char>(b[j]);
     } else {

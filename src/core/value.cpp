@@ -33,7 +33,10 @@ value const* object::find(std::string_view key) const {
 
 value const& object::operator[](std::string_view key) const { return or_empty(find(key)); }
 
-void object::add(std::string key, value content) { members_.push_back({std::move(key), std::move(content)}); }
+// Flattened, since a report makes millions of these calls.
+[[gnu::flatten]] void object::add(std::string key, value content) {
+  members_.push_back({std::move(key), std::move(content)});
+}
 
 void object::set(std::string_view key, value content) {
   for (member& entry : members_) {

@@ -1,6 +1,8 @@
 #include "formats/checkpoint.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include "core/text.hpp"
 #include "formats/limits.hpp"
@@ -17,7 +19,22 @@ tensor const* checkpoint::find(std::string_view name) const {
 void sort_tensors(checkpoint& index) {
   auto const by_name = [](tensor const& a, tensor const& b) { return natural_less(a.name, b.name); };
   std::vector<tensor>& tensors = index.tensors;
-  if (!std::is_sorted(tensors.begin(), tensors.end(), by_name)) std::sort(tensors.begin(), tensors.end(), by_name);
+  if (!std::is_sorted(tensors.begin(), tensors.end(), by_name)) {
+    // Merging is quick on a header that is nearly in order, and places are cheaper to move than tensors.
+    std::vector<std::size_t> order(tensors.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(),
+                     [&](std::size_t a, std::size_t b) { return by_name(tensors[a], tensors[b]); });
+    for (std::size_t start = 0; start < order.size(); ++start) {
+      if (order[start] == start) continue;
+      tensor first = std::move(tensors[start]);
+      std::size_t place = start;
+      for (; order[place] != start; place = std::exchange(order[place], place))
+        tensors[place] = std::move(tensors[order[place]]);
+      tensors[place] = std::move(first);
+      order[place] = place;
+    }
+  }
   auto const twice = std::adjacent_find(tensors.begin(), tensors.end(),
                                         [](tensor const& a, tensor const& b) { return a.name == b.name; });
   if (twice != tensors.end()) fail(errc::corrupt_file, "duplicate tensor name '{}'", twice->name);

@@ -1,4 +1,6 @@
 #include "formats/open.hpp"
+#include "formats/safetensors/plain_header.hpp"
+#include "tests/support/source_tree.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {
@@ -36,6 +38,39 @@ TEST_F(safetensors, reads_unaligned_scalar_and_empty_tensors_in_natural_order) {
   test_tensor const odd = vector_of("é\t\"", dtype::u8, {1, 2, 3});
   save("no_extension", {odd, scalar, empty});
   EXPECT_THAT(contents("no_extension"), ElementsAre(empty, scalar, odd));
+}
+
+TEST_F(safetensors, the_librarys_own_header_takes_the_quick_way) {
+  std::string const file = read_file(source_tree() + "/examples/base.safetensors");
+  std::size_t entries = 0;
+  EXPECT_TRUE(scan_plain_header(
+      file.substr(8, little_at<std::uint64_t>(file, 0)), [](std::string_view) {},
+      [&](header_entry const&) { ++entries; }));
+  EXPECT_EQ(entries, 16);
+}
+
+// The JSON parser is the reference. A space after the first brace leaves a header to it.
+TEST_F(safetensors, the_quick_way_accepts_just_what_json_does) {
+  std::string const members =
+      R"("__metadata__":{"k":"v\"}","l":""},"b":{"dtype":"U8","shape":[10,1],"data_offsets":[0,10]},)"
+      R"("a":{"dtype":"I8","shape":[],"data_offsets":[10,11]}} )";
+  auto const outcome = [&](std::string const& header) {
+    write("m", framed(header, "0123456789A"));
+    try {
+      return std::optional{std::pair{contents("m"), to_json(open_checkpoint(path("m")).metadata)}};
+    } catch (error const&) {
+      return std::optional<std::pair<std::vector<test_tensor>, std::string>>{};
+    }
+  };
+  ASSERT_TRUE(outcome("{" + members));
+  for (std::size_t place = 0; place < members.size(); ++place) {
+    for (std::string const text : {"", "0", "-", "k", "\"", "\\", ",", "}", "\n", "\xFF", "18446744073709551616"}) {
+      for (std::size_t const removed : {0, 1}) {
+        std::string const changed = std::string{members}.replace(place, removed, text);
+        ASSERT_TRUE(outcome("{" + changed) == outcome("{ " + changed)) << changed;
+      }
+    }
+  }
 }
 
 TEST_F(safetensors, a_header_length_may_look_like_another_format) {

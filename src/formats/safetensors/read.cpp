@@ -6,6 +6,7 @@
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "formats/limits.hpp"
+#include "formats/safetensors/plain_header.hpp"
 
 namespace gpudiff {
 namespace {
@@ -28,20 +29,25 @@ shape read_counts(value const& entry, char const* field) {
   return counts;
 }
 
-void read_entry(value const& entry, location const& data, tensor& result) {
+header_entry read_entry(std::string_view name, value const& entry) {
   if (entry["dtype"].if_text() == nullptr) fail(errc::corrupt_file, "'dtype' is missing");
   std::optional<dtype> const type = dtype_named(entry["dtype"].text());
   if (!type || *type > dtype::u64) fail(errc::unsupported, "unknown dtype '{}'", entry["dtype"].text());
-  result.type = *type;
-  result.dims = read_counts(entry, "shape");
+  shape dims = read_counts(entry, "shape");
   shape const range = read_counts(entry, "data_offsets");
   if (range.size() != 2) fail(errc::corrupt_file, "'data_offsets' must be a begin and an end");
-  if (range[1] < range[0]) fail(errc::corrupt_file, "its end offset {} is before its begin {}", range[1], range[0]);
-  if (std::uint64_t const bytes = byte_size(*type, result.dims); bytes != range[1] - range[0]) {
-    fail(errc::corrupt_file, "shape {} of {} needs {} bytes, but its offsets span {}", shape_text(result.dims),
-         name_of(*type), bytes, range[1] - range[0]);
+  return {name, *type, std::move(dims), range[0], range[1]};
+}
+
+tensor tensor_of(header_entry entry, location const& data) {
+  if (entry.end < entry.begin)
+    fail(errc::corrupt_file, "its end offset {} is before its begin {}", entry.end, entry.begin);
+  if (std::uint64_t const bytes = byte_size(entry.type, entry.dims); bytes != entry.end - entry.begin) {
+    fail(errc::corrupt_file, "shape {} of {} needs {} bytes, but its offsets span {}", shape_text(entry.dims),
+         name_of(entry.type), bytes, entry.end - entry.begin);
   }
-  result.where = {data.data, checked_add(data.offset, range[0])};
+  return {{std::string{entry.name}, entry.type, std::move(entry.dims)},
+          {data.data, checked_add(data.offset, entry.begin)}};
 }
 
 /// The specification wants strings, but some trainers write numbers and objects.
@@ -88,30 +94,53 @@ std::string read_header(location const& file, std::uint64_t size) {
   return file.read(length_bytes, length);
 }
 
+/// Nothing if the header is unusual, or wrong: `index_of_any` then reads it, or says where the fault is.
+std::optional<checkpoint> index_of_plain(std::string_view header, location const& data) {
+  checkpoint index;
+  constexpr std::size_t least_entry_bytes = 48;
+  index.tensors.reserve(std::min({static_cast<std::size_t>(std::count(header.begin(), header.end(), '}')),
+                                  header.size() / least_entry_bytes, std::size_t{limits::tensors}}));
+  auto const take_metadata = [&](std::string_view json) { index.metadata = read_metadata(parse_json(json)); };
+  auto const take_entry = [&](header_entry entry) {
+    require_room_for_tensor(index.tensors.size());
+    index.tensors.push_back(tensor_of(std::move(entry), data));
+  };
+  try {
+    if (scan_plain_header(header, take_metadata, take_entry)) return index;
+  } catch (error const&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+checkpoint index_of_any(std::string_view header, location const& data) {
+  checkpoint index;
+  with_context("header", [&] {
+    for_each_json_member(header, [&](std::string const& name, value const& entry) {
+      if (name == "__metadata__") {
+        index.metadata = read_metadata(entry);
+        warn_unless_text(entry, data.data->origin(), index);
+        return;
+      }
+      require_room_for_tensor(index.tensors.size());
+      try {
+        index.tensors.push_back(tensor_of(read_entry(name, entry), data));
+      } catch (error const& cause) {
+        fail(cause.code(), "tensor '{}': {}", name, cause.what());
+      }
+    });
+  });
+  return index;
+}
+
 }  // namespace
 
 checkpoint read_safetensors(location const& file, std::uint64_t size) {
   std::string const header = read_header(file, size);
   location const data = file.after(length_bytes + header.size());
-  checkpoint index;
+  std::optional<checkpoint> plain = index_of_plain(header, data);
+  checkpoint index = plain ? std::move(*plain) : index_of_any(header, data);
   index.format = file_format::safetensors;
-  with_context("header", [&] {
-    for_each_json_member(header, [&](std::string name, value const& entry) {
-      if (name == "__metadata__") {
-        index.metadata = read_metadata(entry);
-        warn_unless_text(entry, file.data->origin(), index);
-        return;
-      }
-      require_room_for_tensor(index.tensors.size());
-      tensor& added = index.tensors.emplace_back();
-      added.name = std::move(name);
-      try {
-        read_entry(entry, data, added);
-      } catch (error const& cause) {
-        fail(cause.code(), "tensor '{}': {}", added.name, cause.what());
-      }
-    });
-  });
   sort_tensors(index);
   std::uint64_t const end = require_no_gap(require_no_overlap(index.tensors), data.offset);
   size += file.offset;

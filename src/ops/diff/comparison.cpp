@@ -40,7 +40,9 @@ void add_cause(object& described, explanation const& why) {
 }
 
 object describe_pair(compared_pair const& entry) {
+  constexpr std::size_t usual_members = 12;
   object described;
+  described.reserve(usual_members);
   described.add("name", entry.pair.a->name);
   if (entry.pair.b->name != entry.pair.a->name) described.add("name_in_b", entry.pair.b->name);
   add_figures(described, entry.found);

@@ -51,6 +51,7 @@ void compare_values(op_context& context, comparison& result, bool aligns) {
         {.inputs = {pair.a, pair.b}, .wanted = {.pair_sums = true, .pair_tiles = has_quantized_side(pair)}});
   };
   result.compared.reserve(result.aligned.names.pairs.size());
+  plan.items.reserve(result.aligned.names.pairs.size());
   for (tensor_pair const& pair : result.aligned.names.pairs) {
     if (!pair.same_shape() && is_understood(pair)) continue;
     is_comparable(pair) ? compare(pair, result.compared.emplace_back(compared_pair{pair}).found)

@@ -57,6 +57,10 @@ class scanning : public workspace, public testing::WithParamInterface<std::strin
       SCOPED_TRACE(formatted("{}: {} x {}", i, name_of(tensors[i].type), tensors[i].count()));
       reference::summary const expected{values_of(tensors[i])};
       statistics const& found = results[i];
+      if (expected.sorted.empty()) {
+        EXPECT_TRUE(std::isnan(found.median) && found.nan + found.inf == tensors[i].count());
+        continue;
+      }
       EXPECT_EQ(
           std::tuple(found.nan, found.inf, found.zeros, found.min, found.max),
           std::tuple(expected.nan, expected.inf, expected.zeros, expected.sorted.front(), expected.sorted.back()));
@@ -101,6 +105,9 @@ TEST_P(scanning, statistics_over_many_tiles_and_awkward_values) {
   damaged.back() = -reference::inf;
   std::vector<double> sparse = reference::bell(9000, 3);
   for (std::size_t i = 0; i < 6000; ++i) sparse[i] = i % 2 == 0 ? 0.0 : -0.0;
+  for (std::vector<double> const& small :
+       {std::vector<double>{3, reference::nan, -1, -reference::inf, 2, -7}, {-4, -1, -2, -3}, {reference::inf}})
+    expect_statistics({tensor_of(dtype::bf16, small), tensor_of(dtype::f32, small)});
   expect_statistics({tensor_of(dtype::f32, drifting), tensor_of(dtype::f32, damaged), tensor_of(dtype::f64, damaged),
                      tensor_of(dtype::bf16, damaged), tensor_of(dtype::f32, sparse),
                      tensor_of(dtype::f32, std::vector<double>(9000, 0.25))});

@@ -20,11 +20,12 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+library_packages=(libcurl4-openssl-dev libcxxopts-dev libeigen3-dev libfmt-dev libhwy-dev libpugixml-dev libspdlog-dev
+  libssl-dev libutf8proc-dev libxxhash-dev libzstd-dev nlohmann-json3-dev rapidjson-dev zlib1g-dev)
+
 # shellcheck disable=SC2120 # Further packages are optional.
 install_build_packages() {
-  install_packages g++ cmake ninja-build libcxxopts-dev libeigen3-dev libfmt-dev libhwy-dev libspdlog-dev libxxhash-dev \
-    libpugixml-dev libzstd-dev libssl-dev libutf8proc-dev nlohmann-json3-dev rapidjson-dev zlib1g-dev \
-    libcurl4-openssl-dev "$@"
+  install_packages g++ cmake ninja-build "${library_packages[@]}" "$@"
 }
 
 # configure FOLDER [CMAKE_ARGUMENT...]. A folder that is already set up keeps its generator.

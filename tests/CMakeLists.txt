@@ -34,6 +34,10 @@ target_precompile_headers(gpudiff_kernel_suite PRIVATE ${gpudiff_standard_header
 add_test_objects(gpudiff_product_suite support core io remote formats weights engine align catalog rules report ops jobs cli compat)
 target_precompile_headers(gpudiff_product_suite REUSE_FROM gpudiff_kernel_suite)
 
+# For a cross-build: these tests start no other process, so they run under an emulator.
+add_executable(gpudiff_kernel_tests EXCLUDE_FROM_ALL $<TARGET_OBJECTS:gpudiff_kernel_suite>)
+target_link_libraries(gpudiff_kernel_tests PRIVATE gpudiff_options ${product_for_tests} GTest::gmock GTest::gtest_main)
+
 # A program written for release 0.1.0, which sees the public header alone.
 add_executable(gpudiff_released_example compat/0.1.0/library/describe_checkpoint.cpp)
 target_link_libraries(gpudiff_released_example PRIVATE gpudiff::gpudiff)

@@ -1,7 +1,11 @@
 #include "adapters/factorise.hpp"
 
-// Blocking by this processor's cache sizes would make the last digits depend on it.
+// Vectors, and blocking by this processor's cache sizes, would make the last digits depend on it.
+#define EIGEN_DONT_VECTORIZE
 #define EIGEN_NO_CPUID
+#define EIGEN_DEFAULT_L1_CACHE_SIZE 32768
+#define EIGEN_DEFAULT_L2_CACHE_SIZE 262144
+#define EIGEN_DEFAULT_L3_CACHE_SIZE 2097152
 #define EIGEN_MPL2_ONLY
 #include <eigen3/Eigen/Cholesky>
 #include <eigen3/Eigen/Eigenvalues>

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "adapters/adapter.hpp"
-#include "engine/difference.hpp"
 #include "engine/engine.hpp"
+#include "engine/measures/difference.hpp"
 
 namespace gpudiff::adapters {
 

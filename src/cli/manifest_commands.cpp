@@ -2,11 +2,11 @@
 
 #include "core/text.hpp"
 #include "io/paths.hpp"
-#include "jobs/balance.hpp"
+#include "jobs/cluster/balance.hpp"
+#include "jobs/cluster/shards.hpp"
+#include "jobs/cluster/slurm.hpp"
 #include "jobs/make_job.hpp"
 #include "jobs/runner.hpp"
-#include "jobs/shards.hpp"
-#include "jobs/slurm.hpp"
 
 namespace gpudiff {
 namespace {

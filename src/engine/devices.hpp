@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/forecast.hpp"
+#include "engine/scan/forecast.hpp"
 #include "kernels/backend.hpp"
 #include "kernels/cuda/cuda_backend.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/schedule.hpp"
+#include "engine/scan/schedule.hpp"
 
 namespace gpudiff {
 

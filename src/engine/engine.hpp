@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "engine/scanner.hpp"
-#include "engine/shared_reads.hpp"
+#include "engine/scan/scanner.hpp"
+#include "engine/scan/shared_reads.hpp"
 
 namespace gpudiff {
 

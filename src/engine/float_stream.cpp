@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "engine/transfers.hpp"
+#include "engine/scan/transfers.hpp"
 
 namespace gpudiff {
 

@@ -8,7 +8,7 @@
 #include <array>
 
 #include "core/parallel.hpp"
-#include "engine/transfers.hpp"
+#include "engine/scan/transfers.hpp"
 #include "kernels/cpu/scalar_kernels.hpp"
 
 namespace gpudiff {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/combination.hpp"
-#include "engine/moments.hpp"
+#include "engine/measures/moments.hpp"
 #include "formats/checkpoint.hpp"
 #include "io/output_file.hpp"
 #include "kernels/common/segment.hpp"

@@ -5,7 +5,7 @@
 #include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "formats/folder.hpp"
+#include "formats/folders/folder.hpp"
 #include "formats/identify.hpp"
 #include "formats/training_state.hpp"
 #include "io/paths.hpp"

@@ -4,7 +4,10 @@
 
 #include "formats/dcp/hugging_face.hpp"
 #include "formats/dcp/read.hpp"
-#include "formats/folder.hpp"
+#include "formats/folders/folder.hpp"
+#include "formats/folders/rivals.hpp"
+#include "formats/folders/settings.hpp"
+#include "formats/folders/shard_index.hpp"
 #include "formats/gguf/read.hpp"
 #include "formats/identify.hpp"
 #include "formats/limits.hpp"
@@ -12,10 +15,7 @@
 #include "formats/ranks/model_parallel.hpp"
 #include "formats/ranks/per_rank.hpp"
 #include "formats/ranks/zero_states.hpp"
-#include "formats/rivals.hpp"
 #include "formats/safetensors/read.hpp"
-#include "formats/settings.hpp"
-#include "formats/shard_index.hpp"
 #include "formats/torch/read.hpp"
 #include "io/paths.hpp"
 

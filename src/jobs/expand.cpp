@@ -7,7 +7,7 @@
 #include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "formats/folder.hpp"
+#include "formats/folders/folder.hpp"
 #include "io/paths.hpp"
 #include "jobs/path_patterns.hpp"
 

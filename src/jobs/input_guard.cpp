@@ -5,7 +5,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "formats/folder.hpp"
+#include "formats/folders/folder.hpp"
 #include "formats/open.hpp"
 #include "io/local_store.hpp"
 #include "io/paths.hpp"

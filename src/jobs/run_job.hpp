@@ -6,7 +6,7 @@
 
 #include "engine/activity.hpp"
 #include "engine/devices.hpp"
-#include "engine/shared_reads.hpp"
+#include "engine/scan/shared_reads.hpp"
 #include "io/cpu_count.hpp"
 #include "ops/framework/model_cache.hpp"
 #include "ops/framework/op.hpp"

@@ -2,9 +2,9 @@
 
 #include "catalog/metric.hpp"
 #include "core/text.hpp"
-#include "engine/digest.hpp"
 #include "engine/host_reads.hpp"
-#include "engine/statistics.hpp"
+#include "engine/measures/digest.hpp"
+#include "engine/measures/statistics.hpp"
 #include "kernels/common/sigmoid_sum.hpp"
 #include "ops/adapters/adapter_ops.hpp"
 #include "ops/diffusion/components.hpp"

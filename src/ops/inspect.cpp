@@ -5,7 +5,7 @@
 #include "catalog/pruning.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
-#include "formats/folder.hpp"
+#include "formats/folders/folder.hpp"
 #include "formats/gguf/metadata.hpp"
 #include "io/paths.hpp"
 #include "ops/adapters/adapter_ops.hpp"

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "core/text.hpp"
-#include "engine/statistics.hpp"
+#include "engine/measures/statistics.hpp"
 #include "io/paths.hpp"
 #include "ops/framework/context.hpp"
 #include "ops/framework/declarations.hpp"

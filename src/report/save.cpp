@@ -13,7 +13,7 @@
 #include "report/junit.hpp"
 #include "report/prometheus.hpp"
 #include "report/text.hpp"
-#include "report/workbook.hpp"
+#include "report/xlsx/workbook.hpp"
 
 namespace gpudiff {
 namespace {

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "core/enum_names.hpp"
-#include "report/repeated_rows.hpp"
 #include "report/report.hpp"
+#include "report/xlsx/repeated_rows.hpp"
 
 namespace gpudiff {
 

@@ -1,5 +1,5 @@
 #include "engine/engine.hpp"
-#include "engine/worker.hpp"
+#include "engine/scan/worker.hpp"
 #include "formats/advancing_reader.hpp"
 #include "io/atomic_file.hpp"
 #include "tests/emulation/settings.hpp"

@@ -1,4 +1,4 @@
-#include "engine/read_ahead.hpp"
+#include "engine/scan/read_ahead.hpp"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "engine/engine.hpp"
-#include "engine/transfers.hpp"
+#include "engine/scan/transfers.hpp"
 #include "io/local_store.hpp"
 #include "tests/support/workspace.hpp"
 

@@ -1,7 +1,7 @@
 #include <zlib.h>
 
 #include "engine/engine.hpp"
-#include "engine/statistics.hpp"
+#include "engine/measures/statistics.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {

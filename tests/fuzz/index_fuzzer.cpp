@@ -1,4 +1,4 @@
-#include "formats/shard_index.hpp"
+#include "formats/folders/shard_index.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
 namespace gpudiff {

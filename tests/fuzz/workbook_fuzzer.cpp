@@ -1,5 +1,5 @@
 #include "formats/zip/write.hpp"
-#include "report/workbook.hpp"
+#include "report/xlsx/workbook.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 #include "tests/support/memory_store.hpp"
 

@@ -1,4 +1,4 @@
-#include "engine/moments.hpp"
+#include "engine/measures/moments.hpp"
 #include "kernels/rates.hpp"
 #include "kernels/self_test.hpp"
 #include "tests/kernels/every_backend.hpp"

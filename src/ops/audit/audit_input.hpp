@@ -6,7 +6,7 @@
 #include <set>
 #include <vector>
 
-#include "formats/series.hpp"
+#include "formats/runs/series.hpp"
 #include "ops/audit/progress.hpp"
 #include "ops/framework/context.hpp"
 #include "rules/record.hpp"

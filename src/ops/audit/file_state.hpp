@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/series.hpp"
+#include "formats/runs/series.hpp"
 #include "ops/framework/context.hpp"
 
 namespace gpudiff::audit {

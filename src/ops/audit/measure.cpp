@@ -6,8 +6,8 @@
 #include <map>
 #include <utility>
 
-#include "engine/difference.hpp"
-#include "engine/digest.hpp"
+#include "engine/measures/difference.hpp"
+#include "engine/measures/digest.hpp"
 #include "ops/audit/locate_values.hpp"
 #include "ops/audit/sketcher.hpp"
 

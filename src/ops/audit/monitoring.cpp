@@ -6,7 +6,7 @@
 #include <map>
 
 #include "core/format.hpp"
-#include "formats/folder.hpp"
+#include "formats/folders/folder.hpp"
 #include "rules/finding.hpp"
 
 namespace gpudiff::audit {

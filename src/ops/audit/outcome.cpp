@@ -6,7 +6,7 @@
 
 #include "core/format.hpp"
 #include "core/text.hpp"
-#include "formats/folder.hpp"
+#include "formats/folders/folder.hpp"
 #include "io/paths.hpp"
 #include "report/sheet.hpp"
 #include "rules/loss.hpp"

@@ -7,8 +7,8 @@
 
 #include "core/error.hpp"
 #include "engine/host_reads.hpp"
-#include "formats/series_name.hpp"
-#include "formats/settings.hpp"
+#include "formats/folders/settings.hpp"
+#include "formats/runs/series_name.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff::audit {

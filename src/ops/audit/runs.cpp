@@ -6,7 +6,7 @@
 
 #include "core/text.hpp"
 #include "formats/checkpoint_files.hpp"
-#include "formats/series_name.hpp"
+#include "formats/runs/series_name.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff::audit {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "formats/run_folder.hpp"
+#include "formats/runs/run_folder.hpp"
 #include "ops/framework/context.hpp"
 
 namespace gpudiff::audit {

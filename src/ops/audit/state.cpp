@@ -6,7 +6,7 @@
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
-#include "formats/series_name.hpp"
+#include "formats/runs/series_name.hpp"
 #include "io/atomic_file.hpp"
 #include "io/paths.hpp"
 #include "io/temporary.hpp"

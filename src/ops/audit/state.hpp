@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/series.hpp"
+#include "formats/runs/series.hpp"
 #include "ops/framework/context.hpp"
 #include "rules/record.hpp"
 

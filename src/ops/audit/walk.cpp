@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/text.hpp"
-#include "formats/series_name.hpp"
+#include "formats/runs/series_name.hpp"
 #include "io/paths.hpp"
 #include "ops/audit/lineage.hpp"
 #include "ops/audit/locate_values.hpp"

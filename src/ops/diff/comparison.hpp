@@ -10,7 +10,7 @@
 #include "align/alignment.hpp"
 #include "align/rename.hpp"
 #include "align/settings.hpp"
-#include "engine/difference.hpp"
+#include "engine/measures/difference.hpp"
 #include "ops/adapters/baked_model.hpp"
 
 namespace gpudiff {

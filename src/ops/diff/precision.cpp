@@ -3,7 +3,7 @@
 #include <cmath>
 #include <map>
 
-#include "engine/statistics.hpp"
+#include "engine/measures/statistics.hpp"
 
 namespace gpudiff {
 namespace {

@@ -7,7 +7,7 @@
 #include "core/contains.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
-#include "formats/model_config.hpp"
+#include "formats/folders/model_config.hpp"
 #include "io/paths.hpp"
 #include "weights/scales.hpp"
 

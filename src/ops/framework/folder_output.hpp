@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/rewrite.hpp"
+#include "engine/write/rewrite.hpp"
 #include "ops/framework/context.hpp"
 
 // What a writing op does besides, when its output is a folder.

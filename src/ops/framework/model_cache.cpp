@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "formats/folder.hpp"
-#include "formats/settings.hpp"
+#include "formats/folders/folder.hpp"
+#include "formats/folders/settings.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "core/text.hpp"
-#include "formats/model_config.hpp"
+#include "formats/folders/model_config.hpp"
 #include "weights/scales.hpp"
 
 namespace gpudiff {

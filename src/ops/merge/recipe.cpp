@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/surveys.hpp"
+#include "engine/measures/surveys.hpp"
 
 namespace gpudiff {
 namespace {

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "core/enum_names.hpp"
-#include "engine/rewrite.hpp"
+#include "engine/write/rewrite.hpp"
 #include "ops/framework/op.hpp"
 
 // The methods, with mergekit's definitions and defaults. docs/merging.md gives the formulas.

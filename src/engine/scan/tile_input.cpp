@@ -1,0 +1,44 @@
+#include "engine/scan/tile_input.hpp"
+
+namespace gpudiff {
+
+tile_input::tile_input(tensor const& input, std::uint64_t first_tile, std::uint64_t end_tile, bool needs_bytes)
+    : input_{input}, packed_{needs_bytes ? nullptr : weights::packed_tiles_of(input)} {
+  auto const [offset, bytes] = range_of_tiles(input, first_tile, end_tile);
+  if (input.where.data->plain_file() != nullptr || bytes == 0) return;
+  try {
+    if (packed_ != nullptr) {
+      packed_reader_.emplace(*packed_, position_in_packed(first_tile), bytes / sizeof(float));
+    } else {
+      reader_ = input.where.open(offset, bytes);
+    }
+  } catch (error const& cause) {
+    fail_reading(input, cause);
+  }
+}
+
+std::size_t tile_input::room_needed(std::uint64_t tile, std::uint32_t count) const {
+  return packed_ != nullptr ? packed_->tile_bytes(position_in_packed(tile), count)
+                            : largest_read_gap + kernels::padded_bytes(input_.type, count);
+}
+
+tile_input::placed tile_input::add(kernels::batch& batch, std::uint64_t tile, std::uint32_t count, read_queue& reads) {
+  try {
+    if (packed_ != nullptr) {
+      std::uint32_t const bytes = packed_->tile_bytes(position_in_packed(tile), count);
+      kernels::operand const operand = kernels::add_packed_input(batch, bytes);
+      packed_reader_->read(count, batch.input.subspan(operand.offset, bytes));
+      return {operand, batch.input.subspan(operand.offset, packed_->code_bytes(count))};
+    }
+    std::uint64_t const offset = bytes_of(input_.type, tile * kernels::tile_elements);
+    batch.input_used += read_gap(input_.where.offset + offset, &batch.input[batch.input_used]);
+    kernels::operand const operand = kernels::add_input(batch, input_.type, count);
+    byte_span const room = batch.input.subspan(operand.offset, bytes_of(input_.type, count));
+    reader_ ? reader_->read(room) : reads.add(input_, offset, room);
+    return {operand, room};
+  } catch (error const& cause) {
+    fail_reading(input_, cause);
+  }
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,58 @@
+#include "engine/write/commit.hpp"
+
+#include <algorithm>
+
+#include "io/paths.hpp"
+
+namespace gpudiff {
+
+checkpoint_writer::checkpoint_writer(engine& runner, output_target target, std::span<weights_file const> files,
+                                     std::span<side_file const> side_files)
+    : runner_{runner}, target_{std::move(target)}, end_{files[0].known_bytes} {
+  if (target_.dry_run) return;
+  if (!names_folder(target_.path)) {
+    sinks_ = {&file_.emplace(target_.path)};
+    file_->reserve(end_);
+    return;
+  }
+  folder_.emplace(target_.path);
+  for (weights_file const& file : files)
+    sinks_.push_back(&folder_->add(file.name, file.known_bytes, file.tensor_bytes));
+  for (side_file const& source : side_files) copy(source);
+}
+
+void checkpoint_writer::copy(side_file const& source) {
+  constexpr std::uint64_t piece = 1 << 20;
+  output_file& file = folder_->add(source.name, 0, source.bytes);
+  for (std::uint64_t offset = 0; offset < source.bytes; offset += piece) {
+    runner_.watcher().throw_if_stopped();
+    std::string const bytes = with_context(
+        source.where.data->origin(), [&] { return source.where.read(offset, std::min(piece, source.bytes - offset)); });
+    file.write(offset, bytes_in(bytes));
+  }
+}
+
+void checkpoint_writer::scan(scan_plan& plan) {
+  plan.sinks = sinks_;
+  if (plan.frames) {
+    plan.frames->append = [this](std::string_view frames) {
+      if (!sinks_.empty() && !frames.empty()) sinks_[0]->write(end_, bytes_in(frames));
+      end_ += frames.size();
+    };
+  }
+  runner_.scan(plan);
+}
+
+void checkpoint_writer::complete(std::size_t file, std::vector<placed_bytes> const& framing) {
+  if (sinks_.empty()) return;
+  for (placed_bytes const& part : framing) sinks_[file]->write(part.offset, bytes_in(part.bytes));
+  if (folder_) folder_->seal(file);
+}
+
+void checkpoint_writer::commit() {
+  if (sinks_.empty()) return;
+  runner_.watcher().throw_if_stopped();
+  file_ ? file_->commit() : folder_->commit(target_.force);
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,97 @@
+#include "formats/folders/model_config.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "core/contains.hpp"
+#include "core/decode_text.hpp"
+#include "core/error.hpp"
+#include "core/json_edit.hpp"
+#include "core/json_read.hpp"
+#include "formats/folders/settings.hpp"
+
+namespace gpudiff {
+namespace {
+
+constexpr std::array quantization_keys{"quantization_config", "compression_config", "quantization"};
+
+char const* torch_name_of(dtype type) {
+  switch (type) {
+    case dtype::f16: return "float16";
+    case dtype::bf16: return "bfloat16";
+    case dtype::f32: return "float32";
+    case dtype::f64: return "float64";
+    default: return nullptr;
+  }
+}
+
+struct config_editor {
+  std::string text;
+  std::span<tensor_header const* const> tensors;
+  bool are_decoded;
+  /// None where the dtype of a quantized model's scales would mislead.
+  std::optional<dtype> type;
+
+  void edit(object const& config, std::vector<std::string> path) {
+    path.emplace_back();
+    for (auto const& [key, content] : config) {
+      path.back() = key;
+      if (contains(quantization_keys, key)) {
+        if (are_decoded) remove_member(text, path);
+      } else if (key == "transformers_weights") {
+        remove_member(text, path);
+      } else if (key == "torch_dtype" || key == "dtype") {
+        edit_dtype(content, path);
+      } else if (key.ends_with("_config") || key == "encoder" || key == "decoder") {
+        edit(content.members(), path);
+      }
+    }
+  }
+
+  /// A part of the model may have a dtype of its own.
+  void edit_dtype(value const& content, std::vector<std::string> const& path) {
+    std::optional<dtype> const stated = parse_float_dtype(content.text());
+    if (!type || !stated || stated == type) return;
+    auto const has_it = [&](tensor_header const* entry) { return entry->type == stated && entry->dims.size() > 1; };
+    if (path.size() == 1 || std::none_of(tensors.begin(), tensors.end(), has_it))
+      replace_member(text, path, torch_name_of(*type));
+  }
+};
+
+}  // namespace
+
+std::optional<dtype> commonest_float(std::span<tensor_header const* const> tensors) {
+  std::map<dtype, std::uint64_t> counts;
+  for (tensor_header const* entry : tensors) {
+    if (torch_name_of(entry->type) != nullptr && !entry->packed_as) counts[entry->type] += entry->count();
+  }
+  auto const most =
+      std::max_element(counts.begin(), counts.end(), [](auto const& a, auto const& b) { return a.second < b.second; });
+  return most != counts.end() ? std::optional{most->first} : std::nullopt;
+}
+
+void correct_config(std::vector<side_file>& files, std::string const& folder,
+                    std::span<tensor_header const* const> tensors, bool are_decoded) {
+  auto const is_config = [&](side_file const& file) { return file.name == folder + "config.json"; };
+  std::erase_if(files, [&](side_file const& file) {
+    return are_decoded && !is_config(file) && file.name.starts_with(folder) &&
+           contains(settings_names, file.name.substr(folder.size())) && contains(file.name, "quant");
+  });
+  auto const file = std::find_if(files.begin(), files.end(), is_config);
+  if (file == files.end()) return;
+  std::string const bytes = file->content();
+  std::string original;
+  value config;
+  try {
+    config = parse_python_json(original = decode_text_file(bytes));
+  } catch (error const&) {
+    return;  // Opening the model has warned of it.
+  }
+  bool const stays_quantized =
+      !are_decoded && std::ranges::any_of(quantization_keys, [&](char const* key) { return !config[key].is_null(); });
+  config_editor editor{original, tensors, are_decoded, stays_quantized ? std::nullopt : commonest_float(tensors)};
+  editor.edit(config.members(), {});
+  if (editor.text != original) *file = side_file_of(file->name, std::move(editor.text));
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/runs/series.hpp"
+#include "io/store.hpp"
+
+namespace gpudiff {
+
+struct training_run : series {
+  /// Saves with no place in the order, such as last.ckpt or a final model.
+  std::vector<save> extras{};
+};
+
+struct run_listing {
+  /// Empty if the folder is itself a checkpoint, or holds none.
+  std::vector<training_run> runs;
+  /// What may hold tensors and is in no run.
+  std::vector<std::string> unread;
+};
+
+/// The training runs in a folder and below it. Their paths start with `shown`.
+run_listing list_runs(store const& files, std::string const& folder, std::string const& shown);
+
+/// Whether `later` lies in another folder than `earlier`, under like names and at later steps.
+bool continues(training_run const& earlier, training_run const& later);
+void append_run(training_run& earlier, training_run later);
+
+}  // namespace gpudiff

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "engine/measures/statistics.hpp"
+#include "weights/scales.hpp"
 
 namespace gpudiff {
 namespace {
@@ -22,10 +23,10 @@ precision precision_of_type(tensor const& entry) {
                                                 {dtype::f32, {0, 0x1p-24, 0x1p-150}},
                                                 {dtype::f16, {0.0002, 0x1p-11, 0x1p-25}},
                                                 {dtype::bf16, {0.0017, 0x1p-8, 0x1p-134}},
-                                                {dtype::f8_e4m3, {0.027, 0x1p-4, 0x1p-10}},
-                                                {dtype::f8_e5m2, {0.053, 0x1p-3, 0x1p-17}},
-                                                {dtype::f8_e4m3fnuz, {0.027, 0x1p-4, 0x1p-11}},
-                                                {dtype::f8_e5m2fnuz, {0.053, 0x1p-3, 0x1p-18}},
+                                                {dtype::f8_e4m3, {weights::e4m3_error, 0x1p-4, 0x1p-10}},
+                                                {dtype::f8_e5m2, {weights::e5m2_error, 0x1p-3, 0x1p-17}},
+                                                {dtype::f8_e4m3fnuz, {weights::e4m3_error, 0x1p-4, 0x1p-11}},
+                                                {dtype::f8_e5m2fnuz, {weights::e5m2_error, 0x1p-3, 0x1p-18}},
                                                 {dtype::q8_0, with_f16_scale(0.0053, 127)},
                                                 {dtype::q6_k, with_f16_scale(0.018, 32 * 128)},
                                                 {dtype::q5_k, with_f16_scale(0.036, 31 * 63)},
@@ -45,8 +46,8 @@ precision precision_of_type(tensor const& entry) {
                                                 {dtype::iq2_xxs, with_f16_scale(0.34, 43 * 4)},
                                                 {dtype::iq1_m, with_f16_scale(0.45, 17)},
                                                 {dtype::iq1_s, with_f16_scale(0.49, 17)},
-                                                {dtype::mxfp4, {0.12, undefined, 0x1p-126}},
-                                                {dtype::nvfp4, {0.096, undefined, 0x1p-10}}};
+                                                {dtype::mxfp4, {weights::mxfp4_error, undefined, 0x1p-126}},
+                                                {dtype::nvfp4, {weights::nvfp4_error, undefined, 0x1p-10}}};
   if (entry.is_packed()) return with_f16_scale(entry.packed_as->expected_error, 16);
   auto const found = known.find(entry.type);
   return found != known.end() ? found->second : unknown_precision;

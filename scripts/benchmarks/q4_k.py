@@ -17,7 +17,11 @@ def quantize(weights: NDArray[np.float32]) -> NDArray[np.uint8]:
     (d, scales), (dmin, mins) = six_bit_steps((runs.max(2) + depth) / 15), six_bit_steps(depth)
     step, floor = d.astype(np.float32) * scales, dmin.astype(np.float32) * mins
     codes = np.rint((runs + floor[..., None]) / np.maximum(step[..., None], 1e-30)).clip(0, 15).astype(np.uint8)
-    fields = [d.view(np.uint8), dmin.view(np.uint8)]
-    fields += [part[:, :4] | part[:, 4:] >> 4 << 6 for part in (scales, mins)]
-    fields += [scales[:, 4:] & 15 | mins[:, 4:] << 4, (codes[:, ::2] | codes[:, 1::2] << 4).reshape(-1, 128)]
+    fields = [
+        d.view(np.uint8),
+        dmin.view(np.uint8),
+        *(part[:, :4] | part[:, 4:] >> 4 << 6 for part in (scales, mins)),
+        scales[:, 4:] & 15 | mins[:, 4:] << 4,
+        (codes[:, ::2] | codes[:, 1::2] << 4).reshape(-1, 128),
+    ]
     return np.concatenate(fields, 1).astype(np.uint8).reshape(len(weights), -1)

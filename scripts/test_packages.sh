@@ -8,6 +8,11 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cp -r examples "$work/examples"
 
+# Shows a command's output only if it fails.
+quietly() {
+  "$@" >"$work/output.txt" || { cat "$work/output.txt" && return 1; }
+}
+
 # run_main_job PREFIX
 run_main_job() {
   local status=0
@@ -37,7 +42,7 @@ run_main_job "$work/deb/usr"
 git clone --quiet "file://$PWD" "$work/clone"
 cmake -S "$work/clone" -B "$work/clone/build" -G Ninja -DGPUDIFF_CUDA=OFF -DGPUDIFF_UNITY=OFF \
   -DCMAKE_BUILD_TYPE=None >/dev/null
-build "$work/clone/build" gpudiff >/dev/null
+quietly build "$work/clone/build" gpudiff
 cmake --install "$work/clone/build" --prefix "$work/installed" >/dev/null
 rm -rf "$work/clone"
 run_main_job "$work/installed"
@@ -45,7 +50,7 @@ run_main_job "$work/installed"
 for prefix in "$work/installed" "$work/tar"; do
   rm -rf "$work/client"
   cmake -S "$work/examples/library" -B "$work/client" -G Ninja "-DCMAKE_PREFIX_PATH=$prefix" >/dev/null
-  build "$work/client" >/dev/null
+  quietly build "$work/client"
   "$work/client/describe_checkpoint" tests/fixtures/sharded | grep '"median"' >/dev/null
   echo "ok: find_package(gpudiff) in $prefix"
 done

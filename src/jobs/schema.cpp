@@ -1,5 +1,6 @@
 #include "jobs/schema.hpp"
 
+#include "core/format.hpp"
 #include "core/text.hpp"
 #include "ops/framework/op.hpp"
 

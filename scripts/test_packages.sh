@@ -70,13 +70,14 @@ run_from_python() {
   echo "ok: $home"
 }
 
-# pip builds in a folder named as build/ is, and with the same flags, so that a ccache has every object already.
+# pip builds in a folder named as build/ is, and with the same flags, so that a ccache has the CUDA objects already.
 pip_settings=(--config-settings=build-dir=build "--config-settings=cmake.define.GPUDIFF_WERROR=$(
   sed -n 's/^GPUDIFF_WERROR:BOOL=//p' build/CMakeCache.txt
 )")
-export TMPDIR=$work CCACHE_BASEDIR=$work
-run_from_python from-git "${pip_settings[@]}" "git+file://$PWD"
-git clone --quiet "file://$PWD" "$work/clone"
-"$work/from-git/bin/pip" wheel --quiet "${pip_settings[@]}" --wheel-dir "$work/wheels" "$work/clone"
-rm -rf "$work/clone"
-run_from_python from-wheel --no-index "$work"/wheels/gpudiff-*-py3-none-linux_*.whl
+export TMPDIR=$work CCACHE_BASEDIR=$work PIP_CACHE_DIR=$work/pip-cache
+unset PIP_NO_CACHE_DIR
+# pip keeps the wheel that it builds from an address with a commit, so one build serves both installs.
+run_from_python from-git "${pip_settings[@]}" "git+file://$PWD@$(git rev-parse HEAD)"
+wheel=$("$work/from-git/bin/pip" cache list gpudiff --format=abspath)
+[[ $wheel == */gpudiff-*-py3-none-linux_*.whl ]]
+run_from_python from-wheel --no-index "$wheel"

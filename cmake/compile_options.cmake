@@ -17,7 +17,8 @@ if(GPUDIFF_WERROR)
 endif()
 if(GPUDIFF_SANITIZE)
   list(APPEND host_options -fsanitize=${GPUDIFF_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  target_link_options(gpudiff_options INTERFACE -fsanitize=${GPUDIFF_SANITIZE})
+  # Relocating the checks' tables would be half of each start, and the tests start thousands of processes.
+  target_link_options(gpudiff_options INTERFACE -fsanitize=${GPUDIFF_SANITIZE} -no-pie)
 endif()
 target_compile_options(gpudiff_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${host_options}>")
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs gpudiff from its packages, from a clone and with pip, outside the checkout, and runs the main job from each.
+# Installs gpudiff from its packages, from a CPU-only build and with pip, outside the checkout, and runs the main job from each.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
@@ -38,13 +38,13 @@ run_main_job "$work/tar"
 dpkg-deb --extract "$work"/packages/*.deb "$work/deb"
 run_main_job "$work/deb/usr"
 
-# The clone is built without CUDA and file by file, which no other step does, and unoptimised, for its time.
-git clone --quiet "file://$PWD" "$work/clone"
-cmake -S "$work/clone" -B "$work/clone/build" -G Ninja -DGPUDIFF_CUDA=OFF -DGPUDIFF_UNITY=OFF \
-  -DCMAKE_BUILD_TYPE=None >/dev/null
-quietly build "$work/clone/build" gpudiff
-cmake --install "$work/clone/build" --prefix "$work/installed" >/dev/null
-rm -rf "$work/clone"
+# These builds' folders are as deep as build/ and have its flags, so that a ccache has most of their objects already.
+warnings=GPUDIFF_WERROR=$(sed -n 's/^GPUDIFF_WERROR:BOOL=//p' build/CMakeCache.txt)
+configure build-cpu -DGPUDIFF_CUDA=OFF -DGPUDIFF_TESTS=OFF "-D$warnings" >/dev/null
+quietly build build-cpu gpudiff
+cmake --install build-cpu --prefix "$work/installed" >/dev/null
+rm -rf build-cpu
+if grep -rF "$PWD/" "$work"/installed --include='*.cmake'; then exit 1; fi
 run_main_job "$work/installed"
 
 for prefix in "$work/installed" "$work/tar"; do
@@ -70,10 +70,8 @@ run_from_python() {
   echo "ok: $home"
 }
 
-# pip builds in a folder named as build/ is, and with the same flags, so that a ccache has the CUDA objects already.
-pip_settings=(--config-settings=build-dir=build "--config-settings=cmake.define.GPUDIFF_WERROR=$(
-  sed -n 's/^GPUDIFF_WERROR:BOOL=//p' build/CMakeCache.txt
-)")
+# Only the CUDA objects are shared with another checkout, so the rest is left unoptimised, for its time.
+pip_settings=(--config-settings={build-dir=build,"cmake.define.$warnings",cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0})
 export TMPDIR=$work CCACHE_BASEDIR=$work PIP_CACHE_DIR=$work/pip-cache
 unset PIP_NO_CACHE_DIR
 # pip keeps the wheel that it builds from an address with a commit, so one build serves both installs.

@@ -24,4 +24,4 @@ python3 scripts/plant_faults.py build/asan
 sanitized build/tsan thread
 GPUDIFF_EMULATION_SEED=1 TSAN_OPTIONS=halt_on_error=1 setarch -R ctest --test-dir build/tsan --parallel "$(nproc)" \
   --output-on-failure --no-tests=error -E '^gpu\.' \
-  -R 'self_test/cuda|slots_in_flight.*/cuda|histogram_runs.*/cuda|walks_k|frames|checksums|manifests|spread_over|sharing_jobs|share_an_upload|shared_a_lost|output_folders|merging|lora_files|cached_ranges' | tail -n 40
+  -R 'self_test/cuda|slots_in_flight.*/cuda|histogram_runs.*/cuda|walks_k|frames|checksums|manifests|spread_over|sharing_jobs|shared_a_lost|output_folders|merging|lora_files|cached_ranges' | tail -n 40

@@ -30,7 +30,7 @@ hash128 hash_bytes(std::span<std::byte const> bytes) {
 #ifdef __x86_64__
   if (has_avx2()) {
     hash128 result;
-    (has_avx512() ? hash_with_avx512 : hash_with_avx2)(bytes.data(), bytes.size(), result.data());
+    (has_avx512_at_full_clock() ? hash_with_avx512 : hash_with_avx2)(bytes.data(), bytes.size(), result.data());
     return result;
   }
 #endif

@@ -91,7 +91,7 @@ void join_planes(byte const* __restrict planes, std::size_t count, Word magnitud
 template <typename Loops>
 void vectorised(Loops const& loops) {
 #ifdef __x86_64__
-  if (has_avx512()) return [&]() __attribute__((flatten, target("avx512bw,avx512vl"))) {
+  if (has_avx512_at_full_clock()) return [&]() __attribute__((flatten, target("avx512bw,avx512vl"))) {
       loops();
     }
   ();

@@ -32,7 +32,12 @@ class Settings:
         return Field(job, self.inputs, self.threads, self.device)
 
     def released(self, ours: Contender) -> Contender | None:
-        return Contender([str(self.release), *ours.command[1:]]) if self.release else None
+        """Return the older binary on the same job, unless it lacks that job."""
+        if self.release is None:
+            return None
+        command = [str(self.release), *ours.command[1:]]
+        refused = subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode == 2
+        return None if refused else Contender(command)
 
     def race(self, field: Field, *contenders: Contender | None, cold: bool = False) -> None:
         def prepare() -> None:

@@ -6,7 +6,8 @@ import gguf
 import pytest
 import torch
 from benchmarks import in_torch, packed, q4_k, storage_orders
-from benchmarks.processes import Contender
+from benchmarks.processes import BUILD, Contender
+from benchmarks.run import Settings
 from references import raw
 from safetensors.torch import load_file, save_file
 
@@ -48,6 +49,13 @@ def test_torch_versions_write_the_same_delta_and_see_the_same_structure(gpudiff)
     assert Path("delta.raw").read_bytes() == raw(delta["large"]) + raw(delta["small"])
     save_file({"large": delta["large"]}, "part.safetensors")
     assert in_torch.structure(FILES[0], "part.safetensors") == {("small", "BF16", (7, 5))}
+
+
+@pytest.mark.usefixtures("pair")
+def test_a_release_is_timed_only_on_the_jobs_that_it_has():
+    settings = Settings(Path(), 2, "cpu", 1, None, BUILD / "gpudiff", no_torch=True)
+    assert settings.released(Contender(["new", "diff", *FILES])).command == [str(BUILD / "gpudiff"), "diff", *FILES]
+    assert settings.released(Contender(["new", "a-later-op", *FILES])) is None
 
 
 @pytest.mark.parametrize("form", packed.FORMS)

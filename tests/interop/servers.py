@@ -147,3 +147,17 @@ def wait_until_writable(client, server, log):
             return
         time.sleep(0.2)
     raise RuntimeError(f"SeaweedFS did not start:\n{log.read_text()[-3000:]}")
+
+
+def put(client, key, content):
+    """Store an object. For some 15 s after it first takes one, SeaweedFS may fail others while it waits for volumes."""
+    deadline = time.monotonic() + 90
+    while True:
+        try:
+            return client.put_object(Bucket="models", Key=key, Body=content)
+        except ClientError as error:
+            if error.response["Error"]["Code"] not in ("InternalError", "ServiceUnavailable"):
+                raise
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(1)

@@ -11,7 +11,7 @@ import pytest
 import torch
 from conftest import BINARY, ROOT
 from safetensors.torch import save, save_file
-from servers import KEY_ID, SECRET, Reply, forwarded, seaweedfs
+from servers import KEY_ID, SECRET, Reply, forwarded, put, seaweedfs
 
 pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="SeaweedFS is not installed")
 
@@ -45,10 +45,6 @@ def bucket(tmp_path_factory, mirror):
         files = [path for path in mirror.rglob("*") if path.is_file()]
         list(pool.map(lambda path: put(client, f"{ODD}/{path.relative_to(mirror)}", path.read_bytes()), files))
         yield client, port
-
-
-def put(client, key, content):
-    client.put_object(Bucket="models", Key=key, Body=content)
 
 
 @pytest.fixture(autouse=True)

@@ -40,10 +40,12 @@ run_main_job "$work/deb/usr"
 
 # These builds' folders are as deep as build/ and have its flags, so that a ccache has most of their objects already.
 warnings=GPUDIFF_WERROR=$(sed -n 's/^GPUDIFF_WERROR:BOOL=//p' build/CMakeCache.txt)
-configure build-cpu -DGPUDIFF_CUDA=OFF -DGPUDIFF_TESTS=OFF "-D$warnings" >/dev/null
-quietly build build-cpu gpudiff
-cmake --install build-cpu --prefix "$work/installed" >/dev/null
-rm -rf build-cpu
+cpu_build=$(mktemp -d build-XXXXXX)
+trap 'rm -rf "$work" "$cpu_build"' EXIT
+configure "$cpu_build" -DGPUDIFF_CUDA=OFF -DGPUDIFF_TESTS=OFF "-D$warnings" >/dev/null
+quietly build "$cpu_build" gpudiff
+cmake --install "$cpu_build" --prefix "$work/installed" >/dev/null
+rm -rf "$cpu_build"
 if grep -rF "$PWD/" "$work"/installed --include='*.cmake'; then exit 1; fi
 run_main_job "$work/installed"
 

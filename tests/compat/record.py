@@ -2,6 +2,7 @@
 """Record what a release writes: record.py CHECKOUT, where CHECKOUT is its source tree with build/gpudiff in it."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import record_folders
 import record_inputs
 
 HERE = Path(__file__).resolve().parent
@@ -45,10 +47,19 @@ def record_commands(binary: Path, target: Path) -> None:
             report = json.loads(done.stdout or "null")
             entry = {"arguments": arguments, "status": done.returncode, "report": report}
             if report and "output" in report and (folder / report["output"]).exists():
-                entry["written"] = f"outputs/{number}-{report['op']}.safetensors"
-                shutil.copy(folder / report["output"], target / entry["written"])
+                is_folder = report["output"].endswith("/")
+                entry["written"] = f"outputs/{number}-{report['op']}{'/' if is_folder else '.safetensors'}"
+                (shutil.copytree if is_folder else shutil.copy)(folder / report["output"], target / entry["written"])
         lines.append(json.dumps(entry) + "\n")
     (target / "reports.jsonl").write_text("".join(lines))
+
+
+def record_python(checkout: Path, target: Path) -> None:
+    variables = os.environ | {"PYTHONPATH": str(checkout / "python"), "GPUDIFF_BINARY": str(checkout / "build/gpudiff")}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = shutil.copytree(target / "inputs", Path(scratch, "inputs"))
+        printed = subprocess.check_output([sys.executable, HERE / "python_calls.py"], cwd=folder, env=variables)
+    (target / "python.json").write_bytes(printed)
 
 
 def record_state(binary: Path, target: Path) -> None:
@@ -56,7 +67,14 @@ def record_state(binary: Path, target: Path) -> None:
     state = WORK / "state"
     run(binary, "stats base state/stats.xlsx")
     run(binary, "--manifest jobs.json --out state/finished", status=1)
-    run(binary, "--manifest jobs.json --out state/sharded --run-id night --shard 1/2", status=1)
+    run(binary, "--manifest jobs.json --out state/sharded --run-id night --shard 1/2")
+    run(binary, "--manifest halve.json")
+    shutil.copytree(WORK / "halves", target / "inputs/halves", dirs_exist_ok=True)
+
+    # A reset layer is accepted, and then that checkpoint and those before it are deleted.
+    run(binary, "audit trainer --resume --out state/accepted --accept checkpoint-40", status=1)
+    for step in (10, 20, 30, 40):
+        shutil.rmtree(WORK / f"trainer/checkpoint-{step}")
 
     # Steps 1 to 5 are audited, 1 to 4 are deleted, and then 6 repeats 2.
     later = sorted((WORK / "rotating").iterdir())[5:]
@@ -75,6 +93,8 @@ def record_state(binary: Path, target: Path) -> None:
     stamps = {str(p.relative_to(WORK)): f"{p.stat().st_size} {p.stat().st_mtime_ns} {p.stat().st_ino}" for p in files}
     (target / "stamps.json").write_text(json.dumps(stamps, indent=1) + "\n")
 
+    done = run(binary, "audit trainer --resume --out state/accepted --json", status=1)
+    (target / "accepted_audit.json").write_text(json.dumps(json.loads(done.stdout)) + "\n")
     done = run(binary, "audit rotating --resume --out state/audited --json --report page.html", status=1)
     charts = json.JSONDecoder().raw_decode((WORK / "page.html").read_text().split('application/json">\n')[1])[0]
     resumed = {"report": json.loads(done.stdout), "charts": charts["charts"]}
@@ -89,13 +109,19 @@ def main() -> None:
     try:
         target.mkdir()  # A release is recorded once.
         record_inputs.write_all(WORK, checkout)
+        record_folders.write_all(WORK, checkout)
         run(binary, "delta base tuned -o plain.safetensors")
         run(binary, "delta base tuned --exact -o exact.safetensors")
         run(binary, "delta wide wider --exact -o wide-exact.safetensors")
+        run(binary, "delta llama chat --exact -o exact-folder.safetensors")
+        run(binary, "apply llama lora -o baked.safetensors")
+        run(binary, "cast llama --dtype bf16 -o release/")
+        run(binary, "merge chat code --base llama --method dare_ties --density 0.6 --seed 3 -o merged.safetensors")
         shutil.copytree(WORK, target / "inputs")
         shutil.copytree(checkout / "examples/library", target / "library")
         record_options(binary, target)
         record_commands(binary, target)
+        record_python(checkout, target)
         record_state(binary, target)
     finally:
         shutil.rmtree(WORK)

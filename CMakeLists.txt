@@ -4,7 +4,7 @@ project(gpudiff VERSION 0.2.0 DESCRIPTION "diff, stat and fsck for model checkpo
 option(GPUDIFF_CUDA "Build the CUDA backend if nvcc 12 or later is found" ON)
 option(GPUDIFF_TESTS "Build the tests if GoogleTest is found" ${PROJECT_IS_TOP_LEVEL})
 option(GPUDIFF_WERROR "Treat compiler warnings as errors" OFF)
-option(GPUDIFF_UNITY "Compile each folder as one unit, which is quicker" ON)
+option(GPUDIFF_UNITY "Compile the sources in a few large units, which is quicker" ON)
 set(GPUDIFF_GPUS all CACHE STRING "Which GPUs get machine code: all, or those present")
 set(GPUDIFF_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
@@ -22,38 +22,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 include(cmake/dependencies.cmake)
 include(cmake/compile_options.cmake)
+include(cmake/unity.cmake)
 include(cmake/cuda.cmake)
 include(cmake/embed.cmake)
-include(cmake/unity.cmake)
 
-# Everything but the command line and the choice of CUDA runtime: real, emulated or none.
-file(GLOB_RECURSE common_sources CONFIGURE_DEPENDS src/*.cpp kernels/*.cpp)
-list(FILTER common_sources EXCLUDE REGEX "/src/cli/[^/]*$|/kernels/cuda/[^/]*$")
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_source_files_properties(kernels/cpu/hash_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2 SKIP_PRECOMPILE_HEADERS ON)
-  set_source_files_properties(kernels/cpu/hash_avx512.cpp PROPERTIES COMPILE_OPTIONS -mavx512f SKIP_PRECOMPILE_HEADERS ON)
-else()
-  list(FILTER common_sources EXCLUDE REGEX "hash_avx")
-endif()
-set_source_files_properties(src/formats/exact_delta/codec.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>
-  SKIP_PRECOMPILE_HEADERS ON)  # Its loops are left to the compiler to vectorise.
-if(GPUDIFF_SANITIZE MATCHES "fuzzer")
-  # No fuzzer runs the vector kernels, and instrumenting them takes minutes.
-  set_source_files_properties(kernels/cpu/vector_kernels.cpp src/adapters/factorise.cpp
-    PROPERTIES COMPILE_OPTIONS -fno-sanitize=all SKIP_PRECOMPILE_HEADERS ON)
-elseif(GPUDIFF_SANITIZE)
-  # A sanitized build is otherwise left unoptimised, for its build time.
-  file(GLOB hot_sources kernels/cpu/*_kernels.cpp)
-  set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
-endif()
-set_source_files_properties(src/core/version.cpp PROPERTIES COMPILE_DEFINITIONS GPUDIFF_VERSION="${PROJECT_VERSION}")
-# These configure a library's headers for themselves.
-set_source_files_properties(src/core/format.cpp src/cli/console.cpp kernels/cpu/vector_kernels.cpp kernels/cpu/hash.cpp
-  src/adapters/factorise.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-add_library(gpudiff_common OBJECT ${common_sources})
-gpudiff_unite(gpudiff_common)
-target_link_libraries(gpudiff_common PUBLIC gpudiff_options)
-target_precompile_headers(gpudiff_common PRIVATE ${gpudiff_standard_headers})
+include(cmake/sources.cmake)
 
 add_library(gpudiff_library STATIC $<TARGET_OBJECTS:gpudiff_common> $<TARGET_OBJECTS:gpudiff_cuda>)
 add_library(gpudiff::gpudiff ALIAS gpudiff_library)
@@ -61,12 +34,6 @@ set_target_properties(gpudiff_library PROPERTIES OUTPUT_NAME gpudiff EXPORT_NAME
 target_compile_features(gpudiff_library PUBLIC cxx_std_20)
 target_include_directories(gpudiff_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(gpudiff_library PRIVATE ${gpudiff_static_libraries} ${gpudiff_cuda_runtime})
-
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
-add_library(gpudiff_cli OBJECT ${cli_sources})
-gpudiff_unite(gpudiff_cli)
-target_link_libraries(gpudiff_cli PUBLIC gpudiff_options)
-target_precompile_headers(gpudiff_cli REUSE_FROM gpudiff_common)
 
 add_executable(gpudiff $<TARGET_OBJECTS:gpudiff_cli>)
 target_link_libraries(gpudiff PRIVATE gpudiff_library gpudiff_options)

@@ -16,11 +16,14 @@ if(GPUDIFF_WERROR)
   list(APPEND host_options -Werror)
 endif()
 if(GPUDIFF_SANITIZE)
-  list(APPEND host_options -fsanitize=${GPUDIFF_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # -Og compiles quicker than -O0, and the tests run much quicker.
+  list(APPEND host_options $<$<CXX_COMPILER_ID:GNU>:-Og> -fsanitize=${GPUDIFF_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   # Relocating the checks' tables would be half of each start, and the tests start thousands of processes.
   target_link_options(gpudiff_options INTERFACE -fsanitize=${GPUDIFF_SANITIZE} -no-pie)
+  # As shared libraries, GCC's UBSan and ASan do not share their options, and UBSan's reports miss the log.
+  target_link_options(gpudiff_options INTERFACE "$<$<CXX_COMPILER_ID:GNU>:-static-libasan;-static-libubsan>")
+  add_library(gpudiff_sanitizer_defaults OBJECT tests/sanitizers/defaults/exit_status.cpp)
+  target_sources(gpudiff_options INTERFACE
+    $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:$<TARGET_OBJECTS:gpudiff_sanitizer_defaults>>)
 endif()
 target_compile_options(gpudiff_options INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${host_options}>")
-
-set(gpudiff_standard_headers <algorithm> <array> <atomic> <chrono> <cmath> <condition_variable> <functional> <map>
-  <memory> <mutex> <optional> <set> <span> <string> <system_error> <variant> <vector>)

@@ -50,7 +50,8 @@ enable_language(CUDA)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
-add_library(gpudiff_cuda OBJECT ${gpudiff_cuda_sources})
+gpudiff_unite(cuda_units cuda ${gpudiff_cuda_sources})
+add_library(gpudiff_cuda OBJECT ${cuda_units})
 target_link_libraries(gpudiff_cuda PRIVATE gpudiff_options)
 set_target_properties(gpudiff_cuda PROPERTIES CUDA_STANDARD 20)
 target_compile_options(gpudiff_cuda PRIVATE -fmad=false --expt-relaxed-constexpr -Xptxas=-warn-spills,-Werror

@@ -1,13 +1,20 @@
-# gpudiff_unite(TARGET) compiles the sources of each folder as one unit. Most of a file's time goes into instantiating
-# the same standard templates as its neighbours, so this takes under half as long. The price: file-local names must be
-# unique within a folder.
-function(gpudiff_unite target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${GPUDIFF_UNITY} UNITY_BUILD_MODE GROUP)
-  get_target_property(sources ${target} SOURCES)
-  foreach(source IN LISTS sources)
-    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE relative)
-    cmake_path(GET relative PARENT_PATH folder)
-    string(MAKE_C_IDENTIFIER ${folder} group)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+# gpudiff_unite(VARIABLE NAME SOURCE...) sets VARIABLE to one generated source that includes all of those given. Most of
+# a file's time goes into the same headers and standard templates as its neighbours', so this takes far less.
+# The price: file-local names must be unique within a unit.
+#
+# CMake's own unity build writes absolute paths, which keep ccache from serving another checkout, and leaves out CUDA.
+function(gpudiff_unite variable name)
+  if(NOT GPUDIFF_UNITY)
+    set(${variable} ${ARGN} PARENT_SCOPE)
+    return()
+  endif()
+  set(includes "")
+  foreach(source IN LISTS ARGN)
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    cmake_path(GET source EXTENSION LAST_ONLY extension)
+    string(APPEND includes "#include \"${source}\"\n")
   endforeach()
+  set(unit ${PROJECT_BINARY_DIR}/units/${name}${extension})
+  file(CONFIGURE OUTPUT ${unit} CONTENT "${includes}")
+  set(${variable} ${unit} PARENT_SCOPE)
 endfunction()

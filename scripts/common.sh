@@ -3,6 +3,8 @@
 
 cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/gpudiff
+
 # Installs those of the Debian or Ubuntu packages that are missing.
 install_packages() {
   if ! command -v dpkg-query >/dev/null; then
@@ -22,10 +24,27 @@ install_packages() {
 
 library_packages=(libcurl4-openssl-dev libcxxopts-dev libeigen3-dev libfmt-dev libhwy-dev libpugixml-dev libspdlog-dev
   libssl-dev libutf8proc-dev libxxhash-dev libzstd-dev nlohmann-json3-dev rapidjson-dev zlib1g-dev)
+# shellcheck disable=SC2034 # The scripts that source this one use them.
+{
+  lint_packages=(git clang-format clang-tidy shellcheck)
+  interop_packages=(chromium libreoffice-calc openssl)
+  packaging_packages=(git file dpkg-dev python3 python3-venv)
+}
 
 # shellcheck disable=SC2120 # Further packages are optional.
 install_build_packages() {
   install_packages g++ cmake ninja-build "${library_packages[@]}" "$@"
+}
+
+# shellcheck disable=SC2120
+install_test_packages() {
+  install_build_packages libgtest-dev libgmock-dev libcurl4 python3 "$@"
+}
+
+# Shows a command's output only if it fails.
+quietly() {
+  local output
+  output=$("$@") || { echo "$output" && return 1; }
 }
 
 # configure FOLDER [CMAKE_ARGUMENT...]. A folder that is already set up keeps its generator.
@@ -46,7 +65,7 @@ build() {
 # Puts a Python with torch and scripts/requirements.txt first on the PATH, making it on first use.
 use_python() {
   local home
-  home=${XDG_CACHE_HOME:-$HOME/.cache}/gpudiff/python-$(sha256sum scripts/requirements.txt | cut -c1-12)
+  home=$cache/python-$(sha256sum scripts/requirements.txt | cut -c1-12)
   if [[ ! -e $home/complete ]]; then
     rm -rf "$home"
     if command -v micromamba >/dev/null; then
@@ -56,7 +75,7 @@ use_python() {
       install_packages python3 python3-venv
       python3 -m venv "$home"
     fi
-    "$home/bin/python" -m pip install -q -r scripts/requirements.txt >&2
+    "$home/bin/python" -m pip install -q -r scripts/requirements.txt >&2 || return
     touch "$home/complete"
   fi
   export PATH=$home/bin:$PATH
@@ -64,7 +83,7 @@ use_python() {
 
 # Puts SeaweedFS, a real S3 server, on the PATH. Without micromamba, the tests that need it are skipped.
 use_seaweedfs() {
-  local home=${XDG_CACHE_HOME:-$HOME/.cache}/gpudiff/seaweedfs
+  local home=$cache/seaweedfs
   if command -v weed >/dev/null || ! command -v micromamba >/dev/null; then return; fi
   [[ -x $home/bin/weed ]] || micromamba create -q -y -p "$home" -c conda-forge 'seaweedfs=4' >&2
   export PATH=$PATH:$home/bin

@@ -7,8 +7,10 @@ cd "$(dirname "$0")/.."
 export GPUDIFF_SOURCE_DIR=$PWD
 
 binary=build/gpudiff suite=build/gpudiff_gpu_tests torch_device=cuda megabytes=2048 checker=(compute-sanitizer)
+tests='*/cuda'
 if [[ ${1:-} == --rehearse ]]; then
   binary=build/gpudiff_emulated suite=build/gpudiff_tests torch_device=cpu megabytes=1 checker=(echo would run)
+  tests='*self_test/cuda' # scripts/test.sh has run the others on the emulation.
   source ./scripts/common.sh
   use_python
   echo "A rehearsal: nothing below runs on a GPU."
@@ -29,7 +31,7 @@ if ! timeout -k 3 10 "$suite" --gtest_list_tests | grep /cuda >/dev/null; then
   echo "There is no GPU to check." >&2
   exit 2
 fi
-step 'kernels, and every op against the CPU' 100 "$suite" --gtest_brief=1 '--gtest_filter=*/cuda'
+step 'kernels, and every op against the CPU' 100 "$suite" --gtest_brief=1 "--gtest_filter=$tests"
 for tool in memcheck racecheck initcheck synccheck; do
   step "$tool" 55 "${checker[@]}" --tool "$tool" --error-exitcode 1 "$suite" --gtest_brief=1 \
     '--gtest_filter=*self_test/cuda:*block_decoders*/cuda:*counting*/cuda:*slots_in_flight*/cuda'

@@ -18,7 +18,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from gpudiff._process import Manifest, Report, StrPath, comma_separated, run_jobs, run_op
+from gpudiff._process import Manifest, Report, StrPath, comma_separated, expanded, output_name, run_jobs, run_op
 '''
 
 
@@ -39,7 +39,11 @@ class Option(NamedTuple):
 
     @property
     def entry(self) -> str:
-        return f'"{self.key}": {f"comma_separated({self.name})" if self.is_number_list else self.name}'
+        if self.is_number_list:
+            return f'"{self.key}": comma_separated({self.name})'
+        if self.annotation.startswith("StrPath"):
+            return f'"{self.key}": {"output_name" if self.key == "output" else "expanded"}({self.name})'
+        return f'"{self.key}": {self.name}'
 
 
 def option_from(key: str, schema: Schema) -> Option:
@@ -91,7 +95,7 @@ def manifest_function(definitions: Schema) -> str:
         Option("run_id", "str", "names one sharded run"),
         *(
             option_from(key, definitions[key])
-            for key in ("report", "include", "exclude", "root", "tables", "device", "threads", "force")
+            for key in ("report", "include", "exclude", "root", "tables", "device", "threads", "force", "override")
         ),
     ]
     summary = "run the jobs of a manifest, given as a file or as its content, and return the summary"

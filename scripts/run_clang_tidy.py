@@ -12,21 +12,21 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 def host_commands(build: Path) -> list[dict[str, str]]:
-    """Return a command for each source or united folder, less those for nvcc, which clang does not understand."""
+    """Return a command for each source or unit, less those for nvcc, which clang does not understand."""
     entries = json.loads((build / "compile_commands.json").read_text())
-    commands = {entry["file"]: entry for entry in entries if "nvcc" not in entry["command"].split()[0]}
+    commands = {entry["file"]: entry for entry in entries if "nvcc" not in entry["command"]}
     model = commands[str(ROOT / "src/core/format.cpp")]
-    united = "".join(Path(path).read_text() for path in commands if "Unity" in Path(path).parts)
-    for source in sorted(
-        [*ROOT.glob("kernels/**/*.cpp"), *ROOT.glob("tests/**/*.cpp"), *ROOT.glob("examples/**/*.cpp")]
-    ):
+    united = "".join(Path(path).read_text() for path in commands if Path(path).parent == build / "units")
+    for source in sorted(path for top in ("kernels", "tests", "examples") for path in ROOT.glob(f"{top}/**/*.cpp")):
         # Sources that this configuration does not build are checked with the library's flags.
-        if str(source) not in commands and str(source) not in united and "emulation" not in source.parts:
+        is_built = str(source) in commands or f'"{source.relative_to(ROOT)}"' in united
+        if not is_built and "emulation" not in source.parts:
             commands[str(source)] = model | {
                 "file": str(source),
                 "command": model["command"].replace(model["file"], str(source)) + " -DGPUDIFF_SOURCE_DIR='\"\"'",
             }
-    return [entry for path, entry in commands.items() if build not in Path(path).parents or "Unity" in path]
+    # Units take longest, and so go first.
+    return sorted(commands.values(), key=lambda entry: Path(entry["file"]).parent != build / "units")
 
 
 def tidy(database: Path, source: str) -> bool:

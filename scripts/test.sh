@@ -3,7 +3,7 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-install_build_packages libgtest-dev libgmock-dev
+install_test_packages
 configure build -DGPUDIFF_GPUS=all "$@"
 build build
 ctest --test-dir build --parallel "$(nproc)" --output-on-failure --no-tests=error --progress

@@ -4,7 +4,7 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 install_build_packages g++-aarch64-linux-gnu qemu-user python3
-root=${XDG_CACHE_HOME:-$HOME/.cache}/gpudiff/arm64-$(printf '%s' "${library_packages[*]}" | sha256sum | cut -c1-12)
+root=$cache/arm64-$(printf '%s' "${library_packages[*]}" | sha256sum | cut -c1-12)
 if [[ ! -e $root/complete ]]; then
   # Unpacked beside the system, whose own architectures stay as they are.
   mkdir -p "$root/lists/partial"
@@ -21,7 +21,7 @@ build build gpudiff
 configure build/arm -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
   "-DCMAKE_FIND_ROOT_PATH=$root" -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY \
   -DGPUDIFF_CUDA=OFF -DGPUDIFF_WERROR=ON >/dev/null
-build build/arm gpudiff gpudiff_kernel_tests >/dev/null
+quietly build build/arm gpudiff gpudiff_kernel_tests
 
 # The oldest kind of core, so that a newer instruction would be caught.
 emulator=(qemu-aarch64 -cpu cortex-a53 -L /usr/aarch64-linux-gnu)

@@ -3,9 +3,10 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-install_build_packages chromium libreoffice-calc openssl
+install_build_packages "${interop_packages[@]}"
 configure build >/dev/null
 build build gpudiff
 use_python
 use_seaweedfs
-python -m pytest -q tests/interop "$@"
+# A file's tests share their servers and models, so each file stays with one worker.
+OMP_NUM_THREADS=1 python -m pytest -q --numprocesses auto --maxprocesses 4 --dist loadfile tests/interop "$@"

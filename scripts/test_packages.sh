@@ -3,15 +3,10 @@
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
-install_build_packages git file dpkg-dev python3 python3-venv
+install_build_packages "${packaging_packages[@]}"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cp -r examples "$work/examples"
-
-# Shows a command's output only if it fails.
-quietly() {
-  "$@" >"$work/output.txt" || { cat "$work/output.txt" && return 1; }
-}
 
 # run_main_job PREFIX
 run_main_job() {
@@ -38,7 +33,7 @@ run_main_job "$work/tar"
 dpkg-deb --extract "$work"/packages/*.deb "$work/deb"
 run_main_job "$work/deb/usr"
 
-# These builds' folders are as deep as build/ and have its flags, so that a ccache has most of their objects already.
+# This build's folder and pip's are as deep as build/ and have its flags, so that a ccache has their objects already.
 warnings=GPUDIFF_WERROR=$(sed -n 's/^GPUDIFF_WERROR:BOOL=//p' build/CMakeCache.txt)
 cpu_build=$(mktemp -d build-XXXXXX)
 trap 'rm -rf "$work" "$cpu_build"' EXIT
@@ -72,9 +67,9 @@ run_from_python() {
   echo "ok: $home"
 }
 
-# Only the CUDA objects are shared with another checkout, so the rest is left unoptimised, for its time.
-pip_settings=(--config-settings={build-dir=build,"cmake.define.$warnings",cmake.define.CMAKE_CXX_FLAGS_RELEASE=-O0})
-export TMPDIR=$work CCACHE_BASEDIR=$work PIP_CACHE_DIR=$work/pip-cache
+pip_settings=(--config-settings={build-dir=build,"cmake.define.$warnings"})
+CXX=$(sed -n 's/^CMAKE_CXX_COMPILER:[A-Z]*=//p' build/CMakeCache.txt) # Python would call it by another name.
+export CXX TMPDIR=$work CCACHE_BASEDIR=$work PIP_CACHE_DIR=$work/pip-cache
 unset PIP_NO_CACHE_DIR
 # pip keeps the wheel that it builds from an address with a commit, so one build serves both installs.
 run_from_python from-git "${pip_settings[@]}" "git+file://$PWD@$(git rev-parse HEAD)"

@@ -18,50 +18,57 @@ else()
   set(product_for_tests gpudiff_library)
 endif()
 
-function(add_test_objects name)
+# add_test_unit(NAME FOLDER...) defines the objects gpudiff_NAME_suite.
+function(add_test_unit name)
   list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
-  add_library(${name} OBJECT ${sources})
-  gpudiff_unite(${name})
-  target_link_libraries(${name} PUBLIC gpudiff_options GTest::gmock)
-  target_compile_definitions(${name} PRIVATE
+  gpudiff_unite(units ${name}_tests ${sources})
+  add_library(gpudiff_${name}_suite OBJECT ${units})
+  target_link_libraries(gpudiff_${name}_suite PUBLIC gpudiff_options GTest::gmock)
+  target_compile_definitions(gpudiff_${name}_suite PRIVATE
     GPUDIFF_SOURCE_DIR="${PROJECT_SOURCE_DIR}" GPUDIFF_BINARY_DIR="${PROJECT_BINARY_DIR}")
-  target_compile_options(${name} PRIVATE -O0)  # Optimising tests takes longer than running them.
+  set_source_files_properties(${units} PROPERTIES COMPILE_OPTIONS -Og)  # Optimising takes longer than running them.
 endfunction()
 
-add_test_objects(gpudiff_kernel_suite kernels)
-target_precompile_headers(gpudiff_kernel_suite PRIVATE ${gpudiff_standard_headers} <gmock/gmock.h> <random>)
-add_test_objects(gpudiff_product_suite support core io remote formats weights engine align catalog rules report ops jobs cli compat)
-target_precompile_headers(gpudiff_product_suite REUSE_FROM gpudiff_kernel_suite)
+add_test_unit(kernel kernels)
+add_test_unit(layer support core io remote formats weights engine align catalog rules report)
+add_test_unit(op ops)
+add_test_unit(program jobs cli compat fuzz)
+set(suites gpudiff_kernel_suite gpudiff_layer_suite gpudiff_op_suite gpudiff_program_suite)
 
 # For a cross-build: these tests start no other process, so they run under an emulator.
 add_executable(gpudiff_kernel_tests EXCLUDE_FROM_ALL $<TARGET_OBJECTS:gpudiff_kernel_suite>)
 target_link_libraries(gpudiff_kernel_tests PRIVATE gpudiff_options ${product_for_tests} GTest::gmock GTest::gtest_main)
 
-# A program written for release 0.1.0, which sees the public header alone.
-add_executable(gpudiff_released_example compat/0.1.0/library/describe_checkpoint.cpp)
+# A program written for the latest release, which sees the public header alone.
+add_executable(gpudiff_released_example compat/0.2.0/library/describe_checkpoint.cpp)
 target_link_libraries(gpudiff_released_example PRIVATE gpudiff::gpudiff)
 if(GPUDIFF_SANITIZE)
   target_link_libraries(gpudiff_released_example PRIVATE gpudiff_options)
 endif()
 
 add_executable(gpudiff_tests ${PROJECT_SOURCE_DIR}/src/cli/progress.cpp)
-target_link_libraries(gpudiff_tests PRIVATE
-  gpudiff_kernel_suite gpudiff_product_suite ${product_for_tests} GTest::gtest_main)
+target_link_libraries(gpudiff_tests PRIVATE ${suites} ${product_for_tests} GTest::gtest_main)
 add_dependencies(gpudiff_tests gpudiff gpudiff_released_example)
 if(TARGET gpudiff_emulated)
-  add_test_objects(gpudiff_emulated_suite emulated)
-  target_precompile_headers(gpudiff_emulated_suite REUSE_FROM gpudiff_kernel_suite)
+  add_test_unit(emulated emulated)
   target_link_libraries(gpudiff_tests PRIVATE gpudiff_emulated_suite)
   add_dependencies(gpudiff_tests gpudiff_emulated gpudiff_emulated_nvml)
+endif()
+if(GPUDIFF_SANITIZE)
+  # The product, with a fault that each sanitizer must report.
+  add_executable(gpudiff_planted $<TARGET_OBJECTS:gpudiff_cli> sanitizers/planted/faults.cpp)
+  target_link_libraries(gpudiff_planted PRIVATE gpudiff_library gpudiff_options)
+  add_test_unit(sanitizer sanitizers)
+  target_link_libraries(gpudiff_tests PRIVATE gpudiff_sanitizer_suite)
+  add_dependencies(gpudiff_tests gpudiff_planted)
 endif()
 gtest_discover_tests(gpudiff_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 
 if(gpudiff_has_cuda)
   # The same suites on the real runtime. Without a GPU they have no CUDA tests to run.
   add_executable(gpudiff_gpu_tests ${PROJECT_SOURCE_DIR}/src/cli/progress.cpp)
-  target_link_libraries(gpudiff_gpu_tests PRIVATE
-    gpudiff_kernel_suite gpudiff_product_suite gpudiff_library GTest::gtest_main)
+  target_link_libraries(gpudiff_gpu_tests PRIVATE ${suites} gpudiff_library GTest::gtest_main)
   target_link_options(gpudiff_gpu_tests PRIVATE -static-libstdc++ -static-libgcc)
   gtest_discover_tests(gpudiff_gpu_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES TEST_PREFIX gpu. TEST_FILTER */cuda)
 endif()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from gpudiff._process import Manifest, Report, StrPath, comma_separated, run_jobs, run_op
+from gpudiff._process import Manifest, Report, StrPath, comma_separated, expanded, output_name, run_jobs, run_op
 
 __all__ = [
     "apply",
@@ -49,11 +49,11 @@ def inspect(
     """
     options = {
         "keys": keys,
-        "report": report,
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
-        "tables": tables,
+        "tables": expanded(tables),
         "threads": threads,
     }
     return run_op("inspect", [file, *more], options)
@@ -83,7 +83,7 @@ def stats(
     """
     options = {
         "decode": decode,
-        "report": report,
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
@@ -115,6 +115,7 @@ def diff(
     root: str | None = None,
     device: str | None = None,
     threads: int | None = None,
+    override: str | Iterable[str] | None = None,
 ) -> Report:
     """What changed between two checkpoints, and by how much.
 
@@ -137,6 +138,7 @@ def diff(
         root: the part of a torch file to read, such as ema; . is all of it
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
+        override: go on past this guard; a refusal names it
     """
     options = {
         "check": check,
@@ -149,14 +151,15 @@ def diff(
         "structure_only": structure_only,
         "align": align,
         "rename": rename,
-        "adapter": adapter,
+        "adapter": expanded(adapter),
         "scale": scale,
-        "report": report,
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
         "device": device,
         "threads": threads,
+        "override": override,
     }
     return run_op("diff", [a, b], options)
 
@@ -187,11 +190,11 @@ def fingerprint(
     """
     options = {
         "hashes": hashes,
-        "report": report,
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
-        "tables": tables,
+        "tables": expanded(tables),
         "device": device,
         "threads": threads,
     }
@@ -240,7 +243,7 @@ def audit(
     """
     options = {
         "resume": resume,
-        "out": out,
+        "out": expanded(out),
         "align": align,
         "ignore": ignore,
         "accept": accept,
@@ -249,7 +252,7 @@ def audit(
         "spike_factor": spike_factor,
         "magnitude_factor": magnitude_factor,
         "zero_stretch": zero_stretch,
-        "report": report,
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
@@ -278,6 +281,7 @@ def delta(
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
+    override: str | Iterable[str] | None = None,
     dry_run: bool = False,
 ) -> Report:
     """Write TUNED minus BASE, whole or as a LoRA.
@@ -297,7 +301,8 @@ def delta(
         root: the part of a torch file to read, such as ema; . is all of it
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
-        force: go on where a guard would refuse
+        force: go on past the first guard that would refuse, and no other
+        override: go on past this guard; a refusal names it
         dry_run: give the report and the size, but write no checkpoint
     """
     options = {
@@ -308,14 +313,15 @@ def delta(
         "energy": energy,
         "dialect": dialect,
         "shard_size": shard_size,
-        "output": output,
-        "report": report,
+        "output": output_name(output),
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
         "device": device,
         "threads": threads,
         "force": force,
+        "override": override,
         "dry_run": dry_run,
     }
     return run_op("delta", [base, tuned], options)
@@ -336,6 +342,7 @@ def apply(
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
+    override: str | Iterable[str] | None = None,
     dry_run: bool = False,
 ) -> Report:
     """Write BASE plus DELTA, which may be a LoRA.
@@ -351,21 +358,23 @@ def apply(
         root: the part of a torch file to read, such as ema; . is all of it
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
-        force: go on where a guard would refuse
+        force: go on past the first guard that would refuse, and no other
+        override: go on past this guard; a refusal names it
         dry_run: give the report and the size, but write no checkpoint
     """
     options = {
         "scale": scale,
         "dtype": dtype,
         "shard_size": shard_size,
-        "output": output,
-        "report": report,
+        "output": output_name(output),
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
         "device": device,
         "threads": threads,
         "force": force,
+        "override": override,
         "dry_run": dry_run,
     }
     return run_op("apply", [base, delta], options)
@@ -389,6 +398,7 @@ def cast(
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
+    override: str | Iterable[str] | None = None,
     dry_run: bool = False,
 ) -> Report:
     """Change the dtype of the weights, the container, or a LoRA's dialect and rank.
@@ -408,25 +418,27 @@ def cast(
         root: the part of a torch file to read, such as ema; . is all of it
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
-        force: go on where a guard would refuse
+        force: go on past the first guard that would refuse, and no other
+        override: go on past this guard; a refusal names it
         dry_run: give the report and the size, but write no checkpoint
     """
     options = {
         "dtype": dtype,
         "keep_dtype": keep_dtype,
-        "base": base,
+        "base": expanded(base),
         "rank": rank,
         "energy": energy,
         "dialect": dialect,
         "shard_size": shard_size,
-        "output": output,
-        "report": report,
+        "output": output_name(output),
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
         "device": device,
         "threads": threads,
         "force": force,
+        "override": override,
         "dry_run": dry_run,
     }
     return run_op("cast", [file], options)
@@ -448,6 +460,7 @@ def prune(
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
+    override: str | Iterable[str] | None = None,
     dry_run: bool = False,
 ) -> Report:
     """Keep only what a Stable Diffusion model needs.
@@ -465,7 +478,8 @@ def prune(
         tables: more component tables: NAME.txt with lines of `key [d0,d1]`
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
-        force: go on where a guard would refuse
+        force: go on past the first guard that would refuse, and no other
+        override: go on past this guard; a refusal names it
         dry_run: give the report and the size, but write no checkpoint
     """
     options = {
@@ -473,15 +487,16 @@ def prune(
         "dtype": dtype,
         "fix_clip": fix_clip,
         "shard_size": shard_size,
-        "output": output,
-        "report": report,
+        "output": output_name(output),
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
-        "tables": tables,
+        "tables": expanded(tables),
         "device": device,
         "threads": threads,
         "force": force,
+        "override": override,
         "dry_run": dry_run,
     }
     return run_op("prune", [file], options)
@@ -501,6 +516,7 @@ def extract(
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
+    override: str | Iterable[str] | None = None,
     dry_run: bool = False,
 ) -> Report:
     """Write one component, without its prefix.
@@ -516,21 +532,23 @@ def extract(
         tables: more component tables: NAME.txt with lines of `key [d0,d1]`
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
-        force: go on where a guard would refuse
+        force: go on past the first guard that would refuse, and no other
+        override: go on past this guard; a refusal names it
         dry_run: give the report and the size, but write no checkpoint
     """
     options = {
         "component": component,
         "shard_size": shard_size,
-        "output": output,
-        "report": report,
+        "output": output_name(output),
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
-        "tables": tables,
+        "tables": expanded(tables),
         "device": device,
         "threads": threads,
         "force": force,
+        "override": override,
         "dry_run": dry_run,
     }
     return run_op("extract", [file], options)
@@ -551,6 +569,7 @@ def replace(
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
+    override: str | Iterable[str] | None = None,
     dry_run: bool = False,
 ) -> Report:
     """Write TARGET with a component of SOURCE.
@@ -566,21 +585,23 @@ def replace(
         tables: more component tables: NAME.txt with lines of `key [d0,d1]`
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
-        force: go on where a guard would refuse
+        force: go on past the first guard that would refuse, and no other
+        override: go on past this guard; a refusal names it
         dry_run: give the report and the size, but write no checkpoint
     """
     options = {
         "component": component,
         "shard_size": shard_size,
-        "output": output,
-        "report": report,
+        "output": output_name(output),
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
-        "tables": tables,
+        "tables": expanded(tables),
         "device": device,
         "threads": threads,
         "force": force,
+        "override": override,
         "dry_run": dry_run,
     }
     return run_op("replace", [target, source], options)
@@ -600,6 +621,7 @@ def remove(
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
+    override: str | Iterable[str] | None = None,
     dry_run: bool = False,
 ) -> Report:
     """Write a model without one component.
@@ -615,21 +637,23 @@ def remove(
         tables: more component tables: NAME.txt with lines of `key [d0,d1]`
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
-        force: go on where a guard would refuse
+        force: go on past the first guard that would refuse, and no other
+        override: go on past this guard; a refusal names it
         dry_run: give the report and the size, but write no checkpoint
     """
     options = {
         "component": component,
         "shard_size": shard_size,
-        "output": output,
-        "report": report,
+        "output": output_name(output),
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
-        "tables": tables,
+        "tables": expanded(tables),
         "device": device,
         "threads": threads,
         "force": force,
+        "override": override,
         "dry_run": dry_run,
     }
     return run_op("remove", [file], options)
@@ -651,6 +675,7 @@ def transplant(
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
+    override: str | Iterable[str] | None = None,
     dry_run: bool = False,
 ) -> Report:
     """Write TARGET with SOURCE's values wherever they fit.
@@ -667,7 +692,8 @@ def transplant(
         root: the part of a torch file to read, such as ema; . is all of it
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
-        force: go on where a guard would refuse
+        force: go on past the first guard that would refuse, and no other
+        override: go on past this guard; a refusal names it
         dry_run: give the report and the size, but write no checkpoint
     """
     options = {
@@ -675,14 +701,15 @@ def transplant(
         "rename": rename,
         "no_inflate": no_inflate,
         "shard_size": shard_size,
-        "output": output,
-        "report": report,
+        "output": output_name(output),
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
         "device": device,
         "threads": threads,
         "force": force,
+        "override": override,
         "dry_run": dry_run,
     }
     return run_op("transplant", [target, source], options)
@@ -709,6 +736,7 @@ def merge(
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
+    override: str | Iterable[str] | None = None,
     dry_run: bool = False,
 ) -> Report:
     """Combine models, or average a run's checkpoints.
@@ -731,28 +759,30 @@ def merge(
         root: the part of a torch file to read, such as ema; . is all of it
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
-        force: go on where a guard would refuse
+        force: go on past the first guard that would refuse, and no other
+        override: go on past this guard; a refusal names it
         dry_run: give the report and the size, but write no checkpoint
     """
     options = {
         "method": method,
         "weights": comma_separated(weights),
         "t": t,
-        "base": base,
+        "base": expanded(base),
         "scale": scale,
         "density": density,
         "seed": seed,
         "last": last,
         "dtype": dtype,
         "shard_size": shard_size,
-        "output": output,
-        "report": report,
+        "output": output_name(output),
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
         "device": device,
         "threads": threads,
         "force": force,
+        "override": override,
         "dry_run": dry_run,
     }
     return run_op("merge", [model, *more], options)
@@ -774,6 +804,7 @@ def run_manifest(
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
+    override: str | Iterable[str] | None = None,
 ) -> Report:
     """Run the jobs of a manifest, given as a file or as its content, and return the summary.
 
@@ -790,21 +821,23 @@ def run_manifest(
         tables: more component tables: NAME.txt with lines of `key [d0,d1]`
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
-        force: go on where a guard would refuse
+        force: go on past the first guard that would refuse, and no other
+        override: go on past this guard; a refusal names it
     """
     options = {
-        "out": out,
+        "out": expanded(out),
         "resume": resume,
         "dry_run": dry_run,
         "shard": shard,
         "run_id": run_id,
-        "report": report,
+        "report": expanded(report),
         "include": include,
         "exclude": exclude,
         "root": root,
-        "tables": tables,
+        "tables": expanded(tables),
         "device": device,
         "threads": threads,
         "force": force,
+        "override": override,
     }
     return run_jobs(manifest, options)

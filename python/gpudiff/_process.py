@@ -8,10 +8,15 @@ import signal
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, Union
 
 StrPath = Union[str, os.PathLike[str]]
 Manifest = Union[StrPath, Mapping[str, Any], list[Any]]
+
+# What gpudiff writes, what it refuses to, and reports, which `output` names for an op that only reads.
+FILE_SUFFIXES = {".safetensors", ".sft", ".st", ".ckpt", ".pt", ".pth", ".bin", ".gguf", ".onnx", ".h5", ".npz"}
+FILE_SUFFIXES |= {".json", ".csv", ".xlsx", ".html", ".txt", ".prom", ".xml"}
 
 
 class Report(dict[str, Any]):
@@ -32,18 +37,53 @@ def binary() -> str:
 
 
 def run_op(op: str, inputs: Iterable[StrPath], options: Mapping[str, object]) -> Report:
-    return _run([op, *_flags(options), "--", *(os.fspath(path) for path in inputs)])
+    return _run([op, *_flags(options), "--", *(_with_home(path) for path in inputs)])
 
 
 def run_jobs(manifest: Manifest, options: Mapping[str, object]) -> Report:
     if isinstance(manifest, (str, os.PathLike)):
-        path = os.fspath(manifest)
+        path = _with_home(manifest)
         return _run([*_flags({"manifest": "./-" if path == "-" else path, **options})])
-    return _run([*_flags({"manifest": "-", **options})], json.dumps(manifest, default=os.fspath).encode())
+    return _run(
+        [*_flags({"manifest": "-", **options})], json.dumps(_with_output_names(manifest), default=os.fspath).encode()
+    )
 
 
 def comma_separated(numbers: Iterable[float] | str | None) -> str | None:
     return numbers if numbers is None or isinstance(numbers, str) else ",".join(map(str, numbers))
+
+
+def expanded(paths: StrPath | Iterable[StrPath] | None) -> list[str] | None:
+    if paths is None:
+        return None
+    return [_with_home(path) for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)]
+
+
+def output_name(output: StrPath | None) -> str | None:
+    """A Path cannot end in a slash, so one that is not named like a file of weights stands for a folder."""
+    if output is None:
+        return None
+    name = _with_home(output)
+    is_folder = not isinstance(output, str) and (Path(name).is_dir() or Path(name).suffix.lower() not in FILE_SUFFIXES)
+    return name.removesuffix("/") + "/" if is_folder else name
+
+
+def _with_home(path: StrPath) -> str:
+    name = os.fspath(path)
+    if "/" not in name and Path(name).is_file():  # One may be called ~.
+        return name
+    return os.path.expanduser(name)  # noqa: PTH111  A Path would lose a last slash, and the two of an address.
+
+
+def _with_output_names(content: object) -> object:
+    if isinstance(content, list):
+        return [_with_output_names(item) for item in content]
+    if not isinstance(content, Mapping):
+        return content
+    return {
+        key: output_name(item) if key == "output" and isinstance(item, os.PathLike) else _with_output_names(item)
+        for key, item in content.items()
+    }
 
 
 def _flags(options: Mapping[str, object]) -> Iterator[str]:

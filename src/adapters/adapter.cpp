@@ -10,6 +10,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "engine/host_reads.hpp"
+#include "formats/folders/settings.hpp"
 
 namespace gpudiff::adapters {
 namespace {
@@ -131,8 +132,8 @@ void take_scale(module_parts& parts, peft_settings const& settings, module_updat
   if (rank == 0) rank = settings.rank_of(update.path.name).value_or(0);
   update.alpha = alpha.value_or(rank);
   if (!std::isfinite(update.alpha)) fail(errc::corrupt_file, "its alpha is not finite");
-  if (rank != 0) update.scale = update.alpha / (settings["use_rslora"].is_true() ? std::sqrt(rank) : rank);
-  if (update.kind == update_kind::lora && settings["fan_in_fan_out"].is_true()) update.is_transposed = true;
+  if (rank != 0) update.scale = update.alpha / (settings.is_rank_stabilised() ? std::sqrt(rank) : rank);
+  if (update.kind == update_kind::lora && settings.is_transposed()) update.is_transposed = true;
   if (update.is_transposed && update.magnitude_is_of_inputs)
     fail(errc::unsupported, "DoRA by the inputs of a transposed weight is not understood");
   if (update.is_transposed) std::swap(update.rows, update.columns);
@@ -175,11 +176,15 @@ class adapter_reader {
         found_.problems.push_back(formatted("module '{}': {}", name, cause.what()));
       }
     }
-    for (auto const& [part, settings] : settings_)
+    for (auto const& [part, settings] : settings_) {
       found_.problems.insert(found_.problems.begin(), settings.problems().begin(), settings.problems().end());
+      found_.has_unreadable_settings = found_.has_unreadable_settings || !settings.is_readable();
+    }
     if (own.exist() && index_.metadata.find("lora_adapter_metadata") == nullptr) found_.dialect = dialect::peft;
-    if (found_.dialect == dialect::peft && !own.exist())
+    if (found_.dialect == dialect::peft && !own.exist() && own.problems().empty()) {
       found_.warnings.emplace_back("no adapter_config.json came with it, so its scale is taken to be 1");
+      found_.lacks_its_config = is_saved_by_peft(index_);
+    }
     return std::move(found_);
   }
 
@@ -246,9 +251,7 @@ std::optional<adapter> read_adapter(checkpoint const& index, std::span<tensor co
     return contains(entry->name, "lora") || contains(entry->name, ".hada_") || contains(entry->name, ".lokr_");
   };
   // A merged model may lie beside the config of its adapter.
-  bool const is_declared = std::ranges::any_of(
-      index.files, [](auto const& file) { return glob_matches("adapter_model*", split(file->path(), '/').back()); });
-  if (!is_declared && std::ranges::none_of(tensors, is_telling)) return std::nullopt;
+  if (!is_saved_by_peft(index) && std::ranges::none_of(tensors, is_telling)) return std::nullopt;
   return adapter_reader{index}.read(tensors);
 }
 

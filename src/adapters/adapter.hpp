@@ -65,6 +65,10 @@ struct adapter {
   /// What is damaged or not understood. Nothing may be computed from an adapter that has any.
   std::vector<std::string> problems;
   std::vector<std::string> warnings;
+  /// PEFT saved it, and its scales are a guess. Under any other name, loaders take a file without a config for scale 1.
+  bool lacks_its_config = false;
+  /// Then its scales are unknown, and it has a problem that says why.
+  bool has_unreadable_settings = false;
 
   /// Throws the first problem.
   void require_understood(std::string const& path) const;

@@ -7,28 +7,13 @@
 #include "core/text.hpp"
 
 namespace gpudiff::adapters {
-namespace {
-
-/// std::regex recurses for each character, of a pattern and of a name.
-constexpr std::size_t longest_pattern = 1000;
-/// libstdc++'s own flag: a pattern such as (.*)* would otherwise take for ever.
-constexpr auto without_backtracking = std::regex::ECMAScript | std::regex_constants::__polynomial;
-
-std::optional<double> look_up(std::vector<std::pair<std::regex, value>> const& patterns, std::string const& module,
-                              value const& fallback) {
-  for (auto const& [pattern, content] : patterns) {
-    if (module.size() <= longest_pattern && std::regex_match(module, pattern)) return content.if_number();
-  }
-  return fallback.if_number();
-}
-
-}  // namespace
 
 peft_settings::peft_settings(checkpoint const& index, std::string const& part) {
   for (settings_file const& file : index.settings) {
     if (file.name != "adapter_config.json") continue;
     config_ = file.content.members();
-    if (config_.empty()) problems_.emplace_back("its adapter_config.json cannot be read");
+    if (config_.empty())
+      problems_.emplace_back(file.problem ? file.problem->what() : "its adapter_config.json is empty");
   }
   if (std::string const& text = index.metadata["lora_adapter_metadata"].text(); config_.empty() && !text.empty()) {
     try {
@@ -39,18 +24,42 @@ peft_settings::peft_settings(checkpoint const& index, std::string const& part) {
       problems_.push_back(formatted("its lora_adapter_metadata cannot be read: {}", cause.what()));
     }
   }
+  alpha_ =
+      number_in(config_.find("lora_alpha") == nullptr && config_.find("alpha") != nullptr ? "alpha" : "lora_alpha");
+  rank_ = number_in("r");
+  is_rank_stabilised_ = flag_in("use_rslora");
+  is_transposed_ = flag_in("fan_in_fan_out");
   alphas_ = patterns_in("alpha_pattern");
   ranks_ = patterns_in("rank_pattern");
+  is_readable_ = problems_.empty();
   find_unknown_variants();
 }
 
-peft_settings::pattern_list peft_settings::patterns_in(char const* key) {
-  pattern_list patterns;
+std::optional<double> peft_settings::number_in(char const* key) {
+  constexpr double peft_default = 8;
+  value const* const given = config_.find(key);
+  if (given == nullptr) return exist() ? std::optional{peft_default} : std::nullopt;
+  // PEFT fails on text, and on null.
+  if (!given->if_number()) problems_.push_back(formatted("its {} is {}, not a number", key, to_json(*given)));
+  return given->if_number();
+}
+
+bool peft_settings::flag_in(char const* key) {
+  value const& given = config_[key];
+  // Python takes "false" for true, which its author can hardly have meant.
+  if (!given.is_null() && given.if_flag() == nullptr && !given.if_number())
+    problems_.push_back(formatted("its {} is {}, not true or false", key, to_json(given)));
+  return given.is_true() || given.if_number().value_or(0) != 0;
+}
+
+module_patterns peft_settings::patterns_in(char const* key) {
+  module_patterns patterns;
+  if (!config_[key].is_null() && config_[key].if_object() == nullptr)
+    problems_.push_back(formatted("its {} is not a JSON object", key));
   for (auto const& [pattern, content] : config_[key].members()) {
-    try {
-      if (pattern.size() > longest_pattern) throw std::regex_error{std::regex_constants::error_complexity};
-      patterns.emplace_back(std::regex{R"((.*\.)?()" + pattern + ")", without_backtracking}, content);
-    } catch (std::regex_error const&) {
+    if (!content.if_number()) {
+      problems_.push_back(formatted("'{}' in its {} is {}, not a number", pattern, key, to_json(content)));
+    } else if (!patterns.add(pattern, content.if_number().value_or(0))) {
       problems_.push_back(formatted("the pattern '{}' of its {} is not understood", pattern, key));
     }
   }
@@ -74,11 +83,13 @@ void peft_settings::find_unknown_variants() {
 }
 
 std::optional<double> peft_settings::alpha_of(std::string const& module) const {
-  return look_up(alphas_, module, config_[config_.find("lora_alpha") != nullptr ? "lora_alpha" : "alpha"]);
+  std::optional<double> const own = alphas_.number_of(module);
+  return own ? own : alpha_;
 }
 
 std::optional<double> peft_settings::rank_of(std::string const& module) const {
-  return look_up(ranks_, module, config_["r"]);
+  std::optional<double> const own = ranks_.number_of(module);
+  return own ? own : rank_;
 }
 
 }  // namespace gpudiff::adapters

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <regex>
 #include <string>
 #include <vector>
 
+#include "adapters/module_patterns.hpp"
 #include "formats/checkpoint.hpp"
 
 namespace gpudiff::adapters {
@@ -15,22 +15,27 @@ class peft_settings {
   peft_settings(checkpoint const& index, std::string const& part);
 
   [[nodiscard]] bool exist() const { return !config_.empty(); }
-  [[nodiscard]] value const& operator[](std::string_view key) const { return config_[key]; }
+  /// If not, the first of the problems says why.
+  [[nodiscard]] bool is_readable() const { return is_readable_; }
+  [[nodiscard]] bool is_rank_stabilised() const { return is_rank_stabilised_; }
+  [[nodiscard]] bool is_transposed() const { return is_transposed_; }
   [[nodiscard]] std::optional<double> alpha_of(std::string const& module) const;
   [[nodiscard]] std::optional<double> rank_of(std::string const& module) const;
-  /// The variants that it asks for and gpudiff cannot compute.
+  /// What could not be read, and the variants that it asks for and gpudiff cannot compute.
   [[nodiscard]] std::vector<std::string> const& problems() const { return problems_; }
 
  private:
-  using pattern_list = std::vector<std::pair<std::regex, value>>;
-
-  pattern_list patterns_in(char const* key);
+  module_patterns patterns_in(char const* key);
+  /// Of one that is absent, PEFT's default.
+  std::optional<double> number_in(char const* key);
+  bool flag_in(char const* key);
   void find_unknown_variants();
 
   object config_;
   std::vector<std::string> problems_;
-  pattern_list alphas_;
-  pattern_list ranks_;
+  std::optional<double> alpha_, rank_;
+  module_patterns alphas_, ranks_;
+  bool is_readable_ = true, is_rank_stabilised_ = false, is_transposed_ = false;
 };
 
 }  // namespace gpudiff::adapters

@@ -119,7 +119,7 @@ std::map<std::string, value> configs_of(checkpoint const& index, std::string con
   if (index.format == file_format::gguf) return {{"", index.metadata}};
   std::map<std::string, value> configs;
   for (settings_file const& file : index.settings) {
-    if (file.name == "config.json") configs[file.prefix] = file.content;
+    if (file.name == "config.json" && file.is_expected) configs[file.prefix] = file.content;
   }
   if (configs.contains(component_prefix) && !component_prefix.empty()) return {{"", configs[component_prefix]}};
   return configs;

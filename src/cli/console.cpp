@@ -1,4 +1,3 @@
-#define FMT_HEADER_ONLY
 #include "cli/console.hpp"
 
 #include <spdlog/logger.h>

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -27,6 +28,15 @@ void handle_signals() {
   // A closed pipe must not kill a run. Unlike SIG_IGN, a handler is not passed on to sbatch.
   std::signal(SIGPIPE, [](int /*signal*/) {});
   std::signal(SIGXFSZ, SIG_IGN);  // A file size limit then shows as a failed write.
+}
+
+/// Readers free their scratch memory after each request. Left to itself, glibc may hand it back to the kernel every
+/// time, and faulting it in again makes `apply` a fifth slower.
+void keep_scratch_memory() {
+#ifdef __GLIBC__
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 2 << 20);
+#endif
 }
 
 /// Removes the command's name from the arguments. Options may come before it.
@@ -78,6 +88,7 @@ int run(std::vector<std::string> arguments, console& terminal) {
 }  // namespace gpudiff
 
 int main(int argc, char** argv) {
+  gpudiff::keep_scratch_memory();
   gpudiff::console terminal{gpudiff::process_activity};
   try {
     int const status = gpudiff::run({argv + 1, argv + argc}, terminal);

@@ -27,7 +27,7 @@ std::string sha256_of(engine& runner, input_file const& file, std::uint64_t offs
   }
   std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
   SHA256_Final(hash.data(), &state);
-  return kernels::to_hex(std::as_bytes(std::span{hash}));
+  return to_hex(std::as_bytes(std::span{hash}));
 }
 
 }  // namespace

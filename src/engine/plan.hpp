@@ -6,12 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "core/hash.hpp"
 #include "engine/combination.hpp"
 #include "engine/measures/moments.hpp"
 #include "formats/checkpoint.hpp"
 #include "io/output_file.hpp"
 #include "kernels/common/segment.hpp"
-#include "kernels/cpu/hash.hpp"
 #include "weights/packed_source.hpp"
 
 namespace gpudiff {
@@ -73,7 +73,7 @@ struct scan_item {
 struct input_result {
   moments values;
   kernels::sigmoid_partial sigmoid{};
-  kernels::hash128 digest{};
+  hash128 digest{};
   std::uint32_t checksum = 0;
 };
 

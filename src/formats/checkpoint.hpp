@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "core/error_type.hpp"
 #include "core/file_format.hpp"
 #include "core/shape.hpp"
 #include "core/value.hpp"
@@ -63,6 +65,10 @@ struct settings_file {
   /// Null if it could not be read.
   value content;
   std::shared_ptr<input_file const> file;
+  /// Why it could not be read. The message starts with its path.
+  std::optional<error> problem{};
+  /// False if the server would not say whether it exists, and most models have none.
+  bool is_expected = true;
 };
 
 /// A part of an input that holds tensors and is not among those that were read.

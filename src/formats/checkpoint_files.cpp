@@ -17,8 +17,8 @@ using extension_list = std::initializer_list<std::string_view>;
 
 bool starts_like_tensors(store const& files, std::string const& path) {
   try {
-    auto const file = files.open(path);
-    std::string const start = whole_file(file).read(0, std::min<std::uint64_t>(file->size(), identifying_bytes));
+    static_assert(store::start_bytes == identifying_bytes);
+    std::string const start = files.start_of(path);
     file_kind const kind = identify(start);
     if (kind == file_kind::torch_zip) return contains(start, "/data.pkl");
     if (kind == file_kind::safetensors) return start.size() > 9 && start[8] == '{';

@@ -16,10 +16,11 @@ namespace gpudiff {
 
 class atomic_folder::member_file final : public output_file {
  public:
-  member_file(std::string shown, std::string place, std::uint64_t size, std::uint64_t bulk)
+  member_file(std::string shown, std::string place, std::uint64_t size, std::uint64_t bulk, file_readers const& readers)
       : output_file{std::move(shown)}, place_{std::move(place)}, bulk_{bulk} {
     with_context(path_, [&] { create_folders(parent_of(place_)); });
     open(O_CREAT | O_EXCL);
+    limit_access(readers);
     reserve(size);
     file_ = descriptor{};
   }
@@ -67,8 +68,10 @@ void require_place_for_folder(std::string const& path) {
 std::optional<std::string> loss_in_replacing(std::string const& path) {
   std::optional<std::string> const name = foreign_file_in(canonical_path(path));
   if (!name) return std::nullopt;
-  return formatted("{}: the folder holds {}, which is not as gpudiff wrote it, and would be replaced as a whole", path,
-                   *name);
+  return formatted(
+      "{}: the folder holds {}, which is not as gpudiff wrote it, and would be replaced as a whole; write to another "
+      "folder, or move or delete this one",
+      path, *name);
 }
 
 atomic_folder::atomic_folder(std::string path) : path_{std::move(path)}, target_{canonical_path(path_)} {
@@ -89,21 +92,22 @@ atomic_folder::~atomic_folder() {
   remove_temporary(lock_.name, target_);
 }
 
-output_file& atomic_folder::add(std::string const& name, std::uint64_t size, std::uint64_t bulk) {
+output_file& atomic_folder::add(std::string const& name, std::uint64_t size, std::uint64_t bulk,
+                                file_readers const& readers) {
   return *files_.emplace_back(
-      std::make_unique<member_file>(join_path(path_, name), join_path(folder_, name), size, bulk));
+      std::make_unique<member_file>(join_path(path_, name), join_path(folder_, name), size, bulk, readers));
 }
 
 void atomic_folder::seal(std::size_t file) { files_.at(file)->seal(); }
 
-void atomic_folder::commit(bool force) {
+void atomic_folder::commit(std::atomic<bool> const& stop) {
   for (auto const& file : files_) file->seal();
-  std::string const record = record_of_folder(folder_);
+  std::string const record = record_of_folder(folder_, stop);
   add(folder_record_name, 0, record.size()).write(0, bytes_in(record));
   std::set<std::string> folders;
   for (auto const& file : files_) folders.insert(parent_of(file->place()));
   for (std::string const& folder : folders) sync_folder(folder);
-  if (auto const loss = force ? std::nullopt : loss_in_replacing(path_)) fail(errc::refused, "{}", *loss);
+  if (auto const loss = loss_in_replacing(path_)) fail(errc::refused, "{}", *loss);
   take_place_of_target();
   sync_folder(parent_of(target_));
 }

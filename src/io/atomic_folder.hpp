@@ -20,13 +20,13 @@ class atomic_folder {
 
   /// Creates a file of at least `size` bytes. It holds a descriptor only from its first write until `bulk` bytes have
   /// been written, so a folder may have any number. Writes beyond those must not overlap in time with them.
-  output_file& add(std::string const& name, std::uint64_t size, std::uint64_t bulk);
+  output_file& add(std::string const& name, std::uint64_t size, std::uint64_t bulk, file_readers const& readers = {});
 
   /// Syncs and closes the file that was added as this number.
   void seal(std::size_t file);
 
-  /// Without `force`, throws if the target has a file that gpudiff did not write.
-  void commit(bool force);
+  /// Throws if the target has a file that is not as gpudiff wrote it.
+  void commit(std::atomic<bool> const& stop);
 
  private:
   class member_file;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <string>
 
@@ -10,7 +11,7 @@ namespace gpudiff {
 constexpr char const* folder_record_name = ".gpudiff-folder.json";
 
 /// The record of the files that are in the folder now.
-std::string record_of_folder(std::string const& folder);
+std::string record_of_folder(std::string const& folder, std::atomic<bool> const& stop);
 
 /// A file in the folder that gpudiff did not write, or that has changed since.
 std::optional<std::string> foreign_file_in(std::string const& folder);

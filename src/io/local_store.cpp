@@ -10,10 +10,13 @@
 
 #include "core/error.hpp"
 #include "io/descriptor.hpp"
+#include "io/file_changes.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {
 namespace {
+
+constexpr char const* broken_link = "is a link to a file that is missing";
 
 std::shared_ptr<descriptor const> open_regular(std::string const& path, file_status& status) {
   // Without O_NONBLOCK, opening a named pipe would hang.
@@ -21,7 +24,7 @@ std::shared_ptr<descriptor const> open_regular(std::string const& path, file_sta
   struct ::stat info {};
   if (!opened.is_open() || ::fstat(opened.get(), &info) != 0) {
     int const cause = errno;
-    if (cause == ENOENT && ::lstat(path.c_str(), &info) == 0) fail(errc::io, "is a link to a file that is missing");
+    if (cause == ENOENT && ::lstat(path.c_str(), &info) == 0) fail(errc::io, "{}", broken_link);
     fail(errc::io, "cannot open: {}", system_message(cause));
   }
   status = status_from(info);
@@ -146,18 +149,53 @@ void local_file::require_unchanged() const {
 
 class file_systems final : public store {
  public:
+  explicit file_systems(std::atomic<bool> const* stop) : stop_{stop} {}
+
   [[nodiscard]] std::optional<file_status> status(std::string const& path) const override { return status_of(path); }
   [[nodiscard]] std::vector<std::string> list(std::string const& folder) const override { return list_folder(folder); }
   [[nodiscard]] std::shared_ptr<input_file const> open(std::string const& path) const override {
     return std::make_shared<local_file const>(path, cache_);
   }
 
+  [[nodiscard]] std::optional<std::string> obstacle(std::string const& path) const override {
+    struct ::stat info {};
+    if (::stat(path.c_str(), &info) == 0) return std::nullopt;
+    int const cause = errno;
+    if (cause != ENOENT && cause != ENOTDIR) return "cannot open: " + system_message(cause);
+    return own_status_of(path) ? std::optional<std::string>{broken_link} : std::nullopt;
+  }
+
+  [[nodiscard]] std::string proof(std::string const& path, file_status const& status, bool may_read) const override {
+    // The device is left out: it differs between the nodes that mount one file system.
+    if (keeps_change_times(path, status)) return formatted("{} {}", status.changed_ns, status.inode);
+    if (!may_read || !status.is_regular) return {};
+    std::string const key = formatted("{} {} {}", canonical_path(path), status.stamp(), status.changed_ns);
+    std::unique_lock lock{mutex_};
+    if (auto const known = digests_.find(key); known != digests_.end()) return known->second;
+    lock.unlock();
+    std::string digest;
+    try {
+      digest = digest_of_file(*open(path), stop_);
+    } catch (error const& cause) {
+      if (cause.code() != errc::io) throw;
+      return {};  // Whoever reads it will say why.
+    }
+    lock.lock();
+    return digests_[key] = digest;
+  }
+
  private:
+  std::atomic<bool> const* stop_;
+  mutable std::mutex mutex_;
+  /// Many jobs of a run have a file in common.
+  mutable std::map<std::string, std::string> digests_;
   std::shared_ptr<descriptor_cache> cache_ = std::make_shared<descriptor_cache>();
 };
 
 }  // namespace
 
-std::shared_ptr<store const> local_store() { return std::make_shared<file_systems const>(); }
+std::shared_ptr<store const> local_store(std::atomic<bool> const* stop) {
+  return std::make_shared<file_systems const>(stop);
+}
 
 }  // namespace gpudiff

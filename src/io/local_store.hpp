@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "io/store.hpp"
@@ -7,6 +8,7 @@
 namespace gpudiff {
 
 /// The machine's own file systems. However many files one store has opened, it keeps only a few descriptors.
-std::shared_ptr<store const> local_store();
+/// `stop` ends the reading that a proof may need, and must outlive the store.
+std::shared_ptr<store const> local_store(std::atomic<bool> const* stop = nullptr);
 
 }  // namespace gpudiff

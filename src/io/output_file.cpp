@@ -1,6 +1,7 @@
 #include "io/output_file.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -14,6 +15,17 @@ void output_file::reserve(std::uint64_t bytes) {
   if (errno == ENOSPC || errno == EDQUOT || errno == EFBIG) {
     fail(errc::io, "{}: cannot write {}: {}", path_, human_bytes(bytes), system_message(errno));
   }
+}
+
+void output_file::limit_access(file_readers const& readers) {
+  if (readers.is_public()) return;
+  struct ::stat info {};
+  bool const is_known = ::fstat(file_.get(), &info) == 0;
+  mode_t const allowed = S_IRUSR | S_IWUSR | (info.st_gid == readers.group ? readers.mode & S_IRWXG : 0);
+  // A mount without permissions refuses this, and shows every file alike.
+  if (!is_known ||
+      (::fchmod(file_.get(), info.st_mode & allowed) != 0 && errno != EPERM && errno != EOPNOTSUPP && errno != ENOSYS))
+    fail(errc::io, "{}: cannot make it private: {}", path_, system_message(errno));
 }
 
 std::uint64_t output_file::write_and_count(std::uint64_t offset, std::span<iovec> parts) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "io/descriptor.hpp"
+#include "io/store.hpp"
 
 namespace gpudiff {
 
@@ -18,6 +19,9 @@ class output_file {
 
   /// Claims the space up front where the file system can, so that a full disk shows before the work is done.
   void reserve(std::uint64_t bytes);
+
+  /// Takes away what permissions others have beyond these. Call it before anything is written.
+  void limit_access(file_readers const& readers);
 
   virtual void write_parts(std::uint64_t offset, std::span<iovec> parts) { write_and_count(offset, parts); }
   void write(std::uint64_t offset, byte_view bytes);

@@ -42,6 +42,8 @@ file_status status_from(struct ::stat const& info) {
           .inode = info.st_ino,
           .size = static_cast<std::uint64_t>(info.st_size),
           .modified_ns = info.st_mtim.tv_sec * 1'000'000'000 + info.st_mtim.tv_nsec,
+          .changed_ns = info.st_ctim.tv_sec * 1'000'000'000 + info.st_ctim.tv_nsec,
+          .readers = {info.st_mode & 0777, info.st_gid},
           .is_folder = S_ISDIR(info.st_mode),
           .is_regular = S_ISREG(info.st_mode)};
 }
@@ -50,6 +52,19 @@ std::optional<file_status> status_of(std::string const& path) {
   struct ::stat info {};
   if (::stat(path.c_str(), &info) != 0) return std::nullopt;
   return status_from(info);
+}
+
+std::optional<file_status> own_status_of(std::string const& path) {
+  struct ::stat info {};
+  if (::lstat(path.c_str(), &info) != 0) return std::nullopt;
+  return status_from(info);
+}
+
+std::optional<std::int64_t> birth_time_of(std::string const& path) {
+  struct ::statx info {};
+  if (::statx(AT_FDCWD, path.c_str(), 0, STATX_BTIME, &info) != 0 || (info.stx_mask & STATX_BTIME) == 0)
+    return std::nullopt;
+  return info.stx_btime.tv_sec * 1'000'000'000 + info.stx_btime.tv_nsec;
 }
 
 bool is_folder(std::string const& path) { return status_of(path).value_or(file_status{}).is_folder; }

@@ -17,6 +17,10 @@ file_status status_from(struct ::stat const& info);
 
 /// Follows links. Empty if there is nothing at `path`.
 std::optional<file_status> status_of(std::string const& path);
+/// Of a link itself.
+std::optional<file_status> own_status_of(std::string const& path);
+/// In nanoseconds, where the file system records it.
+std::optional<std::int64_t> birth_time_of(std::string const& path);
 bool is_folder(std::string const& path);
 bool is_regular_file(std::string const& path);
 

@@ -40,13 +40,6 @@ op_spec const& op_of(object const& fields) {
   fail(errc::usage, "'op' is missing{}", keys.empty() ? "" : formatted("; the job has only {}", join(keys, ", ")));
 }
 
-void require_input_count(job const& task) {
-  op_spec const& op = *task.op;
-  if (task.inputs.size() == op.inputs.size() || (op.takes_many && task.inputs.size() > op.inputs.size())) return;
-  fail(errc::usage, "{} takes {}{} ({}), but has {}", op.name, op.takes_many ? "at least " : "",
-       counted(op.inputs.size(), "input"), join(op.inputs, " "), task.inputs.size());
-}
-
 /// On a reading op, --output is one more report.
 void settle_output(job& task) {
   value const output = task.option("output");
@@ -77,6 +70,13 @@ void settle_paths(job& task, job_origin origin) {
 }
 
 }  // namespace
+
+void require_input_count(job const& task) {
+  op_spec const& op = *task.op;
+  if (task.inputs.size() == op.inputs.size() || (op.takes_many && task.inputs.size() > op.inputs.size())) return;
+  fail(errc::usage, "{} takes {}{} ({}), but has {}", op.name, op.takes_many ? "at least " : "",
+       counted(op.inputs.size(), "input"), join(op.inputs, " "), task.inputs.size());
+}
 
 job make_job(object const& fields, object const& defaults, std::string const& folder, job_origin origin,
              std::shared_ptr<store const> files) {

@@ -10,6 +10,8 @@ namespace gpudiff {
 /// does.
 enum class job_origin { command_line, manifest };
 
+void require_input_count(job const& task);
+
 /// Checks `op`, `inputs` and options given as data. Each of `defaults` applies if the op has that option.
 job make_job(object const& fields, object const& defaults, std::string const& folder, job_origin origin,
              std::shared_ptr<store const> files);

@@ -1,68 +1,37 @@
 #include "jobs/resume.hpp"
 
+#include <sys/utsname.h>
+
 #include <algorithm>
 #include <cstdio>
-#include <map>
 
 #include "core/contains.hpp"
+#include "core/hash.hpp"
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
+#include "core/stored_json.hpp"
+#include "core/text.hpp"
 #include "core/version.hpp"
-#include "formats/checkpoint_files.hpp"
-#include "formats/folders/folder.hpp"
-#include "formats/folders/side_files.hpp"
 #include "io/atomic_file.hpp"
 #include "io/folder_record.hpp"
 #include "io/paths.hpp"
 #include "io/temporary.hpp"
 #include "jobs/input_guard.hpp"
-#include "jobs/summary.hpp"
-#include "kernels/cpu/hash.hpp"
 
 namespace gpudiff {
 namespace {
 
-constexpr std::uint64_t state_format = 2;
+/// Formats 1 and 2 knew a file by its size and time. Only which outputs a job wrote is read from those.
+constexpr std::uint64_t state_format = 3;
 constexpr std::size_t largest_state = 256'000'000;
 
 std::string state_path(run_plan const& plan, planned_job const& planned) {
   return join_path(plan.out, formatted(".gpudiff/{}.json", planned.id));
 }
 
-/// Device and inode numbers may differ between the nodes that mount one file system. Format 1 had the inode.
-std::string stamp_of(file_status const& status, std::uint64_t format = state_format) {
-  return status.stamp() + (format == 1 ? formatted(" {}", status.inode) : "");
-}
-
-/// What stands for an input now. A folder may come to stand for other files while those that were read stay the same.
-std::vector<std::string> entry_files(job const& task, std::string const& path) {
-  std::vector<std::string> files;
-  try {
-    if (task.op->keeps_history) return checkpoint_files_under(*task.files, path);
-    for (checkpoint_part const& part : plan_checkpoint(*task.files, path).parts) files.push_back(part.path);
-    if (!task.writes_folder()) return files;
-    for (folder_entry const& entry : list_side_files(*task.files, path).wanted) files.push_back(entry.path);
-  } catch (error const&) {
-    files = {path};
-  }
-  return files;
-}
-
-std::string stamp_of_inputs(job const& task, std::uint64_t format) {
-  std::vector<std::string> files;
-  for (std::string const& input : checkpoints_read(task)) {
-    for (std::string& file : entry_files(task, task.resolve(input))) files.push_back(std::move(file));
-  }
-  if (!task.option("tables").is_null()) files.push_back(task.resolve(task.option("tables").text()));
-  std::string description;
-  for (std::string const& file : files)
-    description += file_name_of(file) + " " + stamp_of(task.files->status(file).value_or(file_status{}), format) + "\n";
-  return kernels::hex_hash(description);
-}
-
 value read_state(run_plan const& plan, planned_job const& planned) {
   try {
-    return parse_json(read_whole_file(state_path(plan, planned), largest_state));
+    return with_bytes_restored(parse_json(read_whole_file(state_path(plan, planned), largest_state)));
   } catch (error const&) {
     return {};  // Without a readable state the job runs again.
   }
@@ -71,12 +40,72 @@ value read_state(run_plan const& plan, planned_job const& planned) {
 /// An empty file whose name stands for the output's place.
 std::string claim_path(run_plan const& plan, planned_job const& planned) {
   std::string const output = canonical_path(planned.task.resolve(planned.task.output()));
-  return join_path(plan.out, formatted(".gpudiff/{}.writing", kernels::hex_hash(output)));
+  return join_path(plan.out, formatted(".gpudiff/{}.writing", hex_hash(output)));
+}
+
+std::string this_machine() {
+  utsname names{};
+  return ::uname(&names) == 0 ? names.nodename : "";
+}
+
+/// Where the name lies, even if it is a link.
+std::string place_of_name(std::string const& path) {
+  return join_path(canonical_path(parent_of(path)), file_name_of(path));
+}
+
+/// A listing as it is stored: hashed, and without what the run itself adds to the folder.
+observation as_stored(run_plan const& plan, observation seen) {
+  if (seen.asked != question::names) return seen;
+  std::string const folder = canonical_path(seen.path);
+  std::vector<std::string> names = split(seen.answer, '/');
+  std::erase_if(names, [&](std::string const& name) {
+    return name.empty() || plan.written_places.contains(join_path(folder, name));
+  });
+  seen.answer = hex_hash(join(names, "/"));
+  return seen;
+}
+
+/// Whether the run's own writing changes the answer, as where outputs lie beside inputs.
+bool is_changed_by_run(run_plan const& plan, std::span<std::string const> own_places, observation const& seen) {
+  if (is_remote(seen.path)) return false;
+  std::string const place = place_of_name(absolute_path(seen.path));
+  bool const is_read = seen.asked == question::content;
+  return std::ranges::any_of(own_places, [&](std::string const& own) { return holds(own, place); }) ||
+         (!is_read && seen.asked != question::names && plan.written_places.contains(place));
+}
+
+std::vector<observation> evidence_of_run(run_plan const& plan, job const& task, stored_result const& result,
+                                         bool may_read) {
+  std::vector<std::string> const written = files_written(task);
+  std::vector<std::string> own_places;
+  own_places.reserve(written.size());
+  for (std::string const& path : written) own_places.push_back(canonical_path(path));
+  std::vector<observation> evidence;
+  for (observation const& seen : result.evidence) {
+    if (!is_changed_by_run(plan, own_places, seen)) evidence.push_back(as_stored(plan, seen));
+  }
+  for (std::string const& path : result.record.has_report() ? written : std::vector<std::string>{}) {
+    for (std::string const& file : files_at(path)) {
+      file_status const status = status_of(file).value_or(file_status{});
+      // A workbook is shared: people and other runs change it, and the job's rows are still there.
+      evidence.push_back(extension_of(file) == ".xlsx" ? observation{question::presence, file, "file"}
+                                                       : observation{question::content, file, status.stamp(),
+                                                                     task.files->proof(file, status, may_read)});
+    }
+  }
+  return evidence;
+}
+
+bool still_holds(run_plan const& plan, job const& task, observation const& seen, recall_purpose purpose,
+                 bool is_from_here) {
+  bool const needs_proof = seen.asked == question::content && purpose == recall_purpose::reuse;
+  if (needs_proof && seen.proof.empty()) return false;
+  observation const now = as_stored(plan, observe_again(task.files, seen, needs_proof));
+  if (now.answer != seen.answer) return false;
+  return now.proof == seen.proof || (!needs_proof && (!is_from_here || now.proof.empty()));
 }
 
 }  // namespace
-
-std::string stamp_inputs(job const& task) { return stamp_of_inputs(task, state_format); }
 
 output_claim::output_claim(run_plan const& plan, planned_job const& planned) {
   if (!planned.task.op->writes || planned.task.flag("dry_run")) return;
@@ -95,49 +124,49 @@ bool wrote_its_output(run_plan const& plan, planned_job const& planned) {
   if (!contains(state["job"].text(), R"("output":)" + to_json(planned.task.output()))) return false;
   std::string const output = canonical_path(planned.task.resolve(planned.task.output()) +
                                             (planned.task.writes_folder() ? folder_record_name : ""));
-  std::string const stamp = stamp_of(status_of(output).value_or(file_status{}), state["format"].if_count().value_or(0));
+  file_status const now = status_of(output).value_or(file_status{});
+  std::string const stamp = now.stamp() + (state["format"].if_count() == 1 ? formatted(" {}", now.inode) : "");
   return std::ranges::any_of(state["files"].items(), [&](value const& file) {
-    return file["stamp"].text() == stamp && canonical_path(file["path"].text()) == output;
+    std::string const& proof = file["proof"].text();
+    return file["stamp"].text() == stamp && canonical_path(file["path"].text()) == output &&
+           (proof.empty() || proof == planned.task.files->proof(output, now, true));
   });
 }
 
-void remember_result(run_plan const& plan, planned_job const& planned, stored_result const& result) {
+void remember_result(run_plan const& plan, planned_job const& planned, stored_result const& result, bool may_read) {
   job_record const& record = result.record;
-  std::map<std::string, std::string> stamps;
-  for (file_record const& file : result.files) stamps[absolute_path(file.path)] = stamp_of(file.status);
-  for (std::string const& path : record.has_report() ? files_written(planned.task) : std::vector<std::string>{}) {
-    for (std::string const& file : files_at(path))
-      stamps[absolute_path(file)] = stamp_of(status_of(file).value_or(file_status{}));
-  }
   array files;
-  for (auto const& [path, stamp] : stamps) files.emplace_back(object{{"path", path}, {"stamp", stamp}});
+  for (observation const& seen :
+       result.is_recalled ? result.evidence : evidence_of_run(plan, planned.task, result, may_read)) {
+    object entry{{"asked", name_of(seen.asked)}, {"path", absolute_path(seen.path)}, {"stamp", seen.answer}};
+    if (!seen.proof.empty()) entry.add("proof", seen.proof);
+    files.emplace_back(std::move(entry));
+  }
   object const state{
-      {"format", state_format},           {"version", version()},          {"job", signature_of(planned.task)},
-      {"run_id", result.run_id},          {"inputs", result.inputs_stamp}, {"files", std::move(files)},
-      {"status", name_of(record.status)}, {"message", record.message},     {"device", record.device},
-      {"reused", record.reused},          {"seconds", record.seconds},     {"bytes_read", record.bytes_read}};
-  write_file_atomically(state_path(plan, planned), to_indented_json(state));
+      {"format", state_format},           {"version", version()},      {"job", signature_of(planned.task)},
+      {"run_id", result.run_id},          {"machine", this_machine()}, {"files", std::move(files)},
+      {"status", name_of(record.status)}, {"message", record.message}, {"device", record.device},
+      {"reused", record.reused},          {"seconds", record.seconds}, {"bytes_read", record.bytes_read}};
+  write_file_atomically(state_path(plan, planned), to_indented_json(with_bytes_escaped(state)));
 }
 
-std::optional<stored_result> recall_result(run_plan const& plan, planned_job const& planned) {
+std::optional<stored_result> recall_result(run_plan const& plan, planned_job const& planned, recall_purpose purpose) {
   value const state = read_state(plan, planned);
-  std::uint64_t const format = state["format"].if_count().value_or(0);
+  if (state["format"].if_count() != state_format || state["version"].text() != version() ||
+      state["job"].text() != signature_of(planned.task) || state["files"].if_array() == nullptr)
+    return std::nullopt;
   stored_result result{{enum_named<job_status>(state["status"].text()).value_or(job_status::missing),
                         state["message"].text(), state["device"].text(), state["reused"].is_true(),
                         state["seconds"].if_number().value_or(0), state["bytes_read"].if_count().value_or(0)},
                        state["run_id"].text(),
-                       state["inputs"].text()};
-  if (format == 0 || format > state_format || state["version"].text() != version() ||
-      state["job"].text() != signature_of(planned.task) ||
-      result.inputs_stamp != stamp_of_inputs(planned.task, format)) {
-    return std::nullopt;
-  }
+                       {},
+                       true};
+  bool const is_from_here = state["machine"].text() == this_machine();
   for (value const& file : state["files"].items()) {
-    std::optional<file_status> const now = planned.task.files->status(file["path"].text());
-    // A workbook is shared: people and other runs change it, and the job's rows are still there.
-    bool const may_change = extension_of(file["path"].text()) == ".xlsx";
-    if (!now || (!may_change && stamp_of(*now, format) != file["stamp"].text())) return std::nullopt;
-    result.files.push_back({file["path"].text(), *now});
+    std::optional<question> const asked = enum_named<question>(file["asked"].text());
+    if (!asked) return std::nullopt;
+    result.evidence.push_back({*asked, file["path"].text(), file["stamp"].text(), file["proof"].text()});
+    if (!still_holds(plan, planned.task, result.evidence.back(), purpose, is_from_here)) return std::nullopt;
   }
   return result;
 }

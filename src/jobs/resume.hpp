@@ -3,29 +3,35 @@
 #include <optional>
 #include <span>
 
+#include "io/observed_store.hpp"
 #include "jobs/job_record.hpp"
-#include "jobs/run_job.hpp"
 #include "jobs/run_plan.hpp"
 
 // A job leaves OUT/.gpudiff/<id>.json, written last, which says how it ended, what it was made from and what it made.
 // --resume and `collect` both go by it.
 namespace gpudiff {
 
-/// The state of a job's inputs as they are now, readable or not. Take it before the job reads them.
-std::string stamp_inputs(job const& task);
-
 struct stored_result {
   job_record record;
   std::string run_id;
-  std::string inputs_stamp;
-  /// The files that it read; `remember_result` adds those that it wrote.
-  std::vector<file_record> files{};
+  /// All that it asked of its inputs.
+  std::vector<observation> evidence{};
+  /// Then `evidence` is as it was stored, with the outputs.
+  bool is_recalled = false;
 };
 
-void remember_result(run_plan const& plan, planned_job const& planned, stored_result const& result);
+/// `may_read` lets the proofs of its outputs read them.
+void remember_result(run_plan const& plan, planned_job const& planned, stored_result const& result, bool may_read);
+
+enum class recall_purpose {
+  /// Every file must be proved the same.
+  reuse,
+  /// A file that was read on another machine may be that one's own copy, and then only its size and time are compared.
+  summary,
+};
 
 /// The stored result, if the job's options, inputs and outputs and gpudiff's version are all as they were.
-std::optional<stored_result> recall_result(run_plan const& plan, planned_job const& planned);
+std::optional<stored_result> recall_result(run_plan const& plan, planned_job const& planned, recall_purpose purpose);
 
 /// While it lives, the output folder records that the job is writing. A kill between the output and the state leaves
 /// it.

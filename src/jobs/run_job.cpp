@@ -25,7 +25,7 @@ job_outcome attempt(job const& task, run_environment& environment, device_choice
                      runner,
                      {.files = task.files, .root = task.option("root").text()},
                      setting.models != nullptr ? *setting.models : environment.bases};
-  job_outcome outcome{task.op->run(context), runner.placement().device_name(), runner.placement().reason(), {}};
+  job_outcome outcome{task.op->run(context), runner.placement().device_name(), runner.placement().reason()};
   // A writing op has checked before its rename, and must not fail after it.
   if (!task.op->writes) context.require_inputs_unchanged();
   outcome.result.warnings = context.warnings();
@@ -37,7 +37,6 @@ job_outcome attempt(job const& task, run_environment& environment, device_choice
     environment.log(log_level::warning,
                     environment.devices.cuda().reason + ", so the CPU is used; --device cpu chooses it quietly");
   }
-  for (auto const& file : context.files()) outcome.inputs.push_back({file->path(), file->status()});
   return outcome;
 }
 

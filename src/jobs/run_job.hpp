@@ -28,18 +28,11 @@ struct run_environment {
   std::atomic<bool> has_mentioned_cuda = false;
 };
 
-struct file_record {
-  std::string path;
-  file_status status;
-};
-
 struct job_outcome {
   report result;
   std::string device;
   /// Empty unless `auto` chose it.
   std::string reason_for_device;
-  /// The state in which each input file was read.
-  std::vector<file_record> inputs;
 };
 
 /// How a job runs, and what it has read there, whether or not it finished.

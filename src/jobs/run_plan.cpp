@@ -219,8 +219,15 @@ run_plan plan_unnamed(manifest const& source) {
 std::string run_plan::report_path(planned_job const& planned) const { return join_path(out, planned.id + ".json"); }
 
 run_plan plan_of_jobs(manifest const& source, std::vector<planned_job> jobs) {
+  check_ids(jobs);
   run_plan plan = without_order(source, std::move(jobs));
   plan.order = dependency_order(plan.jobs);
+  std::vector<std::string> written = plan.summaries;
+  for (planned_job const& planned : plan.jobs)
+    std::ranges::move(planned.task.written_paths(), std::back_inserter(written));
+  for (std::string const& path : written) {
+    for (std::string place = canonical_path(path); plan.written_places.insert(place).second;) place = parent_of(place);
+  }
   return plan;
 }
 

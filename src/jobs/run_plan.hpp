@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,8 @@ struct run_plan {
   std::vector<planned_job> jobs;
   /// Indexes of `jobs`, each after those that it depends on.
   std::vector<std::size_t> order;
+  /// The canonical paths of all that the run writes, and of the folders above those.
+  std::set<std::string> written_places{};
 
   [[nodiscard]] std::string report_path(planned_job const& planned) const;
 };

@@ -177,7 +177,7 @@ run_result collect_results(run_plan const& plan, std::string const& run_id) {
   std::vector<job_record> records;
   std::map<unsigned, double> seconds_of_shard{{0, 0}};
   for (planned_job const& planned : plan.jobs) {
-    std::optional<stored_result> const stored = recall_result(plan, planned);
+    std::optional<stored_result> const stored = recall_result(plan, planned, recall_purpose::summary);
     bool const counts = stored && (run_id.empty() || stored->run_id == run_id);
     records.push_back(
         counts ? stored->record

@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "io/paths.hpp"
 #include "jobs/resume.hpp"
+#include "jobs/teams.hpp"
 
 namespace gpudiff {
 namespace {
@@ -22,6 +23,10 @@ job_record preview(run_state const& run, planned_job const& planned) {
           formatted("{} {}{}", task.op->name, join(task.inputs, " "), task.op->writes ? " -o " + task.output() : "")};
 }
 
+/// Where only a digest tells that a file is the same, taking it pays only in a run that resumes, and not for a job that
+/// reads no more than headers.
+bool may_read_for_proof(run_state const& run, job const& task) { return run.settings.resume && reads_values(task); }
+
 /// If not, `result` says why.
 bool needs_running(run_state const& run, planned_job const& planned, stored_result& result) {
   if (!planned.problem.empty()) fail(errc::io, "{}", planned.problem);
@@ -34,10 +39,11 @@ bool needs_running(run_state const& run, planned_job const& planned, stored_resu
     }
     may_reuse = may_reuse && run.records[earlier].reused;
   }
-  if (auto const stored = may_reuse ? recall_result(run.plan, planned) : std::nullopt;
+  if (auto const stored = may_reuse ? recall_result(run.plan, planned, recall_purpose::reuse) : std::nullopt;
       stored && stored->record.has_report()) {
     result.record = {.status = stored->record.status, .message = stored->record.message, .reused = true};
-    result.files = stored->files;
+    result.evidence = stored->evidence;
+    result.is_recalled = true;
   } else if (run.settings.dry_run) {
     result.record = preview(run, planned);
   } else {
@@ -47,8 +53,9 @@ bool needs_running(run_state const& run, planned_job const& planned, stored_resu
 }
 
 void run_planned(run_state const& run, planned_job const& planned, unsigned threads, job_setting& setting,
-                 stored_result& result) {
+                 std::shared_ptr<store const> const& files, stored_result& result) {
   job task = planned.task;
+  task.files = files;
   task.options.set("threads", threads);
   bool const resumes_itself = run.settings.resume && task.op->keeps_history;
   if (resumes_itself) task.options.set("resume", true);
@@ -59,7 +66,6 @@ void run_planned(run_state const& run, planned_job const& planned, unsigned thre
     run.environment.log(log_level::warning, planned.id + ": " + warning);
   result.record = {outcome.result.check_failed ? job_status::failed : job_status::ok, outcome.result.verdict,
                    outcome.device, resumes_itself && setting.bytes_read == 0};
-  result.files = outcome.inputs;
 }
 
 }  // namespace
@@ -69,13 +75,14 @@ std::optional<job_record> settle_job(run_state const& run, planned_job const& pl
   stopwatch const clock;
   job_record interrupted{job_status::missing, "the run was interrupted; --resume finishes it"};
   if (run.environment.watcher.stop_requested) return interrupted;
-  stored_result result{{}, run.settings.run_id, {}};
+  stored_result result{{}, run.settings.run_id};
   std::optional<output_claim> claim;
+  auto const observer =
+      std::make_shared<observed_store const>(planned.task.files, may_read_for_proof(run, planned.task));
   try {
-    result.inputs_stamp = stamp_inputs(planned.task);
     if (needs_running(run, planned, result)) {
       claim.emplace(run.plan, planned);
-      run_planned(run, planned, threads, setting, result);
+      run_planned(run, planned, threads, setting, observer, result);
     }
   } catch (shared_scan_failed const&) {
     return std::nullopt;
@@ -88,8 +95,10 @@ std::optional<job_record> settle_job(run_state const& run, planned_job const& pl
         std::max(0.0, clock.seconds() - (setting.team != nullptr ? setting.team->seconds_lent() : 0));
   result.record.bytes_read = setting.bytes_read;
   try {
+    if (!result.is_recalled) result.evidence = observer->observations();
     bool const is_news = result.record.has_report() && !result.record.reused;
-    if (!run.settings.dry_run && (is_news || run.settings.shard)) remember_result(run.plan, planned, result);
+    if (!run.settings.dry_run && (is_news || run.settings.shard))
+      remember_result(run.plan, planned, result, may_read_for_proof(run, planned.task));
   } catch (std::exception const& failure) {
     if (result.record.has_report()) return job_record{job_status::error, describe_failure(failure)};
   }

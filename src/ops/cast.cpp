@@ -24,8 +24,9 @@ report run_cast(op_context& context) {
     }
   }
   if (!std::all_of(input.tensors.begin(), input.tensors.end(), std::mem_fn(&tensor::is_understood)))
-    context.guard(formatted("{}: some weights are quantized in a way that cannot be decoded", input.path),
-                  "give --force to copy those as they are stored");
+    context.refuse(guard::packed,
+                   formatted("{}: some weights are quantized in a way that cannot be decoded", input.path),
+                   "give {} to copy those as they are stored");
 
   output_request request;
   bool keeps_packed = false;
@@ -43,8 +44,10 @@ report run_cast(op_context& context) {
   }
   request.is_decoded = type && input.is_packed() && !keeps_packed;
   if (type && keeps_packed && context.task().writes_folder() && std::ranges::any_of(request.tensors, decodes)) {
-    context.warn(formatted("{}: only some weights were decoded, and the config still calls all of them quantized",
-                           context.task().output()));
+    context.refuse(guard::packed,
+                   formatted("{}: only some weights would be decoded, and the config calls all of them quantized",
+                             context.task().output()),
+                   "decode all of them, or give {}");
   }
   return write_output(context, inputs, std::move(request));
 }

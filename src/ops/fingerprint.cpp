@@ -18,7 +18,7 @@ constexpr std::array part_names{"unet", "vae", "clip"};
 
 struct tensor_print {
   kernels::sigmoid_partial sigmoid{};
-  kernels::hash128 digest{};
+  hash128 digest{};
 };
 
 /// Of a whole model or of one part.

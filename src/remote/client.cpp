@@ -69,26 +69,27 @@ std::string origin_of(std::string_view url) {
 }
 
 request redirected(request wanted, std::string url) {
-  if (origin_of(url) != origin_of(wanted.url)) {
-    wanted.private_headers.clear();
-    wanted.signing.reset();
-  }
+  if (origin_of(url) != origin_of(wanted.url)) wanted.private_headers.clear();
   wanted.url = std::move(url);
   return wanted;
 }
 
 unsigned client::attempts_for(std::string const& origin) {
   std::lock_guard const lock{mutex_};
-  return down_.contains(origin) ? 1 : wire_.settings().attempts;
+  return down_.contains(origin) ? 1 : wire_->settings().attempts;
 }
 
 void client::note_health(std::string const& origin, bool is_down) {
   std::lock_guard const lock{mutex_};
-  is_down ? void(down_.insert(origin)) : void(down_.erase(origin));
+  if (is_down) {
+    down_.insert(origin);
+  } else {
+    down_.erase(origin);
+  }
 }
 
 void client::wait(double seconds) const {
-  for (stopwatch const clock; clock.seconds() < seconds && !wire_.is_stopped();)
+  for (stopwatch const clock; clock.seconds() < seconds && !wire_->is_stopped();)
     std::this_thread::sleep_for(std::chrono::milliseconds{20});
 }
 
@@ -98,9 +99,9 @@ reply client::get(request const& wanted) {
   unsigned const allowed = attempts_for(origin);
   double waited = 0;
   for (unsigned tried = 1, used = 0;; ++tried) {
-    reply answer = wire_.is_stopped() ? reply{} : wire_.exchange(wanted);
-    if (wire_.is_stopped()) fail_remote("interrupted");
-    std::optional<setback> const problem = setback_in(answer, wire_.settings());
+    reply answer = wire_->is_stopped() ? reply{} : wire_->exchange(wanted);
+    if (wire_->is_stopped()) fail_remote("interrupted");
+    std::optional<setback> const problem = setback_in(answer, wire_->settings());
     if (!problem) {
       note_health(origin, false);
       return answer;

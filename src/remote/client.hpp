@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <set>
 
 #include "remote/transport.hpp"
@@ -14,14 +15,14 @@ std::string origin_of(std::string_view url);
 /// Thread-safe.
 class client {
  public:
-  client(network_settings settings, std::atomic<bool> const& stop) : wire_{std::move(settings), stop} {}
+  explicit client(std::unique_ptr<transport> wire) : wire_{std::move(wire)} {}
 
   /// Tries again after a fault that may pass.
   reply get(request const& wanted);
   /// Also follows redirects.
   reply follow(request wanted);
 
-  transport& wire() { return wire_; }
+  transport& wire() { return *wire_; }
 
  private:
   /// A server that has used up one request's attempts gets a single one for each of the next, until it answers. So a
@@ -30,7 +31,7 @@ class client {
   void note_health(std::string const& origin, bool is_down);
   void wait(double seconds) const;
 
-  transport wire_;
+  std::unique_ptr<transport> wire_;
   std::mutex mutex_;
   std::set<std::string> down_;
 };

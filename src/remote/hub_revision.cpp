@@ -80,6 +80,12 @@ request hub_request(hub_settings const& settings, std::string name, std::string 
 void fail_hub_refusal(hub_settings const& settings, std::string const& name, reply const& answer) {
   std::string const code = answer.header("x-error-code");
   bool const has_token = !settings.token.empty();
+  if (settings.withholds_token && (answer.status == 401 || answer.status == 403)) {
+    fail_remote(
+        "{}: the hub has no such repository, or it needs a token, and HF_HUB_DISABLE_IMPLICIT_TOKEN forbids sending "
+        "one",
+        name);
+  }
   if (code == "GatedRepo") {
     fail_remote("{}: the model is gated; accept its terms on the hub, and {}", name,
                 has_token ? "see that the token may read gated models" : "set HF_TOKEN or run `hf auth login`");

@@ -76,19 +76,35 @@ class hub final : public store {
                                         }});
   }
 
- private:
-  hub_revision const& pinned(hub_address const& address) const {
+  [[nodiscard]] pinned_revisions revisions() const override {
     std::lock_guard const lock{mutex_};
-    auto found = revisions_.find(address.root());
-    if (found == revisions_.end())
-      found = revisions_.emplace(address.root(), pin_revision(*network_.requests, settings_, address)).first;
-    return found->second;
+    return commits_;
+  }
+
+  void pin(pinned_revisions const& commits) const override {
+    std::lock_guard const lock{mutex_};
+    for (auto const& [root, commit] : commits) commits_[root] = commit;
+  }
+
+ private:
+  hub_revision const& pinned(hub_address address) const {
+    std::string const root = address.root();
+    std::lock_guard const lock{mutex_};
+    if (auto const commit = commits_.find(root); commit != commits_.end()) {
+      address.revision = commit->second;
+      if (auto const known = revisions_.find(address.root()); known != revisions_.end()) return known->second;
+    }
+    hub_revision found = pin_revision(*network_.requests, settings_, address);
+    address.revision = commits_[root] = found.commit;
+    return revisions_.try_emplace(address.root(), std::move(found)).first->second;
   }
 
   network network_;
   hub_settings settings_;
   std::shared_ptr<store const> disk_ = local_store();
   mutable std::mutex mutex_;
+  mutable pinned_revisions commits_;
+  /// By the address that names the commit.
   mutable std::map<std::string, hub_revision> revisions_;
 };
 

@@ -3,6 +3,7 @@
 #include "io/local_store.hpp"
 #include "io/paths.hpp"
 #include "remote/address_book.hpp"
+#include "remote/curl_transport.hpp"
 #include "remote/stores.hpp"
 
 namespace gpudiff {
@@ -27,6 +28,23 @@ class store_by_scheme final : public store {
     return store_of(path).open(path);
   }
 
+  [[nodiscard]] std::optional<std::string> obstacle(std::string const& path) const override {
+    return store_of(path).obstacle(path);
+  }
+  [[nodiscard]] std::string proof(std::string const& path, file_status const& status, bool may_read) const override {
+    return store_of(path).proof(path, status, may_read);
+  }
+
+  [[nodiscard]] pinned_revisions revisions() const override {
+    std::lock_guard const lock{mutex_};
+    return hub_ ? hub_->revisions() : pinned_revisions{};
+  }
+  void pin(pinned_revisions const& commits) const override {
+    std::lock_guard const lock{mutex_};
+    pinned_ = commits;
+    if (hub_) hub_->pin(commits);
+  }
+
   [[nodiscard]] std::string admit(std::string const& given) const override {
     if (is_web_address(given)) return addresses_.add(given);
     if (!is_remote(given) && has_scheme(given)) {
@@ -46,22 +64,26 @@ class store_by_scheme final : public store {
     using namespace remote;
     if (!is_remote(path)) return *disk_;
     std::lock_guard const lock{mutex_};
-    if (!network_.requests)
-      network_ = {std::make_shared<client>(read_network_settings(), stop_), std::make_shared<range_cache>()};
+    if (!network_.requests) {
+      network_ = {std::make_shared<client>(curl_transport(read_network_settings(), stop_)),
+                  std::make_shared<range_cache>()};
+    }
     std::unique_ptr<store const>& chosen = path.starts_with("s3://") ? s3_ : path.starts_with("hf://") ? hub_ : web_;
     if (chosen) return *chosen;
-    chosen = &chosen == &s3_ ? s3_store(network_, read_s3_settings())
+    chosen = &chosen == &s3_ ? s3_store(network_, read_s3_settings(stop_))
              : &chosen == &hub_
                  ? hub_store(network_, read_hub_settings())
                  : web_store(network_, [this](std::string const& one) { return addresses_.url_of(one); });
+    chosen->pin(pinned_);
     return *chosen;
   }
 
   std::atomic<bool> const& stop_;
-  std::shared_ptr<store const> disk_ = local_store();
+  std::shared_ptr<store const> disk_ = local_store(&stop_);
   mutable remote::address_book addresses_;
   mutable std::mutex mutex_;
   mutable remote::network network_;
+  mutable pinned_revisions pinned_;
   mutable std::unique_ptr<store const> s3_, hub_, web_;
 };
 

@@ -1,6 +1,7 @@
 #include "remote/object.hpp"
 
 #include <array>
+#include <cstring>
 #include <ctime>
 #include <random>
 
@@ -76,9 +77,18 @@ std::string plain_etag(std::string_view header) {
   return tag;
 }
 
+std::string version_from(std::string const& etag) {
+  return !etag.empty() ? etag : formatted("unknown {:x}", std::random_device{}());
+}
+
 std::int64_t nanoseconds_in(std::string const& iso_time) {
   std::tm parts{};
-  return ::strptime(iso_time.c_str(), "%Y-%m-%dT%H:%M:%S", &parts) != nullptr ? as_nanoseconds(::timegm(&parts)) : 0;
+  char const* rest = ::strptime(iso_time.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
+  if (rest == nullptr) return 0;
+  rest += std::strspn(rest, ".0123456789");
+  std::tm zone{};
+  ::strptime(rest, "%z", &zone);
+  return as_nanoseconds(::timegm(&parts) - zone.tm_gmtoff);
 }
 
 reply ask_for_first_byte(std::function<reply(wanted_range const&)> const& get) {
@@ -97,14 +107,13 @@ object_facts facts_in(std::string const& address, reply const& answer) {
                      .modified_ns = as_nanoseconds(curl().parse_date(date.c_str(), nullptr)),
                      .etag = plain_etag(answer.header("etag"))};
   if (facts.etag.empty()) facts.last_modified = date;
-  facts.version = facts.etag + facts.last_modified;
-  // Nothing will tell whether it has changed, so no later run may take it for the same.
-  if (facts.version.empty()) facts.version = formatted("unknown {:x}", std::random_device{}());
+  facts.version = version_from(facts.etag);
   return facts;
 }
 
 bool is_optional_neighbour(std::string const& address) {
-  return extension_of(address) == ".json" && !contains(file_name_of(address), "index");
+  return contains(std::array{".json", ".txt", ".model", ".jinja"}, extension_of(address)) &&
+         !contains(file_name_of(address), "index");
 }
 
 void object::read(std::uint64_t offset, byte_span into) const {

@@ -25,6 +25,9 @@ struct object_facts {
 /// Without quotes. Empty for a weak one, which promises nothing of the bytes.
 std::string plain_etag(std::string_view header);
 
+/// Without an ETag it is new each time, so that no later run takes the file for the same. A copy keeps its date.
+std::string version_from(std::string const& etag);
+
 /// Of a time such as 2026-01-31T12:00:00.000Z. Zero if it is none.
 std::int64_t nanoseconds_in(std::string const& iso_time);
 
@@ -34,8 +37,8 @@ reply ask_for_first_byte(std::function<reply(wanted_range const&)> const& get);
 inline bool shows_file(reply const& answer) { return answer.is_success() || answer.status == 416; }
 object_facts facts_in(std::string const& address, reply const& answer);
 
-/// Settings files are looked for beside a model. A server that may not say what it has refuses to tell whether they
-/// exist, and they then count as absent.
+/// Settings and tokenizers are looked for beside a model. A server that refuses to say whether one exists does not end
+/// the job: the file has no status, and an obstacle.
 bool is_optional_neighbour(std::string const& address);
 
 /// One version of a remote file. Thread-safe.

@@ -39,7 +39,7 @@ std::string add_s3_page(folder_listing& listing, std::string const& address, std
               .size = item.child("Size").text().as_ullong(),
               .modified_ns = nanoseconds_in(item.child_value("LastModified")),
               .etag = etag,
-              .version = etag.empty() ? item.child_value("LastModified") : etag});
+              .version = version_from(etag)});
   }
   for (pugi::xml_node const item : page.children("CommonPrefixes"))
     add(item.child_value("Prefix"), {.is_folder = true});

@@ -5,7 +5,9 @@
 #include "core/text.hpp"
 #include "io/paths.hpp"
 #include "remote/recent.hpp"
+#include "remote/s3_endpoint.hpp"
 #include "remote/s3_listing.hpp"
+#include "remote/s3_signature.hpp"
 #include "remote/stores.hpp"
 
 namespace gpudiff::remote {
@@ -14,10 +16,6 @@ namespace {
 struct s3_place {
   std::string address, bucket, key;
 };
-
-bool is_host_label(std::string const& word) {
-  return word.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos;
-}
 
 s3_place s3_place_of(std::string const& address) {
   std::string const rest = canonical_path(address).substr(std::string_view{"s3://"}.size());
@@ -32,7 +30,7 @@ class s3_service {
   s3_service(std::shared_ptr<client> requests, s3_settings settings)
       : client_{std::move(requests)}, settings_{std::move(settings)} {}
 
-  /// `target` is an escaped key, or a query whose parameters are sorted, as the signature needs them.
+  /// `target` is an escaped key, or an escaped query.
   reply get(s3_place const& place, std::string const& target, std::optional<wanted_range> const& range = {}) {
     std::unique_lock lock{mutex_};
     std::string const region = regions_.try_emplace(place.bucket, settings_.region).first->second;
@@ -52,7 +50,7 @@ class s3_service {
     return answer.status == 403 && (code.empty() || code == "AccessDenied");
   }
 
-  [[noreturn]] void fail_refused(s3_place const& place, reply const& answer) const {
+  [[nodiscard]] std::string refusal_in(reply const& answer) const {
     std::string const code = s3_error_code(answer.body);
     std::map<std::string_view, char const*> const meanings{
         {"NoSuchBucket", "there is no such bucket"},
@@ -64,28 +62,39 @@ class s3_service {
         {"AuthorizationHeaderMalformed", "the request was signed for another region; set AWS_REGION"},
         {"InvalidObjectState", "the object is archived; restore it first"}};
     auto const known = meanings.find(code);
-    char const* const denial = settings_.key_id.empty()
-                                   ? "access is denied, and no AWS key was found; for a role or a single sign-on, "
-                                     "`aws configure export-credentials --format env` gives one"
-                                   : "access is denied to this key";
-    fail_remote("{}: {} (HTTP {}{}{})", place.address,
-                known != meanings.end() ? known->second
-                : is_denial(answer)     ? denial
-                                        : "the server refused the request",
-                answer.status, code.empty() ? "" : ", ", code);
+    // A server may answer a request without a signature with any of those codes.
+    bool const is_unsigned = !settings_.credentials && (answer.status == 401 || answer.status == 403);
+    return formatted("{} (HTTP {}{}{})",
+                     is_unsigned               ? "access is denied, and " + why_unsigned()
+                     : known != meanings.end() ? known->second
+                     : is_denial(answer)       ? "access is denied to this key"
+                                               : "the server refused the request",
+                     answer.status, code.empty() ? "" : ", ", code);
+  }
+
+  [[noreturn]] void fail_refused(s3_place const& place, reply const& answer) const {
+    fail_remote("{}: {}", place.address, refusal_in(answer));
   }
 
  private:
+  [[nodiscard]] std::string why_unsigned() const {
+    return formatted(
+        "{}; for a role or a single sign-on, use a profile with `credential_process = aws configure export-credentials "
+        "--profile NAME`",
+        settings_.unfollowed_setting.empty()
+            ? "no AWS key was found"
+            : formatted("no key was sent, since gpudiff does not follow {}", settings_.unfollowed_setting));
+  }
+
   reply get_in(std::string const& region, s3_place const& place, std::string const& target,
                std::optional<wanted_range> const& range) {
-    std::string const amazon = formatted("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
-    // Amazon's certificate does not cover a bucket with a dot in its name.
-    std::string const base = !settings_.endpoint.empty()   ? settings_.endpoint + "/" + escaped(place.bucket)
-                             : is_host_label(place.bucket) ? formatted("https://{}.{}", place.bucket, amazon)
-                                                           : formatted("https://{}/{}", amazon, escaped(place.bucket));
-    request wanted{.name = place.address, .url = base + "/" + target, .ca_file = settings_.ca_file, .range = range};
-    if (!settings_.key_id.empty()) wanted.signing = {region, settings_.key_id, settings_.secret};
-    if (!settings_.session_token.empty()) wanted.private_headers = {"x-amz-security-token: " + settings_.session_token};
+    request wanted{.name = place.address,
+                   .url = url_of_bucket(settings_, region, place.bucket) + "/" + target,
+                   .ca_file = settings_.ca_file,
+                   .range = range,
+                   .takes_any_proxy = false};
+    if (settings_.credentials)
+      wanted.private_headers = signed_headers(wanted.url, settings_.credentials(), region, std::time(nullptr));
     return client_->get(wanted);
   }
 
@@ -105,6 +114,11 @@ class buckets final : public store {
     finding const found = look_up(s3_place_of(path));
     if (found.denial && !is_optional_neighbour(path)) service_->fail_refused(s3_place_of(path), *found.denial);
     return found.facts ? std::optional{found.facts->status_at(path)} : std::nullopt;
+  }
+
+  [[nodiscard]] std::optional<std::string> obstacle(std::string const& path) const override {
+    finding const found = look_up(s3_place_of(path));
+    return found.denial && !found.is_absent ? std::optional{service_->refusal_in(*found.denial)} : std::nullopt;
   }
 
   [[nodiscard]] std::vector<std::string> list(std::string const& folder) const override {
@@ -138,6 +152,8 @@ class buckets final : public store {
   struct finding {
     std::optional<object_facts> facts{};
     std::optional<reply> denial{};
+    /// There is no such object, though it may be a prefix that cannot be listed.
+    bool is_absent = false;
   };
 
   static std::string question_for(s3_place const& place) { return place.bucket + "/" + place.key; }
@@ -175,7 +191,7 @@ class buckets final : public store {
         [&](wanted_range const& range) { return service_->get(place, escaped_path(place.key), range); });
     bool const is_absent = answer.status == 404 && s3_error_code(answer.body) != "NoSuchBucket";
     if (!shows_file(answer) && !is_absent && !s3_service::is_denial(answer)) service_->fail_refused(place, answer);
-    finding found;
+    finding found{.is_absent = is_absent};
     if (shows_file(answer)) found.facts = facts_in(place.address, answer);
     if (found.facts && found.facts->size != 0) return found;
     auto const below = listing_of(place);

@@ -1,8 +1,8 @@
 #include "remote/settings.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
-#include <map>
 
 #include "core/decode_text.hpp"
 #include "core/text.hpp"
@@ -10,40 +10,6 @@
 
 namespace gpudiff::remote {
 namespace {
-
-std::string either(std::string const& wanted, std::string const& otherwise) {
-  return wanted.empty() ? otherwise : wanted;
-}
-
-std::string with_home(std::string const& path) {
-  return path.starts_with("~/") ? variable({"HOME"}) + path.substr(1) : path;
-}
-
-std::string endpoint_from(std::string address) {
-  while (address.ends_with('/')) address.pop_back();
-  if (!address.empty() && !is_web_address(address))
-    fail_remote("the endpoint '{}' must start with https:// or http://", without_secrets(address));
-  return address;
-}
-
-/// Empty if there is no such file.
-std::string text_of_file(std::string const& path) {
-  constexpr std::size_t largest = 10'000'000;
-  if (!is_regular_file(path)) return {};
-  try {
-    return decode_text_file(read_whole_file(path, largest));
-  } catch (error const& cause) {
-    fail_remote("{}: {}", path, cause.what());
-  }
-}
-
-/// A line break in it would start another header.
-std::string one_word(std::string const& secret, std::string_view what) {
-  std::string word{trimmed(secret)};
-  if (std::ranges::any_of(word, [](unsigned char c) { return c <= ' '; }))
-    fail_remote("{} has a space or a line break in it", what);
-  return word;
-}
 
 double positive_variable(char const* name, double otherwise) {
   std::string const text = variable({name});
@@ -54,41 +20,37 @@ double positive_variable(char const* name, double otherwise) {
   return number;
 }
 
-using aws_section = std::map<std::string, std::string>;
-
-/// Amazon's files are INI but for one thing: deeper lines belong to the key above them, and come back as `outer.inner`.
-std::map<std::string, aws_section> read_aws_file(char const* path_variable, char const* usual_path) {
-  std::map<std::string, aws_section> sections;
-  std::string name, outer;
-  std::size_t outer_depth = std::string::npos;
-  for (std::string const& line : split(text_of_file(with_home(either(variable({path_variable}), usual_path))), '\n')) {
-    std::string_view const text = trimmed(line);
-    std::size_t const depth = line.find_first_not_of(" \t"), equals = text.find_first_of("=:");
-    if (text.starts_with('[')) {
-      name = trimmed(text.substr(1, text.find(']') - 1));
-      sections.try_emplace(name);
-      outer_depth = std::string::npos;
-    } else if (equals != std::string::npos && !text.starts_with('#') && !text.starts_with(';')) {
-      std::string const key = lower_case(trimmed(text.substr(0, equals)));
-      sections[name][depth > outer_depth ? formatted("{}.{}", outer, key) : key] = trimmed(text.substr(equals + 1));
-      if (depth <= outer_depth) std::tie(outer, outer_depth) = std::pair{key, depth};
-    }
+/// `$NAME` and `${NAME}`. One that is not set stays as it is.
+std::string with_variables(std::string path) {
+  auto const is_in_name = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  for (std::size_t at = path.find('$'); at != std::string::npos; at = path.find('$', at)) {
+    bool const has_braces = path[at + 1] == '{';
+    auto const first = path.begin() + static_cast<std::ptrdiff_t>(at + (has_braces ? 2 : 1));
+    std::string const name{first, std::find_if_not(first, path.end(), is_in_name)};
+    std::string const spelling = has_braces ? "${" + name + "}" : "$" + name;
+    char const* const content = path.compare(at, spelling.size(), spelling) == 0 ? std::getenv(name.c_str()) : nullptr;
+    if (content != nullptr) path.replace(at, spelling.size(), content);
+    at += content != nullptr ? std::string_view{content}.size() : 1;
   }
-  return sections;
+  return path;
 }
 
-aws_section read_aws_profile() {
-  std::string const name = either(variable({"AWS_PROFILE", "AWS_DEFAULT_PROFILE"}), "default");
-  auto credentials = read_aws_file("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials");
-  auto config = read_aws_file("AWS_CONFIG_FILE", "~/.aws/config");
-  if (name != "default" && !credentials.contains(name) && !config.contains("profile " + name))
-    fail_remote("the AWS profile '{}' is in neither the shared credentials file nor the config file", name);
-  aws_section profile = credentials[name];
-  profile.merge(config["profile " + name]);
-  if (name == "default") profile.merge(config[name]);
-  profile["endpoint_url"] =
-      either(config["services " + profile["services"]]["s3.endpoint_url"], profile["endpoint_url"]);
-  return profile;
+/// As in Python, the name in lower case wins, even if it is empty.
+std::string proxy_in(char const* lower, char const* upper) {
+  char const* const given = std::getenv(lower);
+  return given != nullptr ? given : variable({upper});
+}
+
+bool is_switched_on(std::initializer_list<char const*> names) {
+  return any_glob_matches({"1", "on", "yes", "true"}, lower_case(variable(names)));
+}
+
+std::string hub_token(std::string const& home) {
+  if (!variable({"HF_OIDC_RESOURCE"}).empty())
+    fail_remote("HF_OIDC_RESOURCE asks for a token exchange, which gpudiff does not do; unset it, and set HF_TOKEN");
+  std::string const token{trimmed(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}))};
+  return one_word(token.empty() ? text_of_file(path_in_variable("HF_TOKEN_PATH", join_path(home, "token"))) : token,
+                  "the Hugging Face token");
 }
 
 }  // namespace
@@ -100,40 +62,64 @@ std::string variable(std::initializer_list<char const*> names) {
   return {};
 }
 
+std::string path_in_variable(char const* name, std::string const& usual) {
+  char const* const given = std::getenv(name);
+  std::string const path = with_variables(given != nullptr ? given : usual);
+  return path == "~" || path.starts_with("~/") ? variable({"HOME"}) + path.substr(1) : path;
+}
+
+std::string endpoint_from(std::string address) {
+  while (address.ends_with('/')) address.pop_back();
+  if (!address.empty() && !is_web_address(address))
+    fail_remote("the endpoint '{}' must start with https:// or http://", without_secrets(address));
+  return address;
+}
+
+std::string text_of_file(std::string const& path) {
+  constexpr std::size_t largest = 10'000'000;
+  if (!is_regular_file(path)) return {};
+  try {
+    return decode_text_file(read_whole_file(path, largest));
+  } catch (error const& cause) {
+    fail_remote("{}: {}", path, cause.what());
+  }
+}
+
+std::string one_word(std::string const& secret, std::string_view what) {
+  std::string word{trimmed(secret)};
+  if (std::ranges::any_of(word, [](unsigned char c) { return c <= ' '; }))
+    fail_remote("{} has a space or a line break in it", what);
+  return word;
+}
+
 network_settings read_network_settings() {
   network_settings usual;
+  // A web server's CGI programs get HTTP_PROXY from their clients.
+  bool const is_cgi = std::getenv("REQUEST_METHOD") != nullptr;
   return {positive_variable("GPUDIFF_HTTP_TIMEOUT", usual.timeout_seconds),
           static_cast<unsigned>(positive_variable("GPUDIFF_HTTP_ATTEMPTS", usual.attempts)),
-          variable({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}), variable({"SSL_CERT_DIR"})};
+          variable({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}),
+          variable({"SSL_CERT_DIR"}),
+          proxy_in("http_proxy", is_cgi ? "http_proxy" : "HTTP_PROXY"),
+          proxy_in("https_proxy", "HTTPS_PROXY"),
+          proxy_in("all_proxy", "ALL_PROXY")};
 }
 
 hub_settings read_hub_settings() {
+  if (is_switched_on({"HUGGINGFACE_CO_STAGING"}))
+    fail_remote(
+        "HUGGINGFACE_CO_STAGING chooses another hub and token, which gpudiff does not; unset it, and set HF_ENDPOINT");
+  char const* const endpoint = std::getenv("HF_ENDPOINT");
+  if (endpoint != nullptr && *endpoint == '\0')
+    fail_remote("HF_ENDPOINT is set, but empty; unset it for huggingface.co");
   std::string const home =
-      with_home(either(variable({"HF_HOME"}), either(variable({"XDG_CACHE_HOME"}), "~/.cache") + "/huggingface"));
-  std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
-  if (token.empty()) token = text_of_file(with_home(either(variable({"HF_TOKEN_PATH"}), home + "/token")));
-  return {
-      endpoint_from(either(variable({"HF_ENDPOINT"}), "https://huggingface.co")),
-      one_word(token, "the Hugging Face token"),
-      with_home(either(variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}), home + "/hub")),
-      any_glob_matches({"1", "on", "yes", "true"}, lower_case(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})))};
-}
-
-s3_settings read_s3_settings() {
-  aws_section profile = read_aws_profile();
-  bool const is_in_variables = !variable({"AWS_ACCESS_KEY_ID"}).empty();
-  auto const credential = [&](char const* name) {
-    return one_word(is_in_variables ? variable({name}) : profile[lower_case(name)], name);
-  };
-  s3_settings found{
-      endpoint_from(either(variable({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"}), profile["endpoint_url"])),
-      either(variable({"AWS_REGION", "AWS_DEFAULT_REGION"}), either(profile["region"], "us-east-1")),
-      credential("AWS_ACCESS_KEY_ID"),
-      credential("AWS_SECRET_ACCESS_KEY"),
-      credential("AWS_SESSION_TOKEN"),
-      with_home(either(variable({"AWS_CA_BUNDLE"}), profile["ca_bundle"]))};
-  if (!found.key_id.empty() && found.secret.empty())
-    fail_remote("there is an AWS access key, but no secret for it; set AWS_SECRET_ACCESS_KEY");
+      path_in_variable("HF_HOME", join_path(path_in_variable("XDG_CACHE_HOME", "~/.cache"), "huggingface"));
+  hub_settings found{
+      .endpoint = endpoint_from(endpoint != nullptr ? endpoint : "https://huggingface.co"),
+      .cache = path_in_variable("HF_HUB_CACHE", path_in_variable("HUGGINGFACE_HUB_CACHE", join_path(home, "hub"))),
+      .is_offline = is_switched_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
+      .withholds_token = is_switched_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})};
+  if (!found.withholds_token && !found.is_offline) found.token = hub_token(home);
   return found;
 }
 

@@ -10,6 +10,18 @@ namespace gpudiff::remote {
 
 /// The first of these environment variables that is set and not empty.
 std::string variable(std::initializer_list<char const*> names);
+/// The path in a variable, even an empty one, or else `usual`. `~` and variables in it are expanded, as Python does.
+std::string path_in_variable(char const* name, std::string const& usual);
+
+inline std::string either(std::string const& wanted, std::string const& otherwise) {
+  return wanted.empty() ? otherwise : wanted;
+}
+/// Without its last slashes. Throws unless it is empty or a web address.
+std::string endpoint_from(std::string address);
+/// Empty if there is no such file.
+std::string text_of_file(std::string const& path);
+/// Trimmed. Throws for a space or a line break inside, which would start another header.
+std::string one_word(std::string const& secret, std::string_view what);
 
 struct network_settings {
   /// A request that brings next to nothing for this long has stalled.
@@ -17,29 +29,19 @@ struct network_settings {
   unsigned attempts = 6;
   std::string ca_file{};
   std::string ca_folder{};
+  std::string http_proxy{}, https_proxy{}, any_proxy{};
 };
 
 struct hub_settings {
-  std::string endpoint;
-  std::string token;
-  std::string cache;
-  bool is_offline;
-};
-
-struct s3_settings {
-  /// Empty for Amazon's own.
   std::string endpoint{};
-  std::string region{};
-  /// Empty for unsigned requests.
-  std::string key_id{};
-  std::string secret{};
-  std::string session_token{};
-  std::string ca_file{};
+  std::string token{};
+  std::string cache{};
+  bool is_offline = false;
+  /// The user has asked that no token be sent.
+  bool withholds_token = false;
 };
 
 network_settings read_network_settings();
 hub_settings read_hub_settings();
-/// Only variables and the two shared files are asked: no program is run, and no metadata service.
-s3_settings read_s3_settings();
 
 }  // namespace gpudiff::remote

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "remote/aws_settings.hpp"
 #include "remote/client.hpp"
 #include "remote/range_cache.hpp"
 

@@ -2,7 +2,6 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -21,20 +20,17 @@ struct wanted_range {
   std::string etag{};
 };
 
-struct aws_signing {
-  std::string region, key_id, secret;
-};
-
 /// A GET.
 struct request {
   /// What messages call it. The URL may hold a secret, and is never shown.
   std::string name;
   std::string url;
-  /// Like `signing`, these do not follow a redirect to another host.
+  /// These do not follow a redirect to another host.
   std::vector<std::string> private_headers{};
-  std::optional<aws_signing> signing{};
   std::string ca_file{};
   std::optional<wanted_range> range{};
+  /// botocore does not know `all_proxy`.
+  bool takes_any_proxy = true;
 };
 
 struct content_range {
@@ -55,20 +51,25 @@ struct reply {
   /// What answered, and where it points on to.
   std::string url{}, redirect{};
 
+  /// A status line starts the reply anew, as after "100 Continue".
+  void add_header_line(std::string_view line);
+  /// Whether more is wanted.
+  bool add_body(std::string_view data, std::optional<wanted_range> const& wanted);
+
   [[nodiscard]] bool is_success() const { return status == 200 || status == 206; }
   [[nodiscard]] std::string header(std::string_view name) const;
   [[nodiscard]] std::optional<content_range> range() const;
 };
 
-/// Single exchanges over connections that stay open. Thread-safe.
+/// Single exchanges of a request for a reply. Thread-safe.
 class transport {
  public:
   transport(network_settings settings, std::atomic<bool> const& stop) : settings_{std::move(settings)}, stop_{stop} {}
   transport(transport const&) = delete;
   transport& operator=(transport const&) = delete;
-  ~transport();
+  virtual ~transport() = default;
 
-  reply exchange(request const& wanted);
+  virtual reply exchange(request const& wanted) = 0;
 
   /// Ends the exchanges that are under way, and all later ones.
   void close() { is_closed_ = true; }
@@ -76,16 +77,13 @@ class transport {
   [[nodiscard]] network_settings const& settings() const { return settings_; }
   [[nodiscard]] std::uint64_t bytes_fetched() const { return bytes_fetched_; }
 
- private:
-  CURL* take_handle();
-  void describe_request(CURL* handle, request const& wanted) const;
+ protected:
+  std::atomic<std::uint64_t> bytes_fetched_ = 0;
 
+ private:
   network_settings settings_;
   std::atomic<bool> const& stop_;
   std::atomic<bool> is_closed_ = false;
-  std::atomic<std::uint64_t> bytes_fetched_ = 0;
-  std::mutex mutex_;
-  std::vector<CURL*> idle_;
 };
 
 }  // namespace gpudiff::remote

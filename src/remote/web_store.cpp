@@ -5,10 +5,14 @@
 namespace gpudiff::remote {
 namespace {
 
-[[noreturn]] void fail_web_refusal(std::string const& address, long status) {
+std::string web_refusal(long status) {
   if (status == 401 || status == 403)
-    fail_remote("{}: access is denied (HTTP {}); a signed address may have expired", address, status);
-  fail_remote("{}: the server refused it with HTTP {}", address, status);
+    return formatted("access is denied (HTTP {}); a signed address may have expired, or be for one file alone", status);
+  return formatted("the server refused it with HTTP {}", status);
+}
+
+[[noreturn]] void fail_web_refusal(std::string const& address, long status) {
+  fail_remote("{}: {}", address, web_refusal(status));
 }
 
 class web final : public store {
@@ -21,6 +25,11 @@ class web final : public store {
     if (found->facts) return found->facts->status_at(path);
     if (!found->is_absent() && !is_optional_neighbour(path)) fail_web_refusal(path, found->status);
     return std::nullopt;
+  }
+
+  [[nodiscard]] std::optional<std::string> obstacle(std::string const& path) const override {
+    auto const found = look_up(path);
+    return found->facts || found->is_absent() ? std::nullopt : std::optional{web_refusal(found->status)};
   }
 
   [[nodiscard]] std::vector<std::string> list(std::string const& folder) const override {

@@ -4,6 +4,8 @@
 #include <array>
 
 #include "core/contains.hpp"
+#include "core/format.hpp"
+#include "core/json_write.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff::weights {
@@ -31,6 +33,19 @@ std::string method_of(settings_file const& file, value const& settings) {
   return file.name == "quantize_config.json" || !settings["desc_act"].is_null() ? "gptq" : "mlx";
 }
 
+/// The loaders compute with these as they are, so anything but a whole number, or a list of them, does not load.
+std::string misspelt_size_in(value const& settings) {
+  constexpr std::array sizes{"bits", "w_bit", "num_bits", "group_size", "q_group_size", "weight_block_size"};
+  auto const is_whole = [](value const& size) { return size.is_null() || size.if_integer().has_value(); };
+  for (auto const& [key, content] : settings.members()) {
+    bool const is_sound =
+        content.if_array() != nullptr ? std::ranges::all_of(content.items(), is_whole) : is_whole(content);
+    if (contains(sizes, key) && !is_sound) return formatted("its {} is {}, not a whole number", key, to_json(content));
+    if (std::string inner = misspelt_size_in(content); !inner.empty()) return inner;
+  }
+  return {};
+}
+
 }  // namespace
 
 bool declaration::is_known() const {
@@ -42,6 +57,10 @@ bool declaration::is_known() const {
 std::vector<std::uint64_t> declaration::box_sides() const {
   std::vector<std::uint64_t> sides;
   auto const add = [&](value const& given) {
+    // compressed-tensors also takes "128x128".
+    for (std::string const& side : split(given.text(), 'x')) {
+      if (is_number(side) && side.size() < 10) sides.push_back(std::stoull(side));
+    }
     for (value const& side : given.if_array() != nullptr ? given.items() : array{given}) {
       if (auto const size = side.if_count()) sides.push_back(*size);
     }
@@ -59,7 +78,14 @@ std::vector<declaration> declarations_of(checkpoint const& stored) {
     value const& settings = quantization_in(file);
     bool const is_new =
         std::none_of(found.begin(), found.end(), [&](declaration const& other) { return other.prefix == file.prefix; });
-    if (is_new && !settings.members().empty()) found.push_back({file.prefix, method_of(file, settings), settings});
+    if (!is_new || file.name == "adapter_config.json") continue;
+    if (file.problem) {
+      found.push_back({.prefix = file.prefix, .problem = file.problem->what()});
+    } else if (std::string const misspelt = misspelt_size_in(settings); !misspelt.empty()) {
+      found.push_back({.prefix = file.prefix, .problem = formatted("{}: {}", file.name, misspelt)});
+    } else if (!settings.members().empty()) {
+      found.push_back({file.prefix, method_of(file, settings), settings});
+    }
   }
   return found;
 }

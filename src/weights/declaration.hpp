@@ -14,6 +14,8 @@ struct declaration {
   /// In lower case, as `quant_method` spells it. Empty where nothing is declared.
   std::string method{};
   value settings{};
+  /// Why what it declares cannot be known, if it cannot. It starts with the name of the file.
+  std::string problem{};
 
   [[nodiscard]] bool is_known() const;
   /// The sides of the boxes that share a scale, as far as the settings give them.

@@ -43,6 +43,7 @@ class model_decoder {
     }
     for (tensor const& entry : stored_.tensors) {
       declaration const& declared = declared_for(entry);
+      if (!declared.problem.empty() && entry.dims.size() > 1 && may_be_codes(entry)) set_aside_undeclared(entry);
       if (declared.method.empty() || used_.contains(entry.name) || !may_be_codes(entry)) continue;
       undecoded_.emplace(module_name(entry.name),
                          declared.is_known()
@@ -72,13 +73,24 @@ class model_decoder {
     return found != declarations_.end() ? *found : undeclared_;
   }
 
+  void set_aside_undeclared(tensor const& entry) {
+    std::string const& problem = declared_for(entry).problem;
+    undecoded_.emplace(module_name(entry.name), problem);
+    if (result_.damage.empty())
+      result_.damage.push_back(formatted("{}; it says what packed weights such as '{}' mean", problem, entry.name));
+  }
+
   void recognise(tensor const& entry) {
     candidate found{stored_, entry, declared_for(entry), spill_};
     try {
       for (auto const layout : all_layouts) {
-        if (recognition_result weight = layout(found)) return add(found, std::move(*weight));
+        recognition_result weight = layout(found);
+        if (!weight) continue;
+        if (!found.declared.problem.empty()) return set_aside_undeclared(entry);
+        return add(found, std::move(*weight));
       }
     } catch (error const& cause) {
+      if (!found.declared.problem.empty()) return set_aside_undeclared(entry);
       if (cause.code() == errc::corrupt_file) {
         result_.damage.push_back(
             formatted("{}: tensor '{}': {}", entry.where.data->origin(), entry.name, cause.what()));

@@ -16,7 +16,8 @@ struct decoded_model {
   std::vector<std::string> methods{};
   /// What could not be decoded, or had to be assumed.
   std::vector<std::string> warnings{};
-  /// Weights whose parts contradict each other. Each names its file and tensor; those parts stay as they are stored.
+  /// Weights whose parts contradict each other, or whose settings cannot be read. Each names its file and tensor; those
+  /// parts stay as they are stored.
   std::vector<std::string> damage{};
 };
 

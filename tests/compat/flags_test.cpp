@@ -10,8 +10,10 @@ namespace gpudiff {
 namespace {
 
 using released_flags = released_inputs;
+using released_options = for_each_release<released_inputs>;
+INSTANTIATE_TEST_SUITE_P(, released_options, testing::ValuesIn(releases), name_of_release);
 
-TEST_F(released_flags, are_all_parsed_as_they_were) {
+TEST_P(released_options, are_all_parsed_as_they_were) {
   for (value const& entry : released_lines("options.jsonl")) {
     std::string const command = "gpudiff " + entry["command"].text();
     SCOPED_TRACE(command);
@@ -48,7 +50,7 @@ TEST_F(released_flags, of_every_op_reach_each_of_them) {
       EXPECT_THAT(lower_case(refused.err), HasSubstr(complaint));
     }
   }
-  EXPECT_EQ(ops.size(), 13);
+  EXPECT_EQ(ops.size(), 14);
 }
 
 TEST_F(released_flags, choose_what_is_printed) {

@@ -5,14 +5,15 @@
 namespace gpudiff {
 namespace {
 
-using released_library = released_inputs;
-
-value released_report(std::string const& arguments) {
-  for (value const& entry : released_lines("reports.jsonl")) {
-    if (entry["arguments"].text() == arguments) return entry["report"];
+class released_library : public released_inputs {
+ protected:
+  [[nodiscard]] value released_report(std::string const& arguments) const {
+    for (value const& entry : released_lines("reports.jsonl")) {
+      if (entry["arguments"].text() == arguments) return entry["report"];
+    }
+    throw std::invalid_argument{"commands.txt lacks " + arguments};
   }
-  throw std::invalid_argument{"commands.txt lacks " + arguments};
-}
+};
 
 TEST_F(released_library, its_example_builds_and_prints_the_statistics) {
   command_result const done = shell("mkdir model; cp base model/model.safetensors; gpudiff_released_example model");

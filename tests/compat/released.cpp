@@ -1,5 +1,8 @@
 #include "tests/compat/released.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <set>
 #include <sstream>
 
@@ -13,7 +16,8 @@ namespace {
 /// Prose, and what describes one run: these keep their type only.
 bool may_vary(value const& record, std::string const& key) {
   bool const is_job = !record["status"].is_null();
-  bool const is_file_size = key == "bytes" && !record["output"].is_null();
+  bool const is_written_file = record.members().size() == 2 && !record["name"].is_null();
+  bool const is_file_size = key == "bytes" && (!record["output"].is_null() || is_written_file);
   return is_file_size || (is_job && key == "verdict") ||
          std::set<std::string>{"message", "reason", "error", "example", "version", "seconds", "bytes_read"}.contains(
              key);
@@ -54,9 +58,15 @@ void compare(value const& found, value const& released, std::string const& place
 
 }  // namespace
 
-std::string released_path(std::string const& name) { return GPUDIFF_SOURCE_DIR "/tests/compat/0.1.0/" + name; }
+std::string released_inputs::released_path(std::string const& name) const {
+  return formatted("{}/tests/compat/{}/{}", GPUDIFF_SOURCE_DIR, release_, name);
+}
 
-array released_lines(std::string const& name) {
+value released_inputs::released_json(std::string const& name) const {
+  return parse_json(read_file(released_path(name)));
+}
+
+array released_inputs::released_lines(std::string const& name) const {
   array values;
   std::istringstream lines{read_file(released_path(name))};
   for (std::string line; std::getline(lines, line);) values.push_back(parse_json(line));
@@ -70,7 +80,32 @@ std::vector<std::string> broken_promises(value const& found, value const& releas
   return broken;
 }
 
-released_inputs::released_inputs() { shell(formatted("cp -r '{}' .", released_path("inputs/."))); }
+released_inputs::released_inputs(std::string release) : release_{std::move(release)} {
+  shell(formatted("cp -r '{}' .", released_path("inputs/.")));
+}
+
+void released_inputs::restore_times() const {
+  value const stamps = released_json("stamps.json");
+  for (auto const& [name, stamp] : stamps.members()) {
+    std::int64_t const nanoseconds = std::stoll(split(stamp.text(), ' ').at(1));
+    timespec const time{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
+    if (exists(name)) {
+      ASSERT_EQ(::utimensat(AT_FDCWD, path(name).c_str(), std::array{time, time}.data(), 0), 0);
+    }
+  }
+}
+
+void released_inputs::expect_released_weights(std::string const& output, std::string const& released_name) const {
+  write("released", read_file(released_path(released_name)));
+  EXPECT_THAT(load(output), testing::UnorderedElementsAreArray(load("released")));
+  value const metadata = metadata_of("released");
+  for (auto const& [key, was] : metadata.members()) {
+    auto const parsed = [is_json = was.text().starts_with('{')](value const& v) {
+      return is_json ? parse_json(v.text()) : v;
+    };
+    EXPECT_THAT(broken_promises(parsed(metadata_of(output)[key]), parsed(was)), IsEmpty()) << key;
+  }
+}
 
 value released_inputs::report_of(std::string const& arguments, int exit_status) const {
   command_result const done = shell("set -f; gpudiff " + arguments + " --json");

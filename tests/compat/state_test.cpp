@@ -1,12 +1,8 @@
-#include <sys/stat.h>
-
 #include <filesystem>
 
+#include "core/hash.hpp"
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
-#include "core/text.hpp"
-#include "gpudiff/gpudiff.hpp"
-#include "kernels/cpu/hash.hpp"
 #include "tests/compat/released.hpp"
 
 namespace gpudiff {
@@ -14,50 +10,26 @@ namespace {
 
 constexpr char const* recorded_in = "/tmp/gpudiff-compat";
 
-/// The state of runs that 0.1.0 began, moved to this test's folder.
-///
-/// State names its files by path, size, time and inode, partly through hashes. Each is worked out here as 0.1.0 did,
-/// once as it was and once as it is; that the old form is found in the state proves the formula.
-class released_state : public released_inputs {
+/// The state of runs that a release began, moved to this test's folder.
+class moved_state : public released_inputs {
  protected:
-  released_state() {
+  explicit moved_state(std::string release) : released_inputs{std::move(release)} {
     shell(formatted("cp -r '{}' .", released_path("state")));
-    std::string const here = std::filesystem::canonical(root_).string();
     for (std::string const& file : files()) {
-      if (file.find(".gpudiff/") != std::string::npos) write(file, replace_all(read(file), recorded_in, here));
+      if (file.find(".gpudiff/") != std::string::npos) write(file, replace_all(read(file), recorded_in, here_));
     }
-    history_ = history_folder(here);
-    std::filesystem::rename(path(history_folder(recorded_in)), path(history_));
+    restore_times();
+    move_history("state/audited", "rotating", "step-");
   }
 
-  /// Makes a job's result one of today's version, for the files as they are now.
-  void adopt_result(std::string const& out, std::string const& id, std::vector<std::string> const& inputs) const {
-    std::string const file = formatted("{}/.gpudiff/{}.json", out, id);
-    std::string was;
-    std::string is;
-    for (std::string const& input : inputs) {
-      std::string const name = std::filesystem::path{input}.filename().string();
-      was += formatted("{} {}\n", name, stamps_[input].text());
-      is += formatted("{} {}\n", name, stamp_now(input));
-    }
-    substitute(file, kernels::hex_hash(was), kernels::hex_hash(is));
-    for (auto const& [name, stamp] : stamps_.members()) {
-      if (read(file).find(stamp.text()) != std::string::npos) substitute(file, stamp.text(), stamp_now(name));
-    }
-    substitute(file, R"("0.1.0")", to_json(version()));
-  }
-
-  /// The same for the record of an audited checkpoint.
-  void adopt_record(std::string const& name) const {
-    std::string const checkpoint = "rotating/" + name;
-    std::string const now = stamp_now(checkpoint);  // Today's stamp leaves out the inode.
-    substitute(formatted("{}/{}.json", history_, name), short_hash("0.1.0\n " + stamps_[checkpoint].text()),
-               short_hash(formatted("{}\n {}", version(), now.substr(0, now.rfind(' ')))));
-  }
-
-  void substitute(std::string const& file, std::string const& was, std::string const& is) const {
-    ASSERT_THAT(read(file), HasSubstr(was)) << file;
-    write(file, replace_all(read(file), was, is));
+  /// An audit's history lies under a hash of the run's path. That the old one is found proves the formula.
+  void move_history(std::string const& out, std::string const& run, std::string const& prefix) const {
+    auto const folder = [&](std::string const& root) {
+      std::string const identity =
+          formatted(R"(["{}/{}","{}",null,null,null,null,"auto",10.0,10.0,16384.0])", root, run, prefix);
+      return path(formatted("{}/.gpudiff/audit/{}", out, hex_hash(identity).substr(0, 16)));
+    };
+    std::filesystem::rename(folder(recorded_in), folder(here_));
   }
 
   /// Each job's `id` and `key`, from a run that must not warn.
@@ -74,7 +46,7 @@ class released_state : public released_inputs {
 
   /// Goes on with the audit, expects the release's report, and the first `steps` columns of its charts.
   void expect_released_audit(std::size_t steps) const {
-    value const released = parse_json(read_file(released_path("resumed_audit.json")));
+    value const released = released_json("resumed_audit.json");
     value const report = report_of("audit rotating --resume --out state/audited --report page.html", 1);
     EXPECT_THAT(broken_promises(report, released["report"]), IsEmpty());
     EXPECT_THAT(report["warnings"].texts(), Not(testing::Contains(HasSubstr(".gpudiff"))));
@@ -94,58 +66,72 @@ class released_state : public released_inputs {
   }
 
  private:
-  static std::string short_hash(std::string const& text) { return kernels::hex_hash(text).substr(0, 16); }
-
-  static std::string history_folder(std::string const& root) {
-    return "state/audited/.gpudiff/audit/" +
-           short_hash(formatted(R"(["{}/rotating","step-",null,null,null,null,"auto",10.0,10.0,16384.0])", root));
-  }
-
-  [[nodiscard]] std::string stamp_now(std::string const& name) const {
-    struct stat status {};
-    EXPECT_EQ(::stat(path(name).c_str(), &status), 0) << name;
-    return formatted("{} {} {}", status.st_size, status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec,
-                     status.st_ino);
-  }
-
-  value stamps_ = parse_json(read_file(released_path("stamps.json")));
-  std::string history_;
+  std::string here_ = std::filesystem::canonical(root_).string();
 };
 
-TEST_F(released_state, audit_history_outlives_its_checkpoints_and_the_upgrade) {
+using released_state = for_each_release<moved_state>;
+INSTANTIATE_TEST_SUITE_P(, released_state, testing::ValuesIn(releases), name_of_release);
+
+TEST_P(released_state, audit_history_outlives_its_checkpoints_and_the_upgrade) {
   ASSERT_TRUE(report_of("audit rotating")["first_bad"].is_null()) << "only the history knows what step 6 repeats";
-  expect_released_audit(7);  // Step 5 is audited again, and keeps its moves from step 4, which is gone.
-  expect_released_audit(7);  // Now from records of both formats.
+  expect_released_audit(7);  // Step 5 keeps its moves from step 4, which is gone.
+  expect_released_audit(7);  // Now from the release's records and today's.
 }
 
-TEST_F(released_state, the_record_of_an_unchanged_checkpoint_is_reused) {
-  adopt_record("step-5.safetensors");
-  expect_released_audit(7);
-}
-
-TEST_F(released_state, results_are_reused_where_version_and_files_match) {
-  adopt_result("state/finished", "check", {"base", "tuned"});
-  adopt_result("state/finished", "fingerprint-wide", {"wide"});
-  adopt_result("state/finished", "delta-tuned", {"base", "tuned"});
-  adopt_result("state/finished", "stats", {"state/deltas/tuned.safetensors"});
+TEST_P(released_state, a_finished_run_is_resumed) {
   std::string const resume = "--manifest jobs.json --out state/finished --resume";
+  EXPECT_EQ(jobs_of(resume, "status", 1), "check=failed fingerprint-wide=ok delta-tuned=ok stats=ok ");
   EXPECT_EQ(jobs_of(resume, "reused", 1), "check=true fingerprint-wide=true delta-tuned=true stats=true ");
-  EXPECT_EQ(read("state/finished/check.json"), read_file(released_path("state/finished/check.json")));
-
-  substitute("state/finished/.gpudiff/check.json", to_json(version()), R"("0.0.0")");
-  EXPECT_EQ(jobs_of(resume, "reused", 1), "check=false fingerprint-wide=true delta-tuned=true stats=true ");
+  EXPECT_THAT(broken_promises(read_json("state/finished/check.json"), released_json("state/finished/check.json")),
+              IsEmpty());
 }
 
-TEST_F(released_state, a_shard_plan_is_followed_and_collected) {
+TEST_P(released_state, a_shard_plan_is_followed_and_collected) {
   std::string const run = "--manifest jobs.json --out state/sharded --run-id night";
   shell("cp tuned tuned-later; rm -r state/deltas");  // A new plan would have a job for it.
-  EXPECT_EQ(jobs_of(run + " --shard 0/2", "status", 0), "delta-tuned=ok stats=ok ");
+  value const plan = released_json("state/sharded/.gpudiff/runs/night/plan.json");
+  for (int const shard : {0, 1}) {
+    std::string planned;
+    for (value const& job : plan["jobs"].items())
+      planned += number(job["shard"]) == shard ? formatted("{}={} ", job["id"].text(), job["op"].text()) : "";
+    EXPECT_EQ(jobs_of(formatted("{} --shard {}/2", run, shard), "op", planned.starts_with("check") ? 1 : 0), planned);
+  }
   EXPECT_THAT(load("state/deltas/tuned.safetensors"), testing::Each(testing::Field(&test_tensor::type, dtype::f16)));
-  EXPECT_EQ(jobs_of("collect " + run, "status", 2), "check=missing fingerprint-wide=missing delta-tuned=ok stats=ok ");
-
-  adopt_result("state/sharded", "check", {"base", "tuned"});
-  adopt_result("state/sharded", "fingerprint-wide", {"wide"});
   EXPECT_EQ(jobs_of("collect " + run, "status", 1), "check=failed fingerprint-wide=ok delta-tuned=ok stats=ok ");
+}
+
+class state_of_0_1_0 : public moved_state {
+ protected:
+  state_of_0_1_0() : moved_state{"0.1.0"} {}
+};
+
+TEST_F(state_of_0_1_0, its_results_are_neither_collected_nor_reused) {
+  EXPECT_EQ(jobs_of("collect --manifest jobs.json --out state/sharded --run-id night", "status", 2),
+            "check=missing fingerprint-wide=missing delta-tuned=missing stats=missing ");
+  EXPECT_EQ(jobs_of("--manifest jobs.json --out state/finished --resume", "reused", 1),
+            "check=false fingerprint-wide=false delta-tuned=false stats=false ");
+}
+
+class state_of_0_2_0 : public moved_state {
+ protected:
+  state_of_0_2_0() : moved_state{"0.2.0"} { move_history("state/accepted", "trainer", "checkpoint-"); }
+};
+
+TEST_F(state_of_0_2_0, an_accepted_change_stays_accepted) {
+  ASSERT_EQ(report_of("audit trainer", 1)["first_bad"].text(), "trainer/checkpoint-40");
+  EXPECT_EQ(report_of("audit trainer --resume --out state/accepted", 1)["first_bad"].text(), "trainer/checkpoint-70");
+}
+
+TEST_F(state_of_0_2_0, steps_and_losses_outlive_their_checkpoints) {
+  shell("rm -r trainer/checkpoint-[1-4]0");
+  EXPECT_THAT(broken_promises(report_of("audit trainer --resume --out state/accepted", 1),
+                              released_json("accepted_audit.json")),
+              IsEmpty());
+}
+
+TEST_F(state_of_0_2_0, a_job_may_replace_the_outputs_that_it_is_recorded_to_have_written) {
+  report_of("--manifest halve.json --out elsewhere", 2);
+  EXPECT_EQ(jobs_of("--manifest halve.json", "status", 0), "cast-a=ok cast-b=ok ");
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ file(WRITE ${overlay}/util_ptx.new "${patched}")
 configure_file(${overlay}/util_ptx.new ${overlay}/cub/util_ptx.cuh COPYONLY)
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.cpp)
+gpudiff_unite(runtime_sources emulation ${runtime_sources})
 add_library(gpudiff_emulation_runtime OBJECT ${runtime_sources})
 target_link_libraries(gpudiff_emulation_runtime PRIVATE gpudiff_options)
 target_include_directories(gpudiff_emulation_runtime SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
@@ -38,7 +39,7 @@ target_include_directories(gpudiff_emulated_cuda SYSTEM BEFORE PRIVATE
 target_compile_definitions(gpudiff_emulated_cuda PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
 target_compile_options(gpudiff_emulated_cuda PRIVATE -include ${CMAKE_CURRENT_LIST_DIR}/device_code.hpp)
 if(GPUDIFF_SANITIZE)
-  target_compile_options(gpudiff_emulated_cuda PRIVATE -O1)
+  set_source_files_properties(${gpudiff_cuda_sources} PROPERTIES COMPILE_OPTIONS -O1)
 endif()
 # CUB reuses a template's name for an alias of it, which nvcc allows.
 target_compile_options(gpudiff_emulated_cuda PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fpermissive>)

@@ -5,10 +5,11 @@
 #include "kernels/cpu/cpu_backend.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
-namespace gpudiff {
+namespace gpudiff::fuzz {
+namespace {
 
 /// The input is an adapter_config.json on one line, then a name and its sizes on each. After `=` they are the base's.
-void parse(std::string const& bytes) {
+void parse_adapter(std::string const& bytes) {
   std::istringstream lines{bytes};
   std::string line;
   std::getline(lines, line);
@@ -21,7 +22,11 @@ void parse(std::string const& bytes) {
     words >> entry.name;
     for (unsigned size = 0; entry.dims.size() < 4 && words >> size;) entry.dims.push_back(size % 10);
     entry.where = in_memory(std::string(entry.bytes(), '\x3F'));
-    entry.name == "=" ? static_cast<void>(side = &base) : side->tensors.push_back(std::move(entry));
+    if (entry.name == "=") {
+      side = &base;
+    } else {
+      side->tensors.push_back(std::move(entry));
+    }
   }
   std::vector<tensor const*> all;
   all.reserve(index.tensors.size());
@@ -35,6 +40,8 @@ void parse(std::string const& bytes) {
   read_ends(baked);
 }
 
-}  // namespace gpudiff
+}  // namespace
 
-GPUDIFF_FUZZ(gpudiff::parse)
+target adapter_target() { return {parse_adapter, fixtures({"seeds/adapter"})}; }
+
+}  // namespace gpudiff::fuzz

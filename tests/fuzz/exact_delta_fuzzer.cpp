@@ -2,7 +2,8 @@
 #include "formats/exact_delta/read.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
-namespace gpudiff {
+namespace gpudiff::fuzz {
+namespace {
 
 tensor tensor_in_memory(std::string name, dtype type, std::string const& bytes) {
   return {{std::move(name), type, {bytes.size() / traits_of(type).block_bytes}}, in_memory(bytes)};
@@ -10,7 +11,7 @@ tensor tensor_in_memory(std::string name, dtype type, std::string const& bytes) 
 
 /// The input is the index as JSON, a NUL and the frames: a checksum would stop a change to a packed index.
 /// The base has zeros for `w`, F32 [70000].
-void parse(std::string const& bytes) {
+void parse_exact_delta(std::string const& bytes) {
   std::size_t const end = std::min(bytes.find('\0'), bytes.size());
   checkpoint base;
   base.tensors = {tensor_in_memory("w", dtype::f32, std::string(280000, '\0'))};
@@ -22,6 +23,8 @@ void parse(std::string const& bytes) {
   read_ends(exact::open_tuned(delta, base));
 }
 
-}  // namespace gpudiff
+}  // namespace
 
-GPUDIFF_FUZZ(gpudiff::parse)
+target exact_delta_target() { return {parse_exact_delta, fixtures({"seeds/exact_delta"})}; }
+
+}  // namespace gpudiff::fuzz

@@ -2,11 +2,12 @@
 #include "tests/fuzz/fuzzer.hpp"
 #include "tests/support/memory_store.hpp"
 
-namespace gpudiff {
+namespace gpudiff::fuzz {
+namespace {
 
 /// The input is each of the small files that say where a folder's weights are.
-void parse(std::string const& bytes) {
-  static std::string const weights = read_whole_file(GPUDIFF_SOURCE_DIR "/tests/fixtures/model.safetensors", 1 << 20);
+void parse_folder(std::string const& bytes) {
+  static std::string const weights = fixtures({"model.safetensors"}).at(0);
   for (char const* name : {"m/model_index.json", "m/config.json", "m/latest", "m/latest_checkpointed_iteration.txt"}) {
     std::map<std::string, std::string> files{{name, bytes}, {"m/unet/model.safetensors", weights}};
     try {
@@ -17,6 +18,8 @@ void parse(std::string const& bytes) {
   }
 }
 
-}  // namespace gpudiff
+}  // namespace
 
-GPUDIFF_FUZZ(gpudiff::parse)
+target folder_target() { return {parse_folder, fixtures({"seeds/folder_*"})}; }
+
+}  // namespace gpudiff::fuzz

@@ -1,44 +1,61 @@
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "formats/checkpoint.hpp"
 #include "io/paths.hpp"
 
-// A parser may refuse its input with an `error`. Any other exception, a crash, a hang or a huge allocation is a bug.
-#define GPUDIFF_FUZZ(parse)                                                           \
-  extern "C" int LLVMFuzzerTestOneInput(std::uint8_t const* data, std::size_t size) { \
-    try {                                                                             \
-      parse(std::string{data, data + size});                                          \
-    } catch (gpudiff::error const&) {                                                 \
-      return 0;                                                                       \
-    }                                                                                 \
-    return 0;                                                                         \
-  }
+// The parsers that are fuzzed. replay_test.cpp runs them in the test suite, and libfuzzer/main.cpp under libFuzzer.
+namespace gpudiff::fuzz {
 
-namespace gpudiff {
+struct target {
+  std::function<void(std::string const&)> parse;
+  /// Sound inputs, from which the others are made.
+  std::vector<std::string> seeds;
 
+  /// Whether the input was taken. A parser may refuse it with an `error` or a `remote_error`. Any other exception, a
+  /// crash, a hang or a huge allocation is a bug.
+  [[nodiscard]] bool accepts(std::string const& input) const;
+};
+
+target adapter_target();
+target audit_record_target();
+target dcp_target();
+target delta_recipe_target();
+target exact_delta_target();
+target folder_target();
+target folder_record_target();
+target gguf_target();
+target hub_replies_target();
+target index_target();
+target manifest_target();
+target packed_target();
+target pickle_target();
+target ranks_target();
+target resume_state_target();
+target s3_replies_target();
+target safetensors_target();
+target shard_plan_target();
+target vocabulary_target();
+target web_replies_target();
+target workbook_target();
+target zip_target();
+
+/// By name.
+std::map<std::string, target (*)()> const& all_targets();
+
+/// The paths that match a glob in tests/fixtures. Throws if there is none.
+std::vector<std::string> fixture_paths(std::string const& pattern);
+std::string read_fixture(std::string const& path);
+/// The contents of the files that match these globs.
+std::vector<std::string> fixtures(std::initializer_list<char const*> patterns);
 /// The files of a folder of tests/fixtures, as the folder `m` of a `memory_store`.
-inline std::map<std::string, std::string> fixture_folder(std::string const& name) {
-  std::string const folder = GPUDIFF_SOURCE_DIR "/tests/fixtures/" + name;
-  std::map<std::string, std::string> files;
-  for (std::string const& file : list_folder(folder))
-    files["m/" + file] = read_whole_file(join_path(folder, file), 1 << 20);
-  return files;
-}
+std::map<std::string, std::string> fixture_folder(std::string const& name);
 
 /// Reads both ends of the first tensors, which is where a wrong offset or stride shows.
-inline void read_ends(checkpoint const& index) {
-  for (std::size_t i = 0; i < std::min<std::size_t>(index.tensors.size(), 32); ++i) {
-    tensor const& entry = index.tensors[i];
-    std::uint64_t const bytes = std::min<std::uint64_t>(entry.bytes(), 4096);
-    if (bytes == 0) continue;
-    static_cast<void>(entry.where.read(0, bytes));
-    static_cast<void>(entry.where.read(entry.bytes() - bytes, bytes));
-  }
-}
+void read_ends(checkpoint const& index);
 
-}  // namespace gpudiff
+}  // namespace gpudiff::fuzz

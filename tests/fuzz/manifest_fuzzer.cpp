@@ -2,11 +2,14 @@
 #include "jobs/manifest.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
-namespace gpudiff {
+namespace gpudiff::fuzz {
+namespace {
 
 /// Stops before planning, which would list whatever folders a glob names.
-void parse(std::string const& bytes) { parse_manifest(bytes, "folder", local_store()); }
+void parse_manifest(std::string const& bytes) { parse_manifest(bytes, "folder", local_store()); }
 
-}  // namespace gpudiff
+}  // namespace
 
-GPUDIFF_FUZZ(gpudiff::parse)
+target manifest_target() { return {parse_manifest, fixtures({"../../examples/jobs.json"})}; }
+
+}  // namespace gpudiff::fuzz

@@ -3,10 +3,11 @@
 #include "tests/support/memory_store.hpp"
 #include "weights/decode.hpp"
 
-namespace gpudiff {
+namespace gpudiff::fuzz {
+namespace {
 
 /// The input is a config.json, a zero byte, and the model.safetensors beside it. An empty config stands for none.
-void parse(std::string const& bytes) {
+void parse_packed(std::string const& bytes) {
   std::size_t const config_size = bytes.find('\0');
   if (config_size == std::string::npos) return;
   std::map<std::string, std::string> files{{"m/model.safetensors", bytes.substr(config_size + 1)}};
@@ -16,6 +17,15 @@ void parse(std::string const& bytes) {
   read_ends(*decode_weights(stored).index);
 }
 
-}  // namespace gpudiff
+std::vector<std::string> packed_seeds() {
+  std::vector<std::string> seeds;
+  for (std::string const& config : fixture_paths("packed/*/model/config.json"))
+    seeds.push_back(read_fixture(config) + '\0' + read_fixture(join_path(parent_of(config), "model.safetensors")));
+  return seeds;
+}
 
-GPUDIFF_FUZZ(gpudiff::parse)
+}  // namespace
+
+target packed_target() { return {parse_packed, packed_seeds()}; }
+
+}  // namespace gpudiff::fuzz

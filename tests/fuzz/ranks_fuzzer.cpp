@@ -4,10 +4,11 @@
 #include "tests/fuzz/fuzzer.hpp"
 #include "tests/support/memory_store.hpp"
 
-namespace gpudiff {
+namespace gpudiff::fuzz {
+namespace {
 
 /// The input stands in for one file of each of these saves, whose other files are sound.
-void parse(std::string const& bytes) {
+void parse_ranks(std::string const& bytes) {
   using folder = std::map<std::string, std::string>;
   static std::vector<std::pair<folder, char const*>> const saves{
       {fixture_folder("zero/stage2/global_step1"), "m/mp_rank_00_model_states.pt"},
@@ -32,6 +33,12 @@ void parse(std::string const& bytes) {
   }
 }
 
-}  // namespace gpudiff
+}  // namespace
 
-GPUDIFF_FUZZ(gpudiff::parse)
+target ranks_target() {
+  return {parse_ranks, fixtures({"zero/stage2/*/mp_rank_00*", "zero/stage3/*/*pp_rank_0_*", "zero/stage2_short*",
+                                 "ranks/fsdp_and_tensor_parallel/rank0.pt", "ranks/*/model-rank-0.pt",
+                                 "ranks/*/shard-00001*", "ranks/*/__0_0.distcp", "ranks/megatron/*/mp_rank_00/*"})};
+}
+
+}  // namespace gpudiff::fuzz

@@ -2,13 +2,16 @@
 #include "formats/safetensors/read.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
-namespace gpudiff {
+namespace gpudiff::fuzz {
+namespace {
 
-void parse(std::string const& bytes) {
+void parse_safetensors(std::string const& bytes) {
   identify(bytes.substr(0, identifying_bytes));
   read_ends(read_safetensors(in_memory(bytes), bytes.size()));
 }
 
-}  // namespace gpudiff
+}  // namespace
 
-GPUDIFF_FUZZ(gpudiff::parse)
+target safetensors_target() { return {parse_safetensors, fixtures({"model.safetensors"})}; }
+
+}  // namespace gpudiff::fuzz

@@ -3,10 +3,11 @@
 #include "tests/fuzz/fuzzer.hpp"
 #include "tests/support/memory_store.hpp"
 
-namespace gpudiff {
+namespace gpudiff::fuzz {
+namespace {
 
 /// The input is a workbook, or its parts as NAME NUL CONTENT NUL: a checksum would stop a change to a packed part.
-void parse(std::string const& bytes) {
+void parse_workbook(std::string const& bytes) {
   std::string book = bytes;
   if (!bytes.starts_with("PK")) {
     zip::layout_builder records;
@@ -17,6 +18,8 @@ void parse(std::string const& bytes) {
   workbook_with(memory_store{{{"book", book}}}, "book", table_of_rows("", {{"Layer"}, {"new"}}, {{"w", 1.5}}));
 }
 
-}  // namespace gpudiff
+}  // namespace
 
-GPUDIFF_FUZZ(gpudiff::parse)
+target workbook_target() { return {parse_workbook, fixtures({"seeds/workbook*"})}; }
+
+}  // namespace gpudiff::fuzz

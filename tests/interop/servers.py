@@ -59,7 +59,7 @@ class Handler(BaseHTTPRequestHandler):
         if reply.stalls:
             self.rfile.read(1)  # Until the client gives up.
 
-    do_HEAD = do_GET
+    do_HEAD = do_CONNECT = do_GET
 
     def handle(self):
         with contextlib.suppress(OSError):  # gpudiff hangs up on a reply that it does not want.

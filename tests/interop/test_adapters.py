@@ -2,6 +2,8 @@
 
 import copy
 import json
+import resource
+import subprocess
 from pathlib import Path
 
 import lycoris
@@ -9,6 +11,7 @@ import peft
 import pytest
 import torch
 import transformers
+from conftest import BINARY
 from safetensors.torch import load_file, save_file
 from test_folders import small_llama
 
@@ -210,3 +213,12 @@ def test_other_variants_are_refused_by_name(gpudiff, config, name):
     peft.get_peft_model(model, config).save_pretrained("adapter")
     assert name in gpudiff("apply", "base.safetensors", "adapter", "--force", "-o", "out.safetensors", status=2)
     assert name in gpudiff("inspect", "adapter")["models"][0]["adapter"]["problems"][0]
+
+
+@pytest.mark.parametrize("options", [["peft"], ["diffusers", "--rank=1"], ["kohya", "--dtype=f16"]], ids=str)
+def test_converting_thousands_of_small_modules_takes_little_memory(gpudiff, options):
+    shapes = {"lora_down.weight": (2, 8), "lora_up.weight": (8, 2), "alpha": ()}
+    names = (f"lora_unet_model_layers_{i}_mlp_up_proj" for i in range(3000))
+    save_file({f"{name}.{part}": torch.rand(shape) for name in names for part, shape in shapes.items()}, "lora.st")
+    command = [BINARY, "cast", "lora.st", "-o", "out/", "--device=cpu", "--threads=1", "--dialect", *options]
+    subprocess.run(command, check=True, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (256 << 20,) * 2))

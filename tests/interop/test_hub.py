@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import subprocess
+import sys
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -145,3 +146,49 @@ def test_a_gated_model_and_a_wrong_token_have_their_own_messages(gpudiff, hub, m
     hub.front.answer = lambda request: Reply(401, f"Invalid token {TOKEN}".encode())
     message = gpudiff("inspect", "hf://org/name", status=2)
     assert ("does not accept the token" in message, TOKEN in message) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "0"},
+        {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "1"},
+        {"HF_HUB_DISABLE_IMPLICIT_TOKEN": "Yes", "HF_TOKEN": "hf_variable"},
+        {"HF_TOKEN": " "},
+        {"HF_HOME": ""},
+        {"HF_HOME": "$HOME/other"},
+        {"HF_TOKEN_PATH": "${HOME}/other/token"},
+    ],
+    ids=str,
+)
+def test_the_token_is_the_one_that_the_library_sends(gpudiff, hub, monkeypatch, variables):
+    for folder, token in ((".cache/huggingface", TOKEN), ("other", "hf_other")):
+        Path("home", folder).mkdir(parents=True)
+        Path("home", folder, "token").write_text(token)
+    for name, text in variables.items():
+        monkeypatch.setenv(name, text)
+    program = "from huggingface_hub.utils import build_hf_headers; print(build_hf_headers().get('authorization'))"
+    expected = subprocess.check_output([sys.executable, "-c", program], text=True).strip()
+    hub.front.requests.clear()  # The library may ask things of its own.
+    gpudiff("stats", "hf://org/name")
+    assert {str(request.headers.get("authorization")) for request in hub.front.requests} == {expected}
+
+
+@pytest.mark.parametrize("name", ["HF_OIDC_RESOURCE", "HUGGINGFACE_CO_STAGING"])
+def test_a_variable_that_chooses_another_token_is_refused_by_name(gpudiff, hub, monkeypatch, name):
+    monkeypatch.setenv(name, "1")
+    assert name in gpudiff("stats", "hf://org/name", status=2)
+    assert not hub.front.requests
+
+
+def test_all_shards_of_a_run_read_the_commit_that_its_plan_names(gpudiff, hub):
+    Path("jobs.json").write_text(
+        json.dumps([{"id": name, "op": "stats", "inputs": ["hf://org/name"]} for name in "ab"])
+    )
+    run = ("--manifest=jobs.json", "--run-id=night")
+    assert len(gpudiff(*run, "--shard=0/2")["jobs"]) == 1
+    hub.refs["main"] = OLD
+    gpudiff(*run, "--shard=1/2")
+    assert [job["status"] for job in gpudiff("collect", *run)["jobs"]] == ["ok", "ok"]
+    for name in "ab":
+        assert json.loads(Path(f"gpudiff-out/{name}.json").read_text())["models"][0]["tensors"][0]["mean"] == 2

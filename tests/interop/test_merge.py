@@ -7,6 +7,8 @@ from pathlib import Path
 import merge_formulas
 import numpy as np
 import pytest
+import sentencepiece
+import tokenizers
 import torch
 from conftest import BINARY
 from safetensors.torch import load_file, save_file
@@ -96,3 +98,17 @@ def test_transformers_loads_a_merge(gpudiff):
     gpudiff("merge", "a", "b", "--shard-size", "300kB", "-o", "out/")
     a, b = (model.state_dict() for model in models)
     assert_same_weights(loaded("out"), {name: (a[name].double() + b[name]) / 2 for name in a}, torch.bfloat16)
+
+
+def test_the_libraries_tokenizer_files_are_compared_by_their_tokens(gpudiff):
+    for folder in "ab":
+        small_llama().save_pretrained(folder)
+    text = ["the quick brown fox", "jumps over the lazy dog"]
+    with Path("a/tokenizer.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(text), model_writer=file, vocab_size=30)
+    model = sentencepiece.SentencePieceProcessor("a/tokenizer.model")
+    pieces = [(model.id_to_piece(i), model.get_score(i)) for i in range(30)]
+    tokenizers.Tokenizer(tokenizers.models.Unigram(pieces, 0)).save("b/tokenizer.json")
+    assert not gpudiff("merge", "a", "b", "-o", "out/")["warnings"]
+    tokenizers.Tokenizer(tokenizers.models.Unigram(pieces[:28] + pieces[:27:-1], 0)).save("b/tokenizer.json")
+    assert f'id 28 is "{pieces[28][0]}" in a' in gpudiff("merge", "a", "b", "-o", "out/", status=2)

@@ -122,3 +122,24 @@ def test_ctrl_c_stops_the_job_and_leaves_no_file():
     caller.send_signal(signal.SIGINT)  # To Python alone, as a notebook does.
     assert caller.communicate(timeout=60)[1].endswith(b"KeyboardInterrupt\n")
     assert not list(Path("out").iterdir())
+
+
+def test_a_path_that_is_not_named_like_a_file_is_an_output_folder():
+    package.cast("a.safetensors", output=Path("Qwen2.5-7B"))
+    package.run_manifest([{"op": "cast", "inputs": [Path("a.safetensors")], "output": Path("from-manifest")}])
+    for folder in ("Qwen2.5-7B", "from-manifest"):
+        assert load_file(f"{folder}/model.safetensors").keys() == {"w", "b"}
+    package.stats("a.safetensors", report=Path("stats.csv"))
+    with pytest.raises(package.Error, match="cannot tell what to write"):
+        package.cast("a.safetensors", output=Path("model.gguf"))
+
+
+def test_a_tilde_is_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    package.cast("a.safetensors", output=Path("~/model"), report=["~/cast.json"])
+    assert package.diff("~/model", Path("~/model/model.safetensors"), check=True).ok
+    Path("home/jobs.json").write_text('[{"op": "stats", "inputs": ["model"]}]')
+    package.run_manifest("~/jobs.json", out="~/reports")
+    assert Path("home/cast.json").exists()
+    assert Path("home/reports/summary.json").exists()
+    assert not Path("~").exists()

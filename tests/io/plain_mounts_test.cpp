@@ -40,18 +40,20 @@ TEST_F(plain_mounts, a_file_is_published_once_without_hard_links) {
 
 TEST_F(plain_mounts, a_folder_is_replaced_without_an_exchange) {
   write("out/old", "old");
+  std::atomic<bool> const never{false};
   std::thread{[&] {
     if (!refuse_call(SYS_renameat2, EINVAL)) GTEST_SKIP() << "no seccomp";
     {
       atomic_folder folder{path("out/")};
       folder.add("part/new", 3, 3).write(0, bytes_in("new"));
-      EXPECT_THAT(error_of([&] { folder.commit(false); }), HasSubstr("holds old"));
+      EXPECT_THAT(error_of([&] { folder.commit(never); }), HasSubstr("holds old"));
     }
     EXPECT_THAT(files(), ElementsAre("out/old"));
-    {
+    ASSERT_EQ(std::remove(path("out/old").c_str()), 0);
+    for (char const* name : {"earlier", "part/new"}) {
       atomic_folder folder{path("out/")};
-      folder.add("part/new", 3, 3).write(0, bytes_in("new"));
-      folder.commit(true);
+      folder.add(name, 3, 3).write(0, bytes_in("new"));
+      folder.commit(never);
     }
     EXPECT_THAT(files(), ElementsAre("out/.gpudiff-folder.json", "out/part/new"));
   }}.join();

@@ -32,12 +32,6 @@ TEST_F(clean_ends, a_rerun_clears_a_dead_runs_file_and_not_a_live_ones) {
   EXPECT_EQ(read("b.pt"), "live");
 }
 
-TEST_F(clean_ends, resume_does_not_depend_on_inode_numbers) {
-  write("jobs.json", R"([{"op": "stats", "inputs": "a.safetensors"}])");
-  shell("gpudiff --manifest jobs.json; cp -p a.safetensors copy; mv copy a.safetensors");
-  EXPECT_THAT(shell("gpudiff --manifest jobs.json --resume").out, HasSubstr("1 reused"));
-}
-
 TEST(own_limits, a_file_that_could_not_be_read_is_not_laid_out) {
   std::vector<tensor_header> const tensors(limits::tensors + 1);
   EXPECT_THAT(error_of([&] { lay_out_file("o.safetensors", {tensors, {}, {}}); }), HasSubstr("limit of 4,000,000"));

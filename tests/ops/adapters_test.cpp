@@ -61,7 +61,7 @@ TEST_F(lora_files, with_other_scales_are_neither_identical_nor_duplicates) {
   EXPECT_THAT(shell("gpudiff diff four kohya").out, testing::StartsWith("Same update"));
   run(R"({"op": "diff", "inputs": ["four", "kohya"], "check": true})", 1);
   run(R"({"op": "diff", "inputs": ["four", "kohya"], "check": true, "allow_rounding": true})");
-  EXPECT_THAT(shell("gpudiff merge one four -o mean.pt").err, HasSubstr("not merge their updates"));
+  EXPECT_THAT(shell("gpudiff merge one four -o mean.pt").err, HasSubstr("cannot be merged"));
   EXPECT_THAT(shell("gpudiff fingerprint one four").out, AllOf(HasSubstr("all different"), HasSubstr("other scales")));
   EXPECT_THAT(shell("cp -r one copy; gpudiff fingerprint one four copy").out, HasSubstr("1 duplicate"));
 }

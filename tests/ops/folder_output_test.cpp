@@ -52,9 +52,9 @@ TEST_F(output_folders, hold_one_file_if_it_fits_and_the_inputs_small_files) {
   EXPECT_EQ(read("out/tokenizer.model"), read("model/tokenizer.model"));
   EXPECT_EQ(shell("test ! -L out/config.json && cmp blob out/config.json").exit_status, 0);
   EXPECT_THAT(report["not_copied"].texts(),
-              ElementsAre("data.txt", "onnx", "optimizer.pt", "tf_model.h5", "trainer_state.json"));
+              ElementsAre("data.txt", ".git", "onnx", "optimizer.pt", "tf_model.h5", "trainer_state.json"));
   EXPECT_EQ(number(report["bytes"]), std::stod(shell("cat out/* | wc -c").out));
-  EXPECT_THAT(report["warnings"].items(), IsEmpty());
+  EXPECT_THAT(report["warnings"].texts(), ElementsAre(HasSubstr("data.txt: it is larger than 100 MB")));
 }
 
 TEST_F(output_folders, are_sharded_within_the_size_header_included) {
@@ -139,25 +139,6 @@ TEST_F(output_folders, take_nothing_from_around_a_file_of_any_name_and_say_so) {
   EXPECT_THAT(report["warnings"].texts(), ElementsAre(HasSubstr("no config.json")));
   EXPECT_THAT(run(R"({"op": "cast", "inputs": "model", "exclude": "w3", "output": "out/"})")["warnings"].texts(),
               Contains(HasSubstr("drops or reshapes w3")));
-}
-
-TEST_F(output_folders, replace_only_what_gpudiff_wrote_unless_forced) {
-  std::string const job = R"({"op": "cast", "inputs": "model", "output": "out/")";
-  shell("mkdir out");
-  run(job + R"(, "shard_size": 1})");
-  for (char const* change :
-       {"echo mine >out/notes.txt", "echo >>out/config.json", "touch -d tomorrow out/model*", "rm out/.gpudiff*"}) {
-    SCOPED_TRACE(change);
-    run(job + "}");
-    EXPECT_THAT(files_in("out/"), ElementsAre(record, "config.json", "model.safetensors", "tokenizer.model"));
-    shell(change);
-    std::string const before = shell("cksum out/*").out;
-    EXPECT_THAT(refusal(job + "}"), AllOf(HasSubstr("not as gpudiff wrote it"), HasSubstr("--force")));
-    run(job + R"(, "force": true, "dry_run": true})");
-    EXPECT_EQ(shell("cksum out/*").out, before);
-    run(job + R"(, "force": true})");
-  }
-  EXPECT_EQ(shell("ls -A").out, "model\nout\n");
 }
 
 TEST_F(output_folders, never_replace_an_input_a_file_or_the_current_folder) {

@@ -116,8 +116,7 @@ TEST_F(merging, pairs_names_across_wrappers_and_a_tied_head) {
   run(R"({"op": "merge", "inputs": ["whole", "tied"], "output": "out.safetensors"})");
   EXPECT_THAT(load("out.safetensors"), ElementsAre(vector_of("lm_head.weight", dtype::f32, {4}),
                                                    vector_of("model.embed_tokens.weight", dtype::f32, {2})));
-  EXPECT_THAT(run(R"({"op": "merge", "inputs": ["tied", "whole"], "output": "out.safetensors"})")["warnings"].texts(),
-              ElementsAre(HasSubstr("lm_head.weight is left out")));
+  EXPECT_THAT(failure("tied whole"), HasSubstr("'lm_head.weight' would be left out"));
 }
 
 TEST_F(merging, decodes_quantized_inputs) {

@@ -14,7 +14,8 @@ inline double tolerance_of(value const& record, std::string_view key) {
   if (key == "skewness" || key == "kurtosis" || key == "cosine") return 1e-9;
   // A mean can cancel to almost nothing, while its rounding errors keep the size of the values.
   if (key == "mean") return 1e-9 * std::max(size("min"), size("max"));
-  for (char const* sum : {"std_dev", "variance", "mean_abs", "rmse", "l2", "rel_l2", "moved"}) {
+  for (char const* sum :
+       {"std_dev", "variance", "mean_abs", "rmse", "l2", "rel_l2", "moved", "energy", "left_out_energy"}) {
     if (key == sum) return 1e-9 * size(key);
   }
   return 0;

@@ -121,12 +121,19 @@ std::string workspace::refusal(std::string const& job) const {
 }
 
 command_result workspace::shell(std::string const& command) const {
-  std::string const line =
-      formatted("cd '{0}' && PATH='{1}':$PATH && ({2}\n) >'{0}.out' 2>'{0}.err'", root_, GPUDIFF_BINARY_DIR, command);
+  // A sanitizer's report goes to a file, since a command may hide both its exit status and its messages.
+  std::string const streams = root_ + ".streams";
+  fs::create_directory(streams);
+  std::string const line = formatted(
+      "cd '{0}' && PATH='{1}':$PATH && log=log_path={2}/sanitizer && "
+      "export ASAN_OPTIONS=$log UBSAN_OPTIONS=$log TSAN_OPTIONS=$log && ({3}\n) >'{2}/out' 2>'{2}/err'",
+      root_, GPUDIFF_BINARY_DIR, streams, command);
   int const status = std::system(line.c_str());  // NOLINT(cert-env33-c): the shell is what is being imitated.
-  command_result outcome{WEXITSTATUS(status), read_file(root_ + ".out"), read_file(root_ + ".err")};
-  fs::remove(root_ + ".out");
-  fs::remove(root_ + ".err");
+  command_result outcome{WEXITSTATUS(status), read_file(streams + "/out"), read_file(streams + "/err")};
+  for (fs::directory_entry const& entry : fs::directory_iterator{streams}) {
+    if (entry.path().stem() == "sanitizer") ADD_FAILURE() << command << "\n" << read_file(entry.path());
+  }
+  fs::remove_all(streams);
   return outcome;
 }
 

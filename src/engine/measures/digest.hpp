@@ -5,21 +5,21 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/hash.hpp"
 #include "engine/plan.hpp"
-#include "kernels/cpu/hash.hpp"
 
 // Digest format g1. Users store these: docs/ops.md gives the bytes, and a change needs a new prefix.
 namespace gpudiff {
 
 /// A stream that has taken a tensor's dtype and shape, and takes its leaves next.
-kernels::hash_stream start_tensor_digest(dtype type, shape const& dims);
+hash_stream start_tensor_digest(dtype type, shape const& dims);
 
 struct named_digest {
   std::string name;
-  kernels::hash128 digest;
+  hash128 digest;
 };
 
-kernels::hash128 model_digest(std::vector<named_digest> tensors);
+hash128 model_digest(std::vector<named_digest> tensors);
 
 /// Gets the digests of some tensors from a scan that may be reading most of them anyway.
 class digest_collector {
@@ -31,13 +31,13 @@ class digest_collector {
   /// For each delivered item. Thread-safe.
   void take(scan_item const& item, scan_result const& found);
 
-  [[nodiscard]] kernels::hash128 const& of(tensor const* entry) const { return slots_.at(entry).digest; }
+  [[nodiscard]] hash128 const& of(tensor const* entry) const { return slots_.at(entry).digest; }
   [[nodiscard]] std::string model_digest_text(std::span<tensor const* const> tensors) const;
   [[nodiscard]] std::string model_digest_text() const { return model_digest_text(wanted_); }
 
  private:
   struct slot {
-    kernels::hash128 digest{};
+    hash128 digest{};
     bool is_read = false;
   };
   std::vector<tensor const*> wanted_;
@@ -46,6 +46,6 @@ class digest_collector {
 };
 
 /// "g1:" and 32 hex digits.
-std::string digest_text(kernels::hash128 const& digest);
+std::string digest_text(hash128 const& digest);
 
 }  // namespace gpudiff

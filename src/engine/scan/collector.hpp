@@ -23,7 +23,7 @@ struct placed_tile {
 struct batch_contents {
   std::vector<placed_tile> tiles;
   std::vector<byte_view> inputs;
-  std::vector<std::optional<kernels::hash128>> leaves;  ///< parallel to `inputs`
+  std::vector<std::optional<hash128>> leaves;  ///< parallel to `inputs`
   std::vector<segment_use> uses;
   std::size_t histogram_tables = 0;
 

@@ -122,7 +122,7 @@ class tile_fold::open_item {
   bool counts_ties_;
   std::uint64_t next_tile_ = 0;
   std::map<std::uint64_t, range_result> early_;
-  std::vector<kernels::hash_stream> digests_;
+  std::vector<hash_stream> digests_;
   scan_result total_;
 };
 

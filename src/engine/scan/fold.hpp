@@ -31,7 +31,7 @@ struct range_result {
   tile_range span{};
   std::size_t request = 0;  ///< its number among the item's
   std::vector<tile_partial> partials;
-  std::vector<kernels::hash128> leaves;  ///< for each tile, one for each input
+  std::vector<hash128> leaves;  ///< for each tile, one for each input
   std::vector<std::byte> sorted;
   std::vector<kernels::bin_count> bins;
   std::vector<running_checksum> input_checksums;

@@ -133,7 +133,7 @@ class worker {
     for (std::size_t i = 0; i < asked.item().inputs.size(); ++i) {
       std::size_t const index = placed.first_input + asked.place(i);
       views_.push_back(contents.inputs[index]);
-      if (wants_digest && !contents.leaves[index]) contents.leaves[index] = kernels::hash_bytes(views_.back());
+      if (wants_digest && !contents.leaves[index]) contents.leaves[index] = hash_bytes(views_.back());
     }
     tile_view const view{asked.index(), placed.tile, placed.count, views_};
     if (own.inspect && wants_digest) own.inspect(view);

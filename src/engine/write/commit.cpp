@@ -12,18 +12,19 @@ checkpoint_writer::checkpoint_writer(engine& runner, output_target target, std::
   if (target_.dry_run) return;
   if (!names_folder(target_.path)) {
     sinks_ = {&file_.emplace(target_.path)};
+    file_->limit_access(target_.readers);
     file_->reserve(end_);
     return;
   }
   folder_.emplace(target_.path);
   for (weights_file const& file : files)
-    sinks_.push_back(&folder_->add(file.name, file.known_bytes, file.tensor_bytes));
+    sinks_.push_back(&folder_->add(file.name, file.known_bytes, file.tensor_bytes, target_.readers));
   for (side_file const& source : side_files) copy(source);
 }
 
 void checkpoint_writer::copy(side_file const& source) {
   constexpr std::uint64_t piece = 1 << 20;
-  output_file& file = folder_->add(source.name, 0, source.bytes);
+  output_file& file = folder_->add(source.name, 0, source.bytes, source.readers);
   for (std::uint64_t offset = 0; offset < source.bytes; offset += piece) {
     runner_.watcher().throw_if_stopped();
     std::string const bytes = with_context(
@@ -52,7 +53,11 @@ void checkpoint_writer::complete(std::size_t file, std::vector<placed_bytes> con
 void checkpoint_writer::commit() {
   if (sinks_.empty()) return;
   runner_.watcher().throw_if_stopped();
-  file_ ? file_->commit() : folder_->commit(target_.force);
+  if (file_) {
+    file_->commit();
+  } else if (folder_) {
+    folder_->commit(runner_.watcher().stop_requested);
+  }
 }
 
 }  // namespace gpudiff

@@ -17,8 +17,8 @@ struct output_target {
   std::string path;
   /// Everything is computed, and nothing written.
   bool dry_run = false;
-  /// A folder may be replaced whatever it holds.
-  bool force = false;
+  /// Of its weights.
+  file_readers readers{};
 };
 
 struct weights_file {

@@ -38,9 +38,13 @@ class delta_writer {
       tuned_digests_.take(scan_.items[item], found);
     };
     std::string files;
-    for (indexed_file const& file : plan_.side_files) files += file.packed;
+    output_target target = plan_.target;
+    for (indexed_file const& file : plan_.side_files) {
+      files += file.packed;
+      if (!file.packed.empty()) target.readers = target.readers.limited_by(file.readers);
+    }
     weights_file const file{file_name, header(metadata_with_digests(), 0, 0, files.size()).size(), 0};
-    checkpoint_writer writer{runner, plan_.target, {&file, 1}, {}};
+    checkpoint_writer writer{runner, target, {&file, 1}, {}};
     writer.scan(scan_);
     plan_.before_commit();
     std::uint64_t const end = writer.end_of_frames();

@@ -101,6 +101,7 @@ std::vector<recorded_file> read_side_files(checkpoint const& delta) {
     recorded_file& file = files.emplace_back(recorded_file{entry["name"].text(), entry["xxh3"].text(), {}});
     if (file.name.empty() || !is_plain_path(file.name))
       fail(errc::corrupt_file, "the delta is damaged: it names the file '{}'", file.name);
+    file.mode = entry["mode"].if_count().value_or(file.mode) & 0777;
     std::uint64_t const bytes = entry["frame"].if_count().value_or(0);
     if (bytes == 0) continue;
     if (frames == nullptr || bytes > std::min(frames->bytes() - position, limits::header_bytes) ||

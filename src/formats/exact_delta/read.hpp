@@ -14,6 +14,8 @@ struct recorded_file {
   std::string hash;
   /// None if it is the base's file of that name.
   std::optional<std::string> content;
+  /// Its permission bits, if it was private.
+  std::uint32_t mode = file_readers{}.mode;
 };
 
 /// The tuned model's side files. None if it had none, or the delta is of release 0.1.0.

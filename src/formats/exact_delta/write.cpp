@@ -31,8 +31,11 @@ std::string packed_index(std::span<indexed_tensor const> tensors, object const& 
   };
   object index{{"metadata", tuned_metadata}, {"tensors", lazy_array{tensors.size(), describe}}};
   array listed;
-  for (indexed_file const& file : files)
-    listed.emplace_back(object{{"name", file.name}, {"xxh3", file.hash}, {"frame", file.packed.size()}});
+  for (indexed_file const& file : files) {
+    object entry{{"name", file.name}, {"xxh3", file.hash}, {"frame", file.packed.size()}};
+    if (!file.readers.is_public()) entry.add("mode", file.readers.mode);
+    listed.emplace_back(std::move(entry));
+  }
   if (!listed.empty()) index.add("side_files", std::move(listed));
   return pack_text(to_json(index));
 }

@@ -21,6 +21,7 @@ struct indexed_file {
   std::string hash;
   /// A zstd frame of its content. Empty if the base has the same file.
   std::string packed;
+  file_readers readers{};
 };
 
 std::string packed_index(std::span<indexed_tensor const> tensors, object const& tuned_metadata,

@@ -91,7 +91,7 @@ void correct_config(std::vector<side_file>& files, std::string const& folder,
       !are_decoded && std::ranges::any_of(quantization_keys, [&](char const* key) { return !config[key].is_null(); });
   config_editor editor{original, tensors, are_decoded, stays_quantized ? std::nullopt : commonest_float(tensors)};
   editor.edit(config.members(), {});
-  if (editor.text != original) *file = side_file_of(file->name, std::move(editor.text));
+  if (editor.text != original) *file = side_file_of(file->name, std::move(editor.text), file->readers);
 }
 
 }  // namespace gpudiff

@@ -1,11 +1,30 @@
 #include "formats/folders/settings.hpp"
 
+#include <algorithm>
+
 #include "core/decode_text.hpp"
 #include "core/json_read.hpp"
 #include "formats/limits.hpp"
+#include "formats/unread.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {
+namespace {
+
+void read_content(store const& files, std::string const& path, file_status const& status, settings_file& into) {
+  try {
+    if (!status.is_regular) fail(errc::corrupt_file, "{}: it is not a file", path);
+    into.file = with_context(path, [&] { return files.open(path); });
+    value content = read_python_json(*into.file);
+    if (content.if_object() == nullptr) fail(errc::corrupt_file, "{}: it is not a JSON object", path);
+    into.content = std::move(content);
+  } catch (error const& cause) {
+    if (cause.code() == errc::interrupted) throw;
+    into.problem.emplace(cause.code() == errc::io ? errc::io : errc::corrupt_file, cause.what());
+  }
+}
+
+}  // namespace
 
 value read_python_json(input_file const& file) {
   return with_context(file.path(), [&] {
@@ -18,17 +37,35 @@ value read_python_json(input_file const& file) {
 }
 
 void read_settings(store const& files, std::string const& folder, std::string const& prefix, checkpoint& index) {
-  for (char const* name : settings_names) {
+  bool const is_adapter = is_saved_by_peft(index);
+  for (std::string const name : settings_names) {
     std::string const path = join_path(folder, name);
-    if (!files.status(path)) continue;
-    settings_file& found = index.settings.emplace_back(settings_file{prefix, name, {}, nullptr});
-    try {
-      found.file = with_context(path, [&] { return files.open(path); });
-      found.content = read_python_json(*found.file);
-    } catch (error const& cause) {
-      index.warnings.push_back(formatted("{}; its settings were not read", cause.what()));
+    settings_file found{prefix, name, {}, nullptr};
+    if (std::optional<file_status> const status = files.status(path)) {
+      read_content(files, path, *status, found);
+    } else if (std::optional<std::string> const obstacle = files.obstacle(path)) {
+      found.problem.emplace(is_remote(path) ? errc::io : errc::corrupt_file, formatted("{}: {}", path, *obstacle));
+      found.is_expected = !is_remote(path) || name == (is_adapter ? "adapter_config.json" : "config.json");
+    } else {
+      continue;
     }
+    if (found.problem && found.is_expected) {
+      index.warnings.push_back(formatted("{}; its settings were not read", found.problem->what()));
+      list_unread(index, {{name, false}});
+    }
+    index.settings.push_back(std::move(found));
   }
+}
+
+void require_readable_settings(checkpoint const& index) {
+  for (settings_file const& file : index.settings) {
+    if (file.problem && file.is_expected) throw error{*file.problem};
+  }
+}
+
+bool is_saved_by_peft(checkpoint const& index) {
+  return std::ranges::any_of(index.files,
+                             [](auto const& file) { return file_name_of(file->path()).starts_with("adapter_model"); });
 }
 
 }  // namespace gpudiff

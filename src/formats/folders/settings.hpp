@@ -14,7 +14,14 @@ inline constexpr std::array settings_names{"config.json", "hf_quant_config.json"
 /// A JSON file as Python writes it, which may hold NaN and Infinity: those become text. Errors start with its path.
 value read_python_json(input_file const& file);
 
-/// Adds the config.json and the quantization settings that lie in `folder`. One that is no JSON is a warning.
+/// Adds the config.json, and the settings of a quantization or an adapter, that lie in `folder`. One that cannot be
+/// read has its `problem`, is unread, and gives a warning.
 void read_settings(store const& files, std::string const& folder, std::string const& prefix, checkpoint& index);
+
+/// Throws the problem of the first that could not be read.
+void require_readable_settings(checkpoint const& index);
+
+/// Whether it was read from a file with PEFT's name, which comes with an adapter_config.json.
+bool is_saved_by_peft(checkpoint const& index);
 
 }  // namespace gpudiff

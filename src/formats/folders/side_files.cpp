@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "formats/checkpoint_files.hpp"
@@ -10,13 +11,47 @@
 #include "formats/folders/pipeline.hpp"
 #include "formats/folders/settings.hpp"
 #include "formats/training_state.hpp"
+#include "io/folder_record.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {
 namespace {
 
+/// A larger one is a data set or the like, unless a loader needs it.
+constexpr std::uint64_t largest_side_file = 100'000'000;
+
 bool has_config(store const& files, std::string const& folder) {
-  return files.status(join_path(folder, "config.json")) || files.status(join_path(folder, "adapter_config.json"));
+  std::string const config = join_path(folder, "config.json");
+  return files.status(config) || files.obstacle(config) || files.status(join_path(folder, "adapter_config.json"));
+}
+
+std::vector<std::string> usual_names_in(store const& files, std::string const& folder) {
+  std::vector<std::string> names{"adapter_config.json",
+                                 "added_tokens.json",
+                                 "chat_template.jinja",
+                                 "config.json",
+                                 "generation_config.json",
+                                 "hf_quant_config.json",
+                                 "merges.txt",
+                                 "preprocessor_config.json",
+                                 "processor_config.json",
+                                 "quant_config.json",
+                                 "quantize_config.json",
+                                 "sentencepiece.bpe.model",
+                                 "special_tokens_map.json",
+                                 "spiece.model",
+                                 "tokenizer.json",
+                                 "tokenizer.model",
+                                 "tokenizer_config.json",
+                                 "vocab.json",
+                                 "vocab.txt"};
+  std::erase_if(names, [&](std::string const& name) {
+    std::string const path = join_path(folder, name);
+    bool const is_refused_config =
+        name == "config.json" && files.obstacle(path) && !files.status(join_path(folder, "adapter_config.json"));
+    return !files.status(path) && !is_refused_config;
+  });
+  return names;
 }
 
 bool belongs_to_old_weights(store const& files, std::string const& path) {
@@ -29,39 +64,35 @@ bool belongs_to_old_weights(store const& files, std::string const& path) {
          content_of(files, path) != file_content::other;
 }
 
-/// The folders of a sentence-transformers model's further modules.
-std::set<std::string> module_folders(store const& files, std::string const& folder) {
-  std::set<std::string> names;
-  std::string const path = join_path(folder, "modules.json");
-  if (!files.status(path)) return names;
-  try {
-    value const modules = read_python_json(*files.open(path));
-    for (value const& entry : modules.items()) names.insert(entry["path"].text());
-  } catch (error const&) {
-    return {};  // They are then listed as not copied.
-  }
-  return names;
-}
-
 class side_survey {
  public:
   explicit side_survey(store const& files) : files_{files} {}
 
   /// Of its own folders, goes into those that a loader would. With `keeps_weights`, it is no part of what was read.
-  void add_folder(std::string const& folder, std::string const& prefix, std::set<std::string> parts,
-                  bool keeps_weights) {
-    std::set<std::string> const modules = prefix.empty() ? module_folders(files_, folder) : std::set<std::string>{};
-    if (std::ranges::count(prefix, '/') < 2) parts.insert("additional_chat_templates");
-    for (std::string const& name : files_.list(folder)) {
-      if (name.starts_with('.')) continue;
-      folder_entry entry{prefix + name, join_path(folder, name)};
-      file_status const status = files_.status(entry.path).value_or(file_status{});
-      if (status.is_folder && (parts.contains(name) || modules.contains(name))) {
-        add_folder(entry.path, entry.name + "/", {}, modules.contains(name));
+  void add_folder(folder_entry const& folder, std::set<std::string> parts, bool keeps_weights) {
+    std::vector<std::string> const names = names_in(folder.path);
+    std::string unreadable_modules;
+    std::set<std::string> modules;
+    if (folder.name.empty() && contains(names, "modules.json"))
+      modules = module_folders(folder.path, unreadable_modules);
+    if (std::ranges::count(folder.name, '/') < 1) parts.insert("additional_chat_templates");
+    for (std::string const& name : names) {
+      if (name == folder_record_name || glob_matches(".*.gpudiff-*", name)) continue;
+      folder_entry entry{join_path(folder.name, name), join_path(folder.path, name)};
+      std::optional<file_status> const status = files_.status(entry.path);
+      if (status) entry.readers = folder.readers.limited_by(status->readers);
+      bool const is_folder = status && status->is_folder;
+      if (is_folder && (parts.contains(name) || modules.contains(name))) {
+        add_folder(entry, {}, modules.contains(name));
+      } else if (is_folder || name.starts_with('.') || (!keeps_weights && belongs_to_old_weights(files_, entry.path))) {
+        found.others.push_back(std::move(entry));
       } else {
-        bool const is_wanted = status.is_regular && status.size <= largest_side_file &&
-                               (keeps_weights || !belongs_to_old_weights(files_, entry.path));
-        (is_wanted ? found.wanted : found.others).push_back(std::move(entry));
+        if (name == "modules.json") entry.problem = unreadable_modules;
+        if (status && status->size > largest_side_file && !keeps_weights && !is_needed_by_loader(name))
+          entry.problem = formatted("{}: it is larger than {}", entry.path, human_bytes(largest_side_file));
+        if (!status)
+          entry.problem = formatted("{}: {}", entry.path, files_.obstacle(entry.path).value_or("it has gone"));
+        found.wanted.push_back(std::move(entry));
       }
     }
   }
@@ -69,6 +100,30 @@ class side_survey {
   side_listing found;
 
  private:
+  /// A web server lists no folders, and a bucket may refuse to. A server that is down fails the next request too.
+  std::vector<std::string> names_in(std::string const& folder) {
+    try {
+      if (!is_web_address(folder)) return files_.list(folder);
+    } catch (remote_error const&) {
+      if (!files_.status(join_path(folder, "config.json")) && !files_.obstacle(join_path(folder, "config.json"))) throw;
+    }
+    found.has_usual_names_only = true;
+    return usual_names_in(files_, folder);
+  }
+
+  /// The folders of a sentence-transformers model's further modules.
+  std::set<std::string> module_folders(std::string const& folder, std::string& problem) const {
+    std::set<std::string> names;
+    std::string const path = join_path(folder, "modules.json");
+    try {
+      value const modules = read_python_json(*with_context(path, [&] { return files_.open(path); }));
+      for (value const& entry : modules.items()) names.insert(entry["path"].text());
+    } catch (error const& cause) {
+      problem = cause.what();
+    }
+    return names;
+  }
+
   store const& files_;
 };
 
@@ -82,9 +137,17 @@ std::set<std::string> parts_of_pipeline(store const& files, std::string const& p
 
 }  // namespace
 
-side_file side_file_of(std::string name, std::string content) {
+side_file side_file_of(std::string name, std::string content, file_readers const& readers) {
   std::uint64_t const bytes = content.size();
-  return {std::move(name), in_memory(std::move(content)), bytes};
+  return {std::move(name), in_memory(std::move(content)), bytes, readers};
+}
+
+bool is_needed_by_loader(std::string const& name) {
+  return any_glob_matches(
+      {"*config*.json", "*model_index.json", "modules.json", "tokenizer*", "vocab*", "merges.txt", "*.model", "*.spm",
+       "*.tiktoken", "tekken.json", "special_tokens_map.json", "added_tokens.json", "chat_template*", "modeling_*.py",
+       "configuration_*.py", "tokenization_*.py"},
+      file_name_of(name));
 }
 
 side_file const* find_side_file(std::span<side_file const> files, std::string_view name) {
@@ -97,7 +160,7 @@ side_listing list_side_files(store const& files, std::string const& path) {
   checkpoint_part const& first = plan.parts[0];
   side_survey survey{files};
   if (!first.prefix.empty()) {
-    survey.add_folder(path, "", parts_of_pipeline(files, path, plan), false);
+    survey.add_folder({"", path}, parts_of_pipeline(files, path, plan), false);
     return std::move(survey.found);
   }
   std::optional<std::string> folder = first.settings_folder();
@@ -108,7 +171,7 @@ side_listing list_side_files(store const& files, std::string const& path) {
   if (std::string const above = join_path(*folder, "..");
       is_inner && !has_config(files, *folder) && has_config(files, above))
     folder = above;
-  if (!first.folder.empty() || has_config(files, *folder)) survey.add_folder(*folder, "", {}, false);
+  if (!first.folder.empty() || has_config(files, *folder)) survey.add_folder({"", *folder}, {}, false);
   return std::move(survey.found);
 }
 

@@ -10,6 +10,7 @@
 #include "formats/checkpoint_files.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/folders/pipeline.hpp"
+#include "formats/runs/run_ends.hpp"
 #include "formats/runs/series_name.hpp"
 #include "formats/training_state.hpp"
 #include "io/paths.hpp"
@@ -18,20 +19,6 @@ namespace gpudiff {
 namespace {
 
 bool has_sure_steps(series const& one) { return names_a_step(file_name_of(one.saves[0].path)); }
-
-double longest_gap(series const& one) {
-  double longest = 0;
-  for (std::size_t i = 1; i < one.saves.size(); ++i)
-    longest = std::max(longest, named_step(one.saves[i]).value_or(0) - named_step(one.saves[i - 1]).value_or(0));
-  return longest;
-}
-
-/// Nobody said that folders found side by side belong together, so their steps must leave no hole.
-bool follows_closely(training_run const& earlier, training_run const& later) {
-  return continues(earlier, later) &&
-         named_step(later.saves[0]).value_or(0) - named_step(earlier.saves.back()).value_or(0) <=
-             std::max(longest_gap(earlier), longest_gap(later));
-}
 
 /// Whether a sub-folder with these runs is a place for checkpoints, and not one checkpoint of several numbered parts.
 bool is_home_of_runs(std::string const& name, run_listing const& inner) {
@@ -113,12 +100,22 @@ class folder_survey {
       if (checkpoint_files_under(files_, path).empty()) return passed_over_.push_back({name, file_content::other});
       return found_.push_back(shown);
     }
-    for (training_run& run : inner.runs) {
-      auto const earlier =
-          std::ranges::find_if(below_.runs, [&](auto const& one) { return follows_closely(one, run); });
-      earlier != below_.runs.end() ? append_run(*earlier, std::move(run)) : below_.runs.push_back(std::move(run));
-    }
+    for (training_run& run : inner.runs) add_below(std::move(run));
     below_.unread.insert(below_.unread.end(), inner.unread.begin(), inner.unread.end());
+  }
+
+  void add_below(training_run run) {
+    // Nobody said that folders found side by side belong together, so their steps must leave no hole.
+    auto const leaves_no_hole = [own = longest_gap(run)](run_ends::end const& earlier, double gap) {
+      return gap <= std::max(earlier.longest_gap, own);
+    };
+    std::size_t const number = ends_.first_before(run, leaves_no_hole).value_or(below_.runs.size());
+    if (number == below_.runs.size()) {
+      below_.runs.push_back(std::move(run));
+    } else {
+      append_run(below_.runs[number], std::move(run));
+    }
+    ends_.note(number, below_.runs[number]);
   }
 
   /// What is named like the checkpoints is one, though it has no weights yet or any more.
@@ -165,6 +162,7 @@ class folder_survey {
   };
   std::vector<passed_name> passed_over_;
   run_listing below_;
+  run_ends ends_;
 };
 
 }  // namespace
@@ -172,14 +170,6 @@ class folder_survey {
 run_listing list_runs(store const& files, std::string const& folder, std::string const& shown) {
   constexpr int deepest = 4;  // As in PROJECT/lightning_logs/version_0/checkpoints/NAME.ckpt.
   return folder_survey{files, folder, shown, deepest}.list();
-}
-
-bool continues(training_run const& earlier, training_run const& later) {
-  save const& last = earlier.saves.back();
-  save const& next = later.saves[0];
-  return parent_of(last.path) != parent_of(next.path) && earlier.variant == later.variant &&
-         series_prefix(file_name_of(last.path)) == series_prefix(file_name_of(next.path)) && named_step(last) &&
-         named_step(next) > named_step(last);
 }
 
 void append_run(training_run& earlier, training_run later) {

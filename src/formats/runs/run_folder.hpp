@@ -23,8 +23,6 @@ struct run_listing {
 /// The training runs in a folder and below it. Their paths start with `shown`.
 run_listing list_runs(store const& files, std::string const& folder, std::string const& shown);
 
-/// Whether `later` lies in another folder than `earlier`, under like names and at later steps.
-bool continues(training_run const& earlier, training_run const& later);
 void append_run(training_run& earlier, training_run later);
 
 }  // namespace gpudiff

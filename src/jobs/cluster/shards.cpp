@@ -4,24 +4,46 @@
 #include <charconv>
 
 #include "core/contains.hpp"
+#include "core/hash.hpp"
 #include "core/json_read.hpp"
 #include "core/json_write.hpp"
+#include "core/stored_json.hpp"
 #include "core/text.hpp"
 #include "io/atomic_file.hpp"
 #include "io/paths.hpp"
 #include "jobs/cluster/balance.hpp"
-#include "kernels/cpu/hash.hpp"
+#include "jobs/make_job.hpp"
 
 namespace gpudiff {
 namespace {
 
-constexpr std::uint64_t plan_format = 1;
+/// Format 2 adds `revisions` to format 1, and keeps names that are not UTF-8.
+constexpr std::uint64_t plan_format = 2;
 constexpr std::size_t largest_plan = 1'000'000'000;
 
 std::string hash_of(manifest const& source) {
   std::string text;
   for (manifest_entry const& entry : source.entries) text += entry.id + signature_of(entry.task);
-  return kernels::hex_hash(text).substr(0, 16);
+  return hex_hash(text).substr(0, 16);
+}
+
+/// Shards start at different times, and a branch on the hub may move between them.
+object pin_revisions(run_plan const& plan, store const& files) {
+  for (planned_job const& planned : plan.jobs) {
+    std::vector<std::string> paths = planned.task.further_inputs();
+    paths.insert(paths.end(), planned.task.inputs.begin(), planned.task.inputs.end());
+    paths.push_back(planned.task.option("tables").text());
+    for (std::string const& path : paths) {
+      try {
+        if (path.starts_with("hf://")) static_cast<void>(files.status(path));
+      } catch (remote_error const&) {
+        // The job will say so for itself.
+      }
+    }
+  }
+  object commits;
+  for (auto const& [revision, commit] : files.revisions()) commits.add(revision, commit);
+  return commits;
 }
 
 value to_value(run_plan const& plan, manifest const& source, unsigned count) {
@@ -38,7 +60,11 @@ value to_value(run_plan const& plan, manifest const& source, unsigned count) {
                              {"after", array(planned.after.begin(), planned.after.end())},
                              {"shard", planned.shard}});
   }
-  return object{{"format", plan_format}, {"manifest", hash_of(source)}, {"shards", count}, {"jobs", std::move(jobs)}};
+  return with_bytes_escaped(object{{"format", plan_format},
+                                   {"manifest", hash_of(source)},
+                                   {"shards", count},
+                                   {"revisions", pin_revisions(plan, *source.files)},
+                                   {"jobs", std::move(jobs)}});
 }
 
 /// Each node keeps its own --threads and --device.
@@ -48,6 +74,13 @@ planned_job job_from(value const& stored, manifest const& source, std::size_t jo
                       {&op_named(stored["op"].text()), stored["inputs"].texts(), source.folder,
                        stored["options"].members(), source.files},
                       stored["problem"].text()};
+  require_input_count(planned.task);
+  for (auto const& [key, content] : planned.task.options) {
+    option_spec const* const option = planned.task.op->find(key);
+    if (option == nullptr || option->name != key)
+      fail(errc::corrupt_file, "{} has no option '{}'", planned.task.op->name, key);
+    normalise(*option, content);
+  }
   planned.shard = static_cast<unsigned>(stored["shard"].if_count().value_or(0));
   for (value const& earlier : stored["after"].items()) planned.after.push_back(earlier.if_count().value_or(0) % jobs);
   for (char const* name : machine_options) {
@@ -61,17 +94,23 @@ planned_job job_from(value const& stored, manifest const& source, std::size_t jo
 value read_plan(std::string const& path) {
   return with_context(path, [&] {
     value stored = parse_json(read_whole_file(path, largest_plan));
-    if (stored["format"].if_count() != plan_format)
+    std::uint64_t const format = stored["format"].if_count().value_or(0);
+    if (format < 1 || format > plan_format)
       fail(errc::unsupported, "this plan is of a format that this gpudiff does not know");
-    return stored;
+    return format == 1 ? stored : with_bytes_restored(stored);
   });
 }
 
-run_plan plan_from(value const& stored, manifest const& source) {
-  std::vector<planned_job> jobs;
-  for (value const& entry : stored["jobs"].items())
-    jobs.push_back(job_from(entry, source, stored["jobs"].items().size()));
-  return plan_of_jobs(source, std::move(jobs));
+run_plan plan_from(std::string const& path, value const& stored, manifest const& source) {
+  return with_context(path + ": the plan is damaged", [&] {
+    pinned_revisions commits;
+    for (auto const& [revision, commit] : stored["revisions"].members()) commits[revision] = commit.text();
+    source.files->pin(commits);
+    std::vector<planned_job> jobs;
+    for (value const& entry : stored["jobs"].items())
+      jobs.push_back(job_from(entry, source, stored["jobs"].items().size()));
+    return plan_of_jobs(source, std::move(jobs));
+  });
 }
 
 std::string marker(std::string const& out, std::string const& run_id, char const* event, unsigned index) {
@@ -116,12 +155,12 @@ run_plan freeze_plan(manifest const& source, std::string const& run_id, unsigned
     environment.log(log_level::warning,
                     formatted("the manifest has changed since the run '{}' began; its jobs stay as they were", run_id));
   }
-  return plan_from(stored, source);
+  return plan_from(path, stored, source);
 }
 
 run_plan plan_to_collect(manifest const& source, std::string const& run_id) {
   std::string const path = run_id.empty() ? "" : join_path(run_folder(source.out, run_id), "plan.json");
-  return status_of(path) ? plan_from(read_plan(path), source) : plan_run(source);
+  return status_of(path) ? plan_from(path, read_plan(path), source) : plan_run(source);
 }
 
 std::string join_unnamed_run(manifest const& source, shard_choice shard, bool resume) {

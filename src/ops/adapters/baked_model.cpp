@@ -16,17 +16,24 @@ std::optional<adapters::adapter> adapter_in(op_context& context, model const& in
   return found;
 }
 
+void require_usable(op_context& context, adapters::adapter const& updates, std::string const& path) {
+  updates.require_understood(path);
+  if (!updates.lacks_its_config) return;
+  context.refuse(guard::default_scale, path + ": its scale is in adapter_config.json, which is missing",
+                 "put that beside it, or give {} to take the scale as 1");
+}
+
 baked_model::baked_model(op_context& context, model const& base, std::string const& path, adapters::adapter updates,
                          double strength)
     : host_{context.runner().host()}, updates_{std::move(updates)}, strength_{strength} {
-  updates_.require_understood(path);
+  require_usable(context, updates_, path);
   take_replacements(context, base, path);
   placed_ = with_context(path + " on " + base.path, [&] { return adapters::place_adapter(updates_, start_); });
   if (!placed_.missing.empty()) {
     std::string const problem = formatted("{}: {} lacks {}: {}", path, base.path,
                                           counted(placed_.missing.size(), "module"), join_some(placed_.missing));
     if (placed_.by_tensor.empty()) fail(errc::refused, "{}; it is for another base", problem);
-    context.guard(problem, "give the base that it was trained on, or --force to do without them");
+    context.refuse(guard::wrong_base, problem, "give the base that it was trained on, or {} to do without them");
   }
   for (tensor const& entry : start_.tensors) {
     tensor const* const original = base.index->find(entry.name);

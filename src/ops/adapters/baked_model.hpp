@@ -10,6 +10,9 @@ namespace gpudiff {
 /// None if the input is no adapter. Its warnings go to the context.
 std::optional<adapters::adapter> adapter_in(op_context& context, model const& input);
 
+/// Throws unless weights can be computed from it.
+void require_usable(op_context& context, adapters::adapter const& updates, std::string const& path);
+
 struct baked_tensor {
   /// Null for one that the adapter adds.
   tensor const* original;

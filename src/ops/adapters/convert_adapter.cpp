@@ -39,7 +39,7 @@ report convert_adapter(op_context& context) {
   std::optional<adapters::adapter> const given = adapter_in(context, inputs[0]);
   if (!given || (given->modules.empty() && given->problems.empty()))
     fail(errc::refused, "{}: this is no adapter, which --dialect, --rank and --energy are for", inputs[0].path);
-  given->require_understood(inputs[0].path);
+  require_usable(context, *given, inputs[0].path);
   for (adapters::module_update const& module : given->modules) {
     if (module.kind == adapters::update_kind::lora &&
         (!module.magnitude_is_of_inputs || module.first.up->dims.size() == 2))
@@ -63,8 +63,9 @@ report convert_adapter(op_context& context) {
     wanted == dialect::peft ? request.tensors.push_back(copy_of(*values)) : left_out.push_back(name);
   }
   if (!left_out.empty())
-    context.guard(formatted("{}: only PEFT can hold its whole tensors, such as {}", inputs[0].path, left_out[0]),
-                  "give --force to leave them out");
+    context.refuse(guard::removal,
+                   formatted("{}: only PEFT can hold its whole tensors, such as {}", inputs[0].path, left_out[0]),
+                   "give {} to leave them out");
   for (settings_file const& file : inputs[0].index->settings) draft.keep_settings(file.content);
   report result =
       draft.write(context, inputs, wanted, base ? base->index.get() : nullptr,

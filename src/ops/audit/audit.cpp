@@ -31,14 +31,18 @@ void check_age(op_context& context, audit::audit_plan const& plan, audit::outcom
   }
 }
 
-/// Null for a checkpoint that is gone.
-std::optional<double> age_of(op_context& context, audit::audit_plan const& plan, std::string const& path) {
+/// Gives null for a checkpoint that is gone.
+auto ages_in(op_context& context, audit::audit_plan const& plan) {
+  std::map<std::string, save const*> saves;
   for (audit::planned_run const& run : plan.runs) {
-    auto const found = std::ranges::find(run.saves, path, &save::path);
-    if (found == run.saves.end()) continue;
-    if (audit::file_state const state = audit::state_of_files(context, *found); state.exists) return state.age_seconds;
+    for (save const& one : run.saves) saves.emplace(one.path, &one);
   }
-  return {};
+  return [&context, saves = std::move(saves)](std::string const& path) -> std::optional<double> {
+    auto const found = saves.find(path);
+    audit::file_state const state =
+        found != saves.end() ? audit::state_of_files(context, *found->second) : audit::file_state{};
+    return state.exists ? std::optional{state.age_seconds} : std::nullopt;
+  };
 }
 
 report run_audit(op_context& context) {
@@ -46,7 +50,7 @@ report run_audit(op_context& context) {
   audit::outcome found{context.task().option("accept").texts()};
   for (std::string const& path : plan.unread) found.add_unread(path);
   for (audit::planned_run const& run : plan.runs) {
-    found.begin_run(audit::path_of_run(plan, run));
+    found.begin_run(run.path);
     audit::walk_run(context, run, found);
   }
   context.require_includes_matched();
@@ -55,7 +59,7 @@ report run_audit(op_context& context) {
   auto const is_stale = [](std::string const& rule) { return canonical_key(rule) == "stale"; };
   if (std::ranges::none_of(context.task().option("ignore").texts(), is_stale)) check_age(context, plan, found);
   report result = found.to_report();
-  audit::add_monitoring(result, [&](std::string const& path) { return age_of(context, plan, path); });
+  audit::add_monitoring(result, ages_in(context, plan));
   return result;
 }
 

@@ -7,6 +7,7 @@
 #include "formats/checkpoint_files.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/folders/pipeline.hpp"
+#include "formats/folders/settings.hpp"
 #include "formats/runs/series_name.hpp"
 #include "formats/training_state.hpp"
 #include "formats/unread.hpp"
@@ -125,6 +126,7 @@ class contents_reader {
   checkpoint const& open(std::string const& path, std::string const& root) {
     checkpoint const& index = *subject_.indexes.emplace_back(context_.open_for_checking(path, root));
     if (!index.inconsistencies.empty()) fail(errc::corrupt_file, "{}", index.inconsistencies[0]);
+    require_readable_settings(index);
     for (auto const& file : index.files)
       read_.insert({file->path(), parent_of(file->path()), parent_of(parent_of(file->path()))});
     return index;

@@ -8,6 +8,7 @@
 
 #include "core/version.hpp"
 #include "formats/checkpoint_files.hpp"
+#include "io/file_changes.hpp"
 
 namespace gpudiff::audit {
 
@@ -19,13 +20,15 @@ file_state state_of_files(op_context& context, save const& source) {
   std::optional<std::int64_t> newest;
   auto const add = [&](std::string const& file, std::string const& name) {
     file_status const status = files.status(file).value_or(file_status{});
-    state.stamp += formatted("\n{} {}", name, status.stamp());
+    wait_until_changes_show(status);
+    state.stamp += formatted("\n{} {} {}", name, status.stamp(),
+                             status.is_regular ? files.proof(file, status, context.task().flag("resume")) : "");
     state.bytes += status.size;
     newest = std::max(newest.value_or(status.modified_ns), status.modified_ns);
   };
   for (std::string const& file : files_under(files, path)) add(file, file.substr(path.size()));
   for (std::string const& companion : source.companions) add(context.task().resolve(companion), "+");
-  state.stamp = kernels::hex_hash(state.stamp).substr(0, 16);
+  state.stamp = hex_hash(state.stamp).substr(0, 16);
   std::chrono::nanoseconds const modified{newest.value_or(own.value_or(file_status{}).modified_ns)};
   state.age_seconds =
       std::chrono::duration<double>{std::chrono::system_clock::now().time_since_epoch() - modified}.count();

@@ -62,7 +62,7 @@ class window_scan {
     member* owner;
     tensor_figures* figures = nullptr;
     std::optional<tensor_step>* step = nullptr;
-    kernels::hash128* digest = nullptr;
+    hash128* digest = nullptr;
     std::optional<std::size_t> checksum{};
     sketcher::sample* sample = nullptr;
   };

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "core/format.hpp"
 #include "formats/folders/folder.hpp"
@@ -14,24 +15,26 @@ namespace {
 
 bool has_verdict(value const& model, verdict wanted) { return model["verdict"].text() == name_of(wanted); }
 
-array models_of_run(object const& data, value const& run) {
-  array models = data["models"].items();
-  std::erase_if(models, [&](value const& model) { return model["run"].text() != run["path"].text(); });
-  return models;
+std::map<std::string, array> models_by_run(object const& data) {
+  std::map<std::string, array> runs;
+  for (value const& model : data["models"].items()) runs[model["run"].text()].push_back(model);
+  return runs;
 }
 
-bool has_error(object const& data, array const& models) {
-  auto const is_own_error = [&](value const& found) {
-    return found["rule"].text() == name_of(rule::stale) && found["severity"].text() == name_of(severity::error) &&
-           std::ranges::any_of(models,
-                               [&](value const& model) { return model["path"].text() == found["checkpoint"].text(); });
+std::set<std::string> stale_checkpoints(object const& data) {
+  std::set<std::string> paths;
+  for (value const& found : data["findings"].items()) {
+    if (found["rule"].text() == name_of(rule::stale) && found["severity"].text() == name_of(severity::error))
+      paths.insert(found["checkpoint"].text());
+  }
+  return paths;
+}
+
+void add_gauges_of_run(object const& data, value const& run, array const& models, std::set<std::string> const& stale,
+                       std::optional<double> age, std::vector<gauge>& gauges) {
+  auto const has_error = [&](value const& model) {
+    return has_verdict(model, verdict::bad) || stale.contains(model["path"].text());
   };
-  return std::ranges::any_of(models, [](value const& model) { return has_verdict(model, verdict::bad); }) ||
-         std::ranges::any_of(data["findings"].items(), is_own_error);
-}
-
-void add_gauges_of_run(object const& data, value const& run, std::optional<double> age, std::vector<gauge>& gauges) {
-  array const models = models_of_run(data, run);
   object const labels{{"run", run["path"]}};
   auto const add = [&](std::string const& name, char const* help, double number) {
     gauges.push_back({"gpudiff_audit_" + name, help, labels, number});
@@ -45,7 +48,7 @@ void add_gauges_of_run(object const& data, value const& run, std::optional<doubl
   auto const last_good =
       std::ranges::find_if(models, [&](value const& model) { return model["path"].text() == run["last_good"].text(); });
   add("good", "1 if checkpoints were judged and the run has no error.",
-      last_good != models.end() && !has_error(data, models) ? 1 : 0);
+      last_good != models.end() && std::ranges::none_of(models, has_error) ? 1 : 0);
   add("unread", "The parts of the audit's inputs that were not read.",
       static_cast<double>(data["unread"].items().size()));
   if (last_good == models.end()) return;
@@ -86,11 +89,12 @@ std::vector<test_case> cases_of_checkpoints(object const& data) {
 
 std::vector<chart> loss_charts(object const& data) {
   std::vector<chart> charts;
+  std::map<std::string, array> models = models_by_run(data);
   for (value const& run : data["runs"].items()) {
     chart loss{.title = data["runs"].items().size() == 1 ? "Loss" : "Loss of " + run["path"].text(),
                .form = chart::kind::linear_curves,
                .values = {{}}};
-    for (value const& model : models_of_run(data, run)) {
+    for (value const& model : models[run["path"].text()]) {
       if (has_verdict(model, verdict::bad)) loss.marked_columns.push_back(loss.columns.size());
       loss.columns.push_back(checkpoint_stem(model["path"].text()));
       loss.values[0].push_back(model["loss"].if_number().value_or(std::nan("")));
@@ -106,8 +110,11 @@ std::vector<chart> loss_charts(object const& data) {
 void add_monitoring(report& result, std::function<std::optional<double>(std::string const&)> const& age_of) {
   auto const data = std::make_shared<object const>(result.data);
   std::vector<gauge> gauges;
+  std::map<std::string, array> models = models_by_run(*data);
+  std::set<std::string> const stale = stale_checkpoints(*data);
   for (value const& run : result.data["runs"].items())
-    add_gauges_of_run(*data, run, run["last_good"].is_null() ? std::nullopt : age_of(run["last_good"].text()), gauges);
+    add_gauges_of_run(*data, run, models[run["path"].text()], stale,
+                      run["last_good"].is_null() ? std::nullopt : age_of(run["last_good"].text()), gauges);
   result.gauges = [gauges] { return gauges; };
   result.cases = [data] { return cases_of_checkpoints(*data); };
   result.charts = [data, others = result.charts] {

@@ -92,6 +92,7 @@ void outcome::add_checkpoint(record const& entry, standing state, double moved) 
   audit::verdict const judged = state == standing::pending ? verdict::pending
                                 : entry.is_good()          ? verdict::good
                                                            : verdict::bad;
+  places_.emplace(path, checkpoints_.size());
   checkpoints_.push_back({path, entry.format, judged, entry.findings, moved, entry.figures.step, entry.figures.loss,
                           runs_.size() - 1, entry.is_accepted});
   if (judged == verdict::pending) return checkpoints_.back().findings.clear();
@@ -118,9 +119,10 @@ void outcome::add_heir(ancestor& source, std::size_t heir) {
 }
 
 void outcome::add_stale(std::string const& path, std::string const& limit) {
-  auto const found = std::ranges::find(checkpoints_, path, &audited::path);
-  if (found == checkpoints_.end()) return;
-  found->findings.push_back({rule::stale, {}, formatted("it is the newest checkpoint, and is older than {}", limit)});
+  auto const found = places_.find(path);
+  if (found == places_.end()) return;
+  checkpoints_[found->second].findings.push_back(
+      {rule::stale, {}, formatted("it is the newest checkpoint, and is older than {}", limit)});
   stale_.push_back(formatted("{} is older than {}", path, limit));
 }
 

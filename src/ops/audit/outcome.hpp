@@ -68,6 +68,8 @@ class outcome {
 
   std::vector<std::string> accepts_, unmatched_accepts_;
   std::vector<audited> checkpoints_;
+  /// In that list, by path.
+  std::map<std::string, std::size_t> places_;
   std::vector<audited_run> runs_;
   /// Of the current run, by key.
   std::map<std::string, ancestor> ancestors_;

@@ -6,6 +6,7 @@
 
 #include "core/text.hpp"
 #include "formats/checkpoint_files.hpp"
+#include "formats/runs/run_ends.hpp"
 #include "formats/runs/series_name.hpp"
 #include "io/paths.hpp"
 
@@ -35,6 +36,7 @@ class run_planner {
       plan_.unread.insert(plan_.unread.end(), listing.unread.begin(), listing.unread.end());
     }
     add_named();
+    name_runs();
     return std::move(plan_);
   }
 
@@ -43,16 +45,32 @@ class run_planner {
   void add(std::vector<training_run> runs) {
     ++inputs_;
     for (training_run& run : runs) {
-      auto const earlier = std::ranges::find_if(plan_.runs, [&](planned_run const& one) {
-        bool const is_base = one.saves.size() == 1 && !names_a_step(file_name_of(one.saves[0].path));
-        return one.input != inputs_ && (continues(one, run) || (is_base && runs.size() == 1));
-      });
-      if (earlier == plan_.runs.end()) {
+      auto const is_of_earlier_input = [&](run_ends::end const& end, double /*gap*/) {
+        return plan_.runs[end.number].input != inputs_;
+      };
+      std::size_t number = ends_.first_before(run, is_of_earlier_input).value_or(plan_.runs.size());
+      if (runs.size() == 1 && !bases_.empty()) number = std::min(number, *bases_.begin());
+      if (number == plan_.runs.size()) {
+        if (run.saves.size() == 1 && !names_a_step(file_name_of(run.saves[0].path))) bases_.insert(number);
         plan_.runs.push_back({std::move(run), inputs_});
       } else {
-        append_run(*earlier, std::move(run));
-        earlier->input = inputs_;
+        bases_.erase(number);
+        append_run(plan_.runs[number], std::move(run));
+        plan_.runs[number].input = inputs_;
       }
+      ends_.note(number, plan_.runs[number]);
+    }
+  }
+
+  void name_runs() {
+    std::map<std::string, std::size_t> runs_in_folder;
+    for (planned_run const& run : plan_.runs) ++runs_in_folder[parent_of(run.saves[0].path)];
+    for (planned_run& run : plan_.runs) {
+      std::string const folder = parent_of(run.saves[0].path);
+      std::string const pattern = run.variant.empty() ? pattern_of(file_name_of(run.saves[0].path)) : run.variant;
+      run.path = runs_in_folder[folder] > 1 ? join_path(folder, replace_all(pattern, "#", "*"))
+                 : folder.empty()           ? "."
+                                            : folder;
     }
   }
 
@@ -113,6 +131,9 @@ class run_planner {
   store const& files_;
   job const& task_;
   audit_plan plan_;
+  run_ends ends_;
+  /// The runs that are one model without a step.
+  std::set<std::size_t> bases_;
   std::vector<std::string> named_;
   std::size_t inputs_ = 0;
 };
@@ -120,13 +141,5 @@ class run_planner {
 }  // namespace
 
 audit_plan plan_runs(op_context& context) { return run_planner{context}.plan(); }
-
-std::string path_of_run(audit_plan const& plan, training_run const& run) {
-  std::string const folder = parent_of(run.saves[0].path);
-  auto const lies_there = [&](training_run const& other) { return parent_of(other.saves[0].path) == folder; };
-  if (std::ranges::count_if(plan.runs, lies_there) == 1) return folder.empty() ? "." : folder;
-  std::string const pattern = run.variant.empty() ? pattern_of(file_name_of(run.saves[0].path)) : run.variant;
-  return join_path(folder, replace_all(pattern, "#", "*"));
-}
 
 }  // namespace gpudiff::audit

@@ -8,6 +8,8 @@ namespace gpudiff::audit {
 struct planned_run : training_run {
   /// Which of the job's inputs its newest save came from.
   std::size_t input = 0;
+  /// Its folder. Where that holds other runs too, with the pattern of its names: run/G_*.
+  std::string path{};
 };
 
 struct audit_plan {
@@ -17,8 +19,5 @@ struct audit_plan {
 
 /// The runs that the job's inputs stand for.
 audit_plan plan_runs(op_context& context);
-
-/// Its folder. Where that holds other runs too, with the pattern of its names: run/G_*.
-std::string path_of_run(audit_plan const& plan, training_run const& run);
 
 }  // namespace gpudiff::audit

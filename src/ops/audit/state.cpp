@@ -1,6 +1,8 @@
 #include "ops/audit/state.hpp"
 
 #include <algorithm>
+#include <cerrno>
+#include <cstdio>
 
 #include "core/contains.hpp"
 #include "core/json_read.hpp"
@@ -15,8 +17,11 @@ namespace gpudiff::audit {
 namespace {
 
 constexpr std::size_t largest_record = 2'000'000'000;
+/// Says when the run's folder was made, which tells it from a later one of the same name.
+constexpr char const* folder_note_name = ".run.json";
+constexpr std::uint64_t folder_note_format = 1;
 
-std::string short_hash(std::string const& text) { return kernels::hex_hash(text).substr(0, 16); }
+std::string short_hash(std::string const& text) { return hex_hash(text).substr(0, 16); }
 
 }  // namespace
 
@@ -42,15 +47,24 @@ std::string state_folder::file_of(std::string const& path, bool is_extra) const 
   return join_path(folder_, key_of(path) + (is_extra ? "#extra.json" : ".json"));
 }
 
-std::vector<std::string> state_folder::with_deleted(std::span<save const> present) const {
-  std::vector<std::string> deleted;
+std::vector<std::string> state_folder::recorded() const {
+  std::vector<std::string> paths;
   bool const has_records = !folder_.empty() && is_folder(folder_);
   for (std::string const& file : has_records ? list_folder(folder_) : std::vector<std::string>{}) {
     if (file.starts_with('.') || !file.ends_with(".json") || contains(file, '#')) continue;
-    std::string path = join_path(run_folder_, file.substr(0, file.rfind('.')));
-    if (!context_.inputs().status(context_.task().resolve(path))) deleted.push_back(std::move(path));
+    paths.push_back(join_path(run_folder_, file.substr(0, file.rfind('.'))));
   }
-  sort_naturally(deleted);
+  sort_naturally(paths);
+  return paths;
+}
+
+bool state_folder::is_deleted(std::string const& path) const {
+  return !context_.inputs().status(context_.task().resolve(path));
+}
+
+std::vector<std::string> state_folder::with_deleted(std::span<save const> present) const {
+  std::vector<std::string> deleted = recorded();
+  std::erase_if(deleted, [&](std::string const& path) { return !is_deleted(path); });
   // One that is later than all that are left was rolled back, and is no part of this run's history.
   std::vector<std::string> all;
   auto next = deleted.begin();
@@ -85,6 +99,45 @@ std::optional<record> state_folder::load(std::string const& path, bool is_extra)
 
 void state_folder::store(record const& entry, bool is_extra) const {
   if (!folder_.empty()) write_file_atomically(file_of(entry.figures.path, is_extra), to_json(to_value(entry)));
+}
+
+bool state_folder::has_record(std::string const& path) const { return status_of(file_of(path, false)).has_value(); }
+
+void state_folder::forget(std::string const& path) const { std::remove(file_of(path, false).c_str()); }
+
+std::string state_folder::set_aside() const {
+  for (unsigned number = 1;; ++number) {
+    std::string place = formatted("{}.earlier-{}", folder_, number);
+    if (status_of(place)) continue;
+    if (std::rename(folder_.c_str(), place.c_str()) == 0) return place;
+    fail(errc::io, "{}: cannot move this history aside: {}", folder_, system_message(errno));
+  }
+}
+
+std::optional<std::int64_t> state_folder::birth_of_run_folder() const {
+  return birth_time_of(absolute_path(context_.task().resolve(run_folder_)));
+}
+
+std::optional<std::int64_t> state_folder::noted_birth() const {
+  try {
+    value const note = parse_json(read_whole_file(join_path(folder_, folder_note_name), 4096));
+    return note["format"].if_count() == folder_note_format ? note["born"].if_integer() : std::nullopt;
+  } catch (error const&) {
+    return std::nullopt;
+  }
+}
+
+bool state_folder::is_run_folder_another() const {
+  std::optional<std::int64_t> const was = noted_birth();
+  std::optional<std::int64_t> const is = birth_of_run_folder();
+  return was && is && was != is;
+}
+
+void state_folder::note_run_folder() const {
+  std::optional<std::int64_t> const born = folder_.empty() ? std::nullopt : birth_of_run_folder();
+  if (born && born != noted_birth())
+    write_file_atomically(join_path(folder_, folder_note_name),
+                          to_json(object{{"format", folder_note_format}, {"born", born}}));
 }
 
 }  // namespace gpudiff::audit

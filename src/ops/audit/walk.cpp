@@ -10,6 +10,7 @@
 #include "io/paths.hpp"
 #include "ops/audit/lineage.hpp"
 #include "ops/audit/locate_values.hpp"
+#include "ops/audit/own_history.hpp"
 #include "ops/audit/state.hpp"
 #include "ops/audit/window.hpp"
 
@@ -272,6 +273,7 @@ class walker {
 
 void walk_run(op_context& context, training_run const& run, outcome& result) {
   state_folder const state{context, run};
+  keep_own_history(context, state, run.saves);
   walker{context, state, run.saves, false, result}.run();
   for (save const& extra : run.extras) {
     try {

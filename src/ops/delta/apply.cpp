@@ -13,7 +13,7 @@
 namespace gpudiff {
 namespace {
 
-constexpr char const* wrong_base_remedy = "give the base that it was made from, or --force";
+constexpr char const* wrong_base_remedy = "give the base that it was made from, or {}";
 
 output_tensor sum_of(tensor const& base, tensor const& step, dtype type, double scale) {
   return {{step.name, type, step.dims}, {&base, &step}, kernels::transform_op::add, scale};
@@ -39,7 +39,8 @@ std::vector<output_tensor> unrecorded_tensors(op_context& context, model const& 
     shared += own != nullptr ? 1 : 0;
   }
   if (shared == 0)
-    context.guard(formatted("{} and {} have no tensor name in common", base.path, delta.path), wrong_base_remedy);
+    context.refuse(guard::wrong_base, formatted("{} and {} have no tensor name in common", base.path, delta.path),
+                   wrong_base_remedy);
   for (tensor const& entry : base.index->tensors) {
     if (delta.index->find(entry.name) == nullptr) tensors.push_back(copy_of(entry));
   }
@@ -117,8 +118,9 @@ report run_apply(op_context& context) {
     if (auto updates = adapter_in(context, delta)) return apply_adapter(context, inputs, std::move(*updates));
   }
   if (recorded[delta_keys::incomplete].text() == "1") {
-    context.guard(formatted("{}: the delta is incomplete: it was filtered, or skipped a changed tensor", delta.path),
-                  "make it again with --exact, or give --force");
+    context.refuse(guard::incomplete,
+                   formatted("{}: the delta is incomplete: it was filtered, or skipped a changed tensor", delta.path),
+                   "make it again with --exact, or give {}");
   }
 
   output_request request;
@@ -151,9 +153,10 @@ report run_apply(op_context& context) {
     if (format == version::unrecorded) return;
     if (std::string const found = digests.model_digest_text(base_tensors);
         found != recorded[delta_keys::base_digest].text() && !predates_extras(context, base, delta, digests)) {
-      return context.guard(formatted("{}: this is the wrong base for {}: its digest is {}, not {}", base.path,
-                                     delta.path, found, recorded[delta_keys::base_digest].text()),
-                           wrong_base_remedy);
+      return context.refuse(guard::wrong_base,
+                            formatted("{}: this is the wrong base for {}: its digest is {}, not {}", base.path,
+                                      delta.path, found, recorded[delta_keys::base_digest].text()),
+                            wrong_base_remedy);
     }
     if (format == version::exact &&
         digests.model_digest_text(all_tensors(tuned)) != recorded[delta_keys::tuned_digest].text()) {

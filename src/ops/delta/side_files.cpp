@@ -12,12 +12,12 @@ namespace {
 
 std::string hash_of_file(side_file const& file) {
   constexpr std::uint64_t piece = 1 << 20;
-  kernels::hash_stream stream;
+  hash_stream stream;
   with_context(file.where.data->origin(), [&] {
     for (std::uint64_t offset = 0; offset < file.bytes; offset += piece)
       stream.add(bytes_in(file.where.read(offset, std::min(piece, file.bytes - offset))));
   });
-  return kernels::to_hex(stream.finish());
+  return to_hex(stream.finish());
 }
 
 }  // namespace
@@ -30,11 +30,12 @@ std::vector<exact::indexed_file> index_side_files(op_context& context, model con
   std::vector<exact::indexed_file> indexed;
   std::uint64_t stored = 0;
   for (side_file const& file : wanted.files) {
-    exact::indexed_file entry{file.name, hash_of_file(file), {}};
+    exact::indexed_file entry{file.name, hash_of_file(file), {}, file.readers};
     side_file const* const twin = find_side_file(at_hand.files, file.name);
     bool const is_new = twin == nullptr || twin->bytes != file.bytes || hash_of_file(*twin) != entry.hash;
     if (!is_utf8(file.name) || (is_new && stored + file.bytes > most_bytes)) {
-      context.warn(formatted("{}: the delta leaves out {}, and apply will not restore it", tuned.path, file.name));
+      report_lost_file(context, file.name,
+                       formatted("{}: the delta cannot hold {}, and apply will not restore it", tuned.path, file.name));
       continue;
     }
     if (is_new) entry.packed = exact::pack_text(file.content());
@@ -57,15 +58,19 @@ std::optional<companions> restore_side_files(op_context& context, model const& b
   for (exact::recorded_file& file : recorded) {
     side_file const* const twin = find_side_file(at_hand.files, file.name);
     if (file.content) {
-      restored.files.push_back(side_file_of(file.name, std::move(*file.content)));
+      restored.files.push_back(side_file_of(file.name, std::move(*file.content),
+                                            {file.mode, delta.index->files.at(0)->status().readers.group}));
     } else if (twin == nullptr) {
-      context.warn(
+      report_lost_file(
+          context, file.name,
           formatted("{}: the delta expects {} beside it, so the output lacks that file", base.path, file.name));
       restored.not_copied.push_back(file.name);
     } else {
       if (hash_of_file(*twin) != file.hash)
-        context.warn(formatted("{}: its {} has changed since the delta was made, and was copied as it is now",
-                               base.path, file.name));
+        report_lost_file(
+            context, file.name,
+            formatted("{}: its {} has changed since the delta was made, and can only be copied as it is now", base.path,
+                      file.name));
       restored.files.push_back(*twin);
     }
   }

@@ -88,6 +88,12 @@ void compare_modules(op_context& context, comparison& result) {
   std::optional<adapters::adapter> const a = adapter_in(context, result.inputs[0]);
   std::optional<adapters::adapter> const b = a ? adapter_in(context, result.inputs[1]) : std::nullopt;
   if (!a || !b) return;
+  // Equal tensors say nothing of two adapters while the scale of one is unknown.
+  bool const has_one_config = a->lacks_its_config != b->lacks_its_config;
+  for (auto const& [side, input] : {std::pair{&*a, &result.inputs[0]}, {&*b, &result.inputs[1]}}) {
+    if (side->has_unreadable_settings || (has_one_config && side->lacks_its_config))
+      require_usable(context, *side, input->path);
+  }
   try {
     a->require_understood(result.inputs[0].path);
     b->require_understood(result.inputs[1].path);

@@ -2,6 +2,7 @@
 
 #include "align/views.hpp"
 #include "core/text.hpp"
+#include "formats/folders/settings.hpp"
 #include "ops/diff/adapter_checks.hpp"
 #include "ops/diff/causes.hpp"
 #include "ops/diff/comparison.hpp"
@@ -126,7 +127,14 @@ report run_diff(op_context& context) {
   bool const has_terms = terms.allow_rounding || terms.max_rel_l2 || terms.same_dtypes || terms.same_config;
   auto const result = std::make_shared<comparison>();
   result->inputs = context.open_inputs(selection::all_inputs, aligns ? view::decoded : view::stored);
-  task.option("adapter").is_null() ? compare_modules(context, *result) : expect_merge(context, *result);
+  for (model const& input : result->inputs) {
+    if (terms.same_config) require_readable_settings(*input.index);
+  }
+  if (task.option("adapter").is_null()) {
+    compare_modules(context, *result);
+  } else {
+    expect_merge(context, *result);
+  }
   pair_inputs(context, *result, aligns);
   result->settings =
       compare_settings(*result->inputs[0].index, *result->inputs[1].index, result->aligned.component_prefix);

@@ -48,8 +48,9 @@ report run_prune(op_context& context) {
     plan.kept = input.tensors;
   }
   if (!plan.objections.empty()) {
-    context.guard(formatted("{}: pruning could destroy this model: {}", input.path, join(plan.objections, "; ")),
-                  "see what would go with --dry-run, or give --force");
+    context.refuse(guard::removal,
+                   formatted("{}: pruning could destroy this model: {}", input.path, join(plan.objections, "; ")),
+                   "see what would go with --dry-run, or give {}");
   }
 
   bool const narrows = task.type_option("dtype").has_value();

@@ -45,8 +45,8 @@ report run_remove(op_context& context) {
   for (tensor const* entry : inputs[0].tensors)
     doomed.contains(entry) ? removed.push_back(entry->name) : tensors.push_back(copy_of(*entry));
   if (tensors.empty())
-    context.guard(formatted("{}: nothing would be left without this component", inputs[0].path),
-                  "give --force to write an empty file");
+    context.refuse(guard::removal, formatted("{}: nothing would be left without this component", inputs[0].path),
+                   "give {} to write an empty file");
   report result = write_output(context, inputs, std::move(tensors));
   add_names(result, "removed", removed, "Removed");
   return result;

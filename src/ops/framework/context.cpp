@@ -167,13 +167,7 @@ std::shared_ptr<checkpoint const> op_context::open_for_checking(std::string cons
 }
 
 void op_context::warn(std::string message) {
-  if (!contains(warnings_, message)) warnings_.push_back(std::move(message));
-}
-
-void op_context::guard(std::string const& problem, std::string const& remedy) {
-  if (task_.flag("force")) return warn(problem);
-  if (task_.flag("dry_run")) return warn(formatted("{}; a real run would be refused without --force", problem));
-  fail(errc::refused, "{}; {}", problem, remedy);
+  if (warned_.insert(message).second) warnings_.push_back(std::move(message));
 }
 
 void op_context::require_inputs_unchanged() const {

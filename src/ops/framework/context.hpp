@@ -2,10 +2,12 @@
 
 #include <functional>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "engine/engine.hpp"
+#include "ops/framework/guards.hpp"
 #include "ops/framework/model_cache.hpp"
 #include "ops/framework/op.hpp"
 #include "weights/decode.hpp"
@@ -66,8 +68,11 @@ class op_context {
 
   void warn(std::string message);
 
-  /// Throws unless --force or --dry-run is given, which turn the refusal into a warning.
-  void guard(std::string const& problem, std::string const& remedy);
+  /// Throws unless the guard is overridden or this is a dry run, which turn the refusal into a warning.
+  void refuse(guard met, std::string const& problem, remedy_pattern remedy) {
+    warn(guards_.pass(met, problem, remedy));
+  }
+  [[nodiscard]] guard_overrides& guards() { return guards_; }
 
   /// Throws if an input changed since it was opened.
   void require_inputs_unchanged() const;
@@ -84,6 +89,7 @@ class op_context {
   void refuse_as_output(input_file const& file) const;
 
   job const& task_;
+  guard_overrides guards_{task_};
   engine& runner_;
   open_options options_;
   model_cache& models_;
@@ -93,6 +99,7 @@ class op_context {
   std::vector<std::pair<std::string, file_status>> existing_outputs_;
   std::vector<std::shared_ptr<input_file const>> files_;
   std::vector<std::string> warnings_;
+  std::set<std::string> warned_;
   std::vector<std::string> unread_;
 };
 

@@ -44,6 +44,11 @@ bool companions::has_config() const {
   });
 }
 
+void report_lost_file(op_context& context, std::string const& name, std::string const& problem) {
+  if (!is_needed_by_loader(name)) return context.warn(problem);
+  context.refuse(guard::missing_files, problem, "a loader needs that file; give {} to go on all the same");
+}
+
 companions companions_of(op_context& context, model const& input) {
   side_listing const listed = list_side_files(context.inputs(), context.task().resolve(input.path));
   std::set<std::string> own;
@@ -51,16 +56,24 @@ companions companions_of(op_context& context, model const& input) {
   companions found;
   for (folder_entry const& entry : listed.wanted) {
     if (own.contains(canonical_path(entry.path))) continue;
+    std::string problem = entry.problem;
     std::shared_ptr<input_file const> file;
     try {
-      file = context.inputs().open(entry.path);
+      if (problem.empty()) file = with_context(entry.path, [&] { return context.inputs().open(entry.path); });
     } catch (error const& cause) {
-      context.warn(formatted("{}: {}; it was not copied", entry.path, cause.what()));
-      found.not_copied.push_back(entry.name);
-      continue;
+      problem = cause.what();
     }
-    context.adopt(file);
-    found.files.push_back({entry.name, whole_file(file), file->size()});
+    if (file) {
+      context.adopt(file);
+      found.files.push_back({entry.name, whole_file(file), file->size(), entry.readers});
+    } else {
+      report_lost_file(context, entry.name, problem + ", so it cannot be copied");
+      found.not_copied.push_back(entry.name);
+    }
+  }
+  if (listed.has_usual_names_only) {
+    context.warn(formatted(
+        "{}: its folder cannot be listed, so only the usual config and tokenizer files were looked for", input.path));
   }
   for (auto const& file : input.stored->files) own.insert(canonical_path(file->path()));
   for (folder_entry const& entry : listed.others) {
@@ -73,7 +86,7 @@ companions companions_of(op_context& context, model const& input) {
 
 output_target checked_target(op_context& context) {
   job const& task = context.task();
-  output_target target{task.resolve(task.output()), task.flag("dry_run"), task.flag("force")};
+  output_target target{task.resolve(task.output()), task.flag("dry_run")};
   if (!task.writes_folder()) {
     if (!task.option("shard_size").is_null())
       context.warn(
@@ -84,8 +97,10 @@ output_target checked_target(op_context& context) {
   for (std::string const& input : task.inputs) refuse_if_inside(target.path, folder, task.resolve(input));
   for (auto const& file : context.files()) refuse_if_inside(target.path, folder, file->path());
   require_place_for_folder(target.path);
-  if (auto const loss = loss_in_replacing(target.path))
-    context.guard(*loss, "write to another folder, or give --force");
+  if (auto const loss = loss_in_replacing(target.path)) {
+    if (!target.dry_run) fail(errc::refused, "{}", *loss);
+    context.warn(*loss + ", or a real run would be refused");
+  }
   return target;
 }
 

@@ -19,6 +19,9 @@ struct companions {
   [[nodiscard]] bool has_config() const;
 };
 
+/// For a side file that the output will not have as it was: a refusal if a loader needs it, else a warning.
+void report_lost_file(op_context& context, std::string const& name, std::string const& problem);
+
 /// An input's. They become files that the job's result depends on.
 companions companions_of(op_context& context, model const& input);
 

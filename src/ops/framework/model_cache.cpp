@@ -2,47 +2,29 @@
 
 #include <algorithm>
 
-#include "formats/folders/folder.hpp"
-#include "formats/folders/settings.hpp"
-#include "io/paths.hpp"
-
 namespace gpudiff {
-namespace {
 
-/// What `path` stands for now. A settings file that appears or changes gives the same weights another meaning.
-std::string key_of(std::string const& path, open_options const& options) {
-  std::string key = options.root;
-  for (checkpoint_part const& part : plan_checkpoint(*options.files, path).parts) {
-    key.append(1, '\0').append(part.prefix).append(part.path).append(1, '\0').append(part.folder);
-    std::optional<std::string> const folder = part.settings_folder();
-    if (!folder) continue;
-    for (char const* name : settings_names) {
-      if (std::optional<file_status> const status = options.files->status(join_path(*folder, name)))
-        key += formatted("\n{} {} {}", name, status->inode, status->stamp());
-    }
-  }
-  return key;
+model_cache::parsed_model model_cache::parse(std::string const& path, open_options options) {
+  auto const observer = std::make_shared<observed_store const>(options.files, false);
+  options.files = observer;
+  auto const stored = std::make_shared<checkpoint const>(open_checkpoint(path, options));
+  return {{stored, with_context(path, [&] { return decode_weights(stored); })}, observer->observations()};
 }
 
-}  // namespace
-
 opened_model model_cache::open(std::string const& path, open_options const& options, bool is_base) {
-  auto const parse = [path, options] {
-    auto const stored = std::make_shared<checkpoint const>(open_checkpoint(path, options));
-    return opened_model{stored, with_context(path, [&] { return decode_weights(stored); })};
-  };
-  if (kept_ == keeping::bases && !is_base) return parse();
-  std::string const key = key_of(path, options);
+  if (kept_ == keeping::bases && !is_base) return parse(path, options).model;
+  std::string const key = options.root + '\0' + path;
 
   std::unique_lock lock{mutex_};
   auto const found =
       std::find_if(recent_.begin(), recent_.end(), [&](auto const& entry) { return entry.first == key; });
-  if (found == recent_.end()) {
-    recent_.emplace_front(key, std::async(std::launch::deferred, parse).share());
+  bool const is_new = found == recent_.end();
+  if (is_new) {
+    recent_.emplace_front(key, std::async(std::launch::deferred, parse, path, options).share());
   } else {
     recent_.splice(recent_.begin(), recent_, found);
   }
-  std::shared_future<opened_model> const pending = recent_.front().second;
+  std::shared_future<parsed_model> const pending = recent_.front().second;
   if (kept_ == keeping::bases && recent_.size() > 2) recent_.pop_back();
   lock.unlock();
 
@@ -51,20 +33,19 @@ opened_model model_cache::open(std::string const& path, open_options const& opti
     std::lock_guard const again{mutex_};
     recent_.remove_if([&](auto const& entry) { return entry.first == key; });
   };
+  // Asking through this job's store also makes its result depend on the answers.
+  auto const still_holds = [&](observation const& seen) { return observe_again(options.files, seen, false) == seen; };
   try {
-    opened_model const& opened = pending.get();
-    for (auto const& file : opened.stored->files) {
-      if (file->is_distant() && options.files->status(file->path()) != file->status()) fail(errc::io, "it has changed");
-      file->require_unchanged();
-    }
-    return opened;
+    parsed_model const& parsed = pending.get();
+    if (is_new || std::ranges::all_of(parsed.observations, still_holds)) return parsed.model;
   } catch (error const&) {
-    forget();
-    return parse();
+    // Parsing it again gives this job its own error.
   } catch (remote_error const&) {
     forget();
     throw;
   }
+  forget();
+  return parse(path, options).model;
 }
 
 }  // namespace gpudiff

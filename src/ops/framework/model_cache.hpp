@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "formats/open.hpp"
+#include "io/observed_store.hpp"
 #include "weights/decode.hpp"
 
 namespace gpudiff {
@@ -24,13 +25,20 @@ class model_cache {
   };
   explicit model_cache(keeping kept = keeping::bases) : kept_{kept} {}
 
-  /// Opens it anew if its files have changed.
+  /// Opens it anew if its files have changed, or others have appeared that it looked for.
   opened_model open(std::string const& path, open_options const& options, bool is_base = true);
 
  private:
+  struct parsed_model {
+    opened_model model;
+    std::vector<observation> observations;
+  };
+
+  static parsed_model parse(std::string const& path, open_options options);
+
   keeping kept_;
   std::mutex mutex_;
-  std::list<std::pair<std::string, std::shared_future<opened_model>>> recent_;
+  std::list<std::pair<std::string, std::shared_future<parsed_model>>> recent_;
 };
 
 }  // namespace gpudiff

@@ -10,6 +10,7 @@
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "engine/devices.hpp"
+#include "ops/framework/guards.hpp"
 
 namespace gpudiff {
 namespace {
@@ -157,7 +158,13 @@ std::vector<option_spec> const& common_options() {
        .kind = positive_count,
        .placeholder = "N",
        .help = "threads to use (default: the CPUs that this process may use)"},
-      {.name = "force", .help = "go on where a guard would refuse"},
+      {.name = "force", .help = "go on past the first guard that would refuse, and no other"},
+      {.name = "override",
+       .kind = choice,
+       .placeholder = "GUARD",
+       .help = "go on past this guard; a refusal names it",
+       .repeatable = true,
+       .choices = enum_names<guard>()},
       {.name = "dry_run", .help = "give the report and the size, but write no checkpoint"},
       {.name = "quiet", .help = "no warnings or progress", .letter = 'q'},
       {.name = "verbose", .help = "log the device, bytes and time", .letter = 'v'},

@@ -60,14 +60,15 @@ void guard_overflow(op_context& context, rewrite_plan const& plan, rewrite_resul
     if (first == nullptr) first = &plan.tensors[i];
   }
   if (first == nullptr) return;
-  context.guard(
+  context.refuse(
+      guard::overflow,
       formatted("{}: overflow: {} too large for {} in {}", first->inputs.back()->where.data->origin(),
                 counted(total_loss(result).overflowed, "value"), name_of(first->header.type), join_some(names)),
-      "choose a dtype with more range, or give --force to write them anyway");
+      "choose a dtype with more range, or give {} to write them anyway");
 }
 
 /// For an op on stored tensors: codes mean nothing without their scales, or beside changed ones.
-void warn_of_split_weights(op_context& context, model const& input, std::vector<output_tensor> const& tensors) {
+void guard_split_weights(op_context& context, model const& input, std::vector<output_tensor> const& tensors) {
   if (!input.is_packed() || input.index != input.stored) return;
   std::map<tensor const*, bool> is_copied;
   for (output_tensor const& output : tensors) {
@@ -87,9 +88,10 @@ void warn_of_split_weights(op_context& context, model const& input, std::vector<
     if (used != 0 && copied != weight.packed_as->parts.size()) split_weights.push_back(weight.name);
   }
   if (split_weights.empty()) return;
-  context.warn(
-      formatted("{}: the stored codes and scales of {} are used as plain numbers; cast --dtype gives the weights",
-                input.path, join_some(split_weights)));
+  context.refuse(guard::packed,
+                 formatted("{}: the stored codes and scales of {} would be used as plain numbers", input.path,
+                           join_some(split_weights)),
+                 "decode them first with cast --dtype, or give {}");
 }
 
 }  // namespace
@@ -126,7 +128,7 @@ report write_output(op_context& context, std::vector<model> const& inputs, std::
 
 report write_output(op_context& context, std::vector<model> const& inputs, output_request request) {
   job const& task = context.task();
-  for (model const& input : inputs) warn_of_split_weights(context, input, request.tensors);
+  for (model const& input : inputs) guard_split_weights(context, input, request.tensors);
   if (request.is_decoded) {
     // A folder's config will not ask for the scales of activations either.
     auto const is_stale = task.writes_folder() ? is_activation_scale : is_packing_marker;

@@ -5,21 +5,46 @@
 #include <unordered_set>
 
 #include "align/alignment.hpp"
+#include "core/contains.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/folders/pipeline.hpp"
 #include "formats/runs/run_folder.hpp"
+#include "io/folder_record.hpp"
+#include "io/paths.hpp"
 #include "ops/framework/writing.hpp"
 #include "ops/merge/recipe.hpp"
+#include "ops/merge/row_conflicts.hpp"
 #include "weights/scales.hpp"
 
 namespace gpudiff {
 namespace {
 
-/// None if it is no run. A lone save beside a series, such as an earlier merge, is no second run.
-std::vector<save> saves_of_run(store const& files, std::string const& folder, std::string const& shown) {
-  std::vector<training_run> runs = list_runs(files, folder, shown).runs;
+bool is_own_merge(job const& task, save const& one) {
+  std::string const path = task.resolve(one.path);
+  bool const may_be = task.files->is_folder(path)
+                          ? task.files->status(join_path(path, folder_record_name)).has_value()
+                          : contains(std::array{".safetensors", ".sft", ".st"}, extension_of(path));
+  try {
+    return may_be && open_checkpoint(path, {.files = task.files}).metadata.find(merge_key) != nullptr;
+  } catch (error const&) {
+    return false;  // It fails the merge if it is among those chosen.
+  }
+}
+
+/// Earlier merges that were written among the saves are none of them, unless there is nothing else.
+void drop_own_merges(job const& task, std::vector<training_run>& runs) {
+  std::vector<training_run> trained = runs;
+  for (training_run& run : trained) std::erase_if(run.saves, [&](save const& one) { return is_own_merge(task, one); });
+  std::erase_if(trained, [](training_run const& run) { return run.saves.empty(); });
+  if (!trained.empty()) runs = std::move(trained);
+}
+
+/// None if it is no run. A lone save beside a series is no second run.
+std::vector<save> saves_of_run(job const& task, std::string const& shown) {
+  std::vector<training_run> runs = list_runs(*task.files, task.resolve(shown), shown).runs;
+  drop_own_merges(task, runs);
   if (std::ranges::any_of(runs, [](training_run const& run) { return run.saves.size() > 1; }))
     std::erase_if(runs, [](training_run const& run) { return run.saves.size() == 1; });
   std::vector<std::string> starts;
@@ -29,6 +54,32 @@ std::vector<save> saves_of_run(store const& files, std::string const& folder, st
     fail(errc::usage, "{}: it holds several runs, which start at {}; name the checkpoints to merge", shown,
          join_some(starts));
   return runs.empty() ? std::vector<save>{} : std::move(runs[0].saves);
+}
+
+/// Whether two tensors are stored alike, byte for byte.
+bool is_copy(tensor const& a, tensor const& b) {
+  constexpr std::uint64_t piece = 1 << 20;
+  if (a.type != b.type || a.dims != b.dims) return false;
+  if (a.where.data == b.where.data && a.where.offset == b.where.offset) return true;
+  std::unique_ptr<reader> const left = a.where.open(0, a.bytes());
+  std::unique_ptr<reader> const right = b.where.open(0, b.bytes());
+  std::vector<std::byte> x;
+  std::vector<std::byte> y;
+  for (std::uint64_t done = 0; done < a.bytes() && x == y; done += x.size()) {
+    x.resize(std::min(piece, a.bytes() - done));
+    y.resize(x.size());
+    left->read(x);
+    right->read(y);
+  }
+  return x == y;
+}
+
+void refuse_unmatched(op_context& context, std::string const& place, std::vector<std::string> const& problems) {
+  if (problems.empty()) return;
+  std::string const more =
+      problems.size() > 1 ? formatted(", and {} more cannot be merged either", with_commas(problems.size() - 1)) : "";
+  context.refuse(guard::unmatched, formatted("{}: {}{}", place, problems[0], more),
+                 "leave such tensors out with --exclude, or give {} to keep the first input's");
 }
 
 /// Matches the tensors of one further input.
@@ -53,26 +104,20 @@ class matcher {
       if (wanted.contains(lone)) skip(lone->name, formatted("is not in {}", first_.path));
     }
     found_.views.push_back(std::move(aligned.views));
-    if (problems_.empty()) return;
-    context_.guard(formatted("{}: {}{}", other_.path, problems_[0],
-                             problems_.size() > 1 ? formatted(", and {} cannot be merged either",
-                                                              with_commas(problems_.size() - 1) + " more")
-                                                  : ""),
-                   "leave such tensors out with --exclude, or give --force to keep the first input's");
+    refuse_unmatched(context_, other_.path, problems_);
   }
 
  private:
   void note(tensor_pair const& pair) {
     tensor const* const own = first_.index->find(pair.a->name);
     if (own == pair.a) partners_.emplace(own, pair.b);
-    auto const shares_its_bytes = [&](tensor const& entry) {
-      return &entry != pair.b && entry.where.data == pair.b->where.data && entry.where.offset == pair.b->where.offset;
-    };
     bool const is_head = own == nullptr && any_glob_matches({"*lm_head.weight", "output.weight"}, pair.a->name);
-    if (is_head && std::ranges::none_of(other_.index->tensors, shares_its_bytes)) {
-      context_.warn(formatted("{}: its {} is left out, since {} uses its embedding as its head", other_.path,
-                              pair.b->name, first_.path));
-    }
+    if (!is_head || !contains(other_.tensors, other_.index->find(pair.b->name))) return;
+    auto const is_its_embedding = [&](tensor const& entry) {
+      return entry.name != pair.b->name && is_copy(entry, *pair.b);
+    };
+    if (std::ranges::none_of(other_.index->tensors, is_its_embedding))
+      skip(pair.b->name, formatted("would be left out, since {} uses its embedding as its head", first_.path));
   }
 
   void add_match(std::vector<tensor const*>& matches) {
@@ -125,7 +170,7 @@ std::vector<std::string> checkpoints_to_merge(job const& task, store const& file
       std::vector<std::string> const names = files.list(folder);
       may_be_run = !has_conventional_weights(names) && pipeline_index_in(names).empty();
     }
-    std::vector<save> const saves = may_be_run ? saves_of_run(files, folder, input) : std::vector<save>{};
+    std::vector<save> const saves = may_be_run ? saves_of_run(task, input) : std::vector<save>{};
     if (saves.empty()) {
       paths.push_back(input);
       continue;
@@ -144,6 +189,12 @@ ingredients match_tensors(op_context& context, std::vector<model> const& inputs)
   ingredients found;
   for (tensor const& entry : inputs[0].index->tensors) found.tensors.push_back({&entry});
   for (model const& other : std::span{inputs}.subspan(1)) matcher{context, inputs[0], other, found}.run();
+  std::vector<std::string> problems;
+  for (auto const& [entry, conflict] : find_row_conflicts(context, inputs)) {
+    if (found.skipped.insert(entry->name).second)
+      problems.push_back(formatted("tensor '{}' {}", entry->name, conflict));
+  }
+  refuse_unmatched(context, inputs[0].path, problems);
   return found;
 }
 

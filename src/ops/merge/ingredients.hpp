@@ -14,7 +14,7 @@ std::vector<std::string> checkpoints_to_merge(job const& task, store const& file
 struct ingredients {
   /// For each of the first input's tensors: it, and if it is to be combined, its match in each of the others.
   std::vector<std::vector<tensor const*>> tensors;
-  /// What --force has let pass.
+  /// What an overridden guard has let pass.
   std::set<std::string> skipped{};
   /// The matches that were rearranged to fit.
   std::deque<std::deque<tensor>> views{};

@@ -4,13 +4,13 @@
 #include <mutex>
 #include <utility>
 
-#include "adapters/adapter.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "formats/delta_keys.hpp"
 #include "io/paths.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"
+#include "ops/merge/adapter_factors.hpp"
 #include "ops/merge/ingredients.hpp"
 #include "ops/merge/recipe.hpp"
 #include "weights/packed_source.hpp"
@@ -18,9 +18,8 @@
 namespace gpudiff {
 namespace {
 
-constexpr char const* merge_key = "gpudiff.merge";
-
-/// Under --force: a NaN shows only once its tensor is being written, so the output is begun again without it.
+/// With its guard overridden: a NaN shows only once its tensor is being written, so the output is begun again without
+/// it.
 struct start_over : std::exception {};
 
 /// Deltas of one base combine to another delta of it. A delta is no model, and no method with a base wants one.
@@ -28,11 +27,13 @@ void guard_deltas(op_context& context, std::vector<model> const& inputs) {
   auto const base_of = [](model const& input) { return input.index->metadata[delta_keys::base_digest].text(); };
   for (model const& input : inputs) {
     if (!base_of(input).empty() && method_takes(method_of(context.task()), "base")) {
-      context.guard(formatted("{}: this is a delta, and this method takes whole models", input.path),
-                    "apply it to its base first, or merge deltas with --method linear and apply the result");
+      context.refuse(
+          guard::mixed_deltas, formatted("{}: this is a delta, and this method takes whole models", input.path),
+          "apply it to its base first, or merge deltas with --method linear and apply the result, or give {}");
     } else if (base_of(input) != base_of(inputs[0])) {
-      context.guard(formatted("{} and {} are not deltas of one base, nor both models", inputs[0].path, input.path),
-                    "give --force to merge them anyway");
+      context.refuse(guard::mixed_deltas,
+                     formatted("{} and {} are not deltas of one base, nor both models", inputs[0].path, input.path),
+                     "give {} to merge them anyway");
     }
   }
 }
@@ -94,14 +95,12 @@ class merger {
   }
 
   void note_spoiled(output_tensor const& output, std::size_t input) {
-    std::string problem = formatted("{}: tensor '{}' has NaN, or an infinity that other inputs lack",
-                                    inputs_[input].path, output.inputs[input]->name);
-    job const& task = context_.task();
-    if (!task.flag("force") && !task.flag("dry_run"))
-      fail(errc::refused, "{}; leave it out with --exclude, or give --force to keep the first input's", problem);
+    std::string const problem = formatted("{}: tensor '{}' has NaN, or an infinity that other inputs lack",
+                                          inputs_[input].path, output.inputs[input]->name);
     std::lock_guard const lock{mutex_};
     spoiled_.emplace(output.header.name,
-                     task.flag("force") ? problem : problem + "; a real run would be refused without --force");
+                     context_.guards().pass(guard::non_finite, problem,
+                                            "leave it out with --exclude, or give {} to keep the first input's"));
   }
 
   /// Before the scan the digests are zeros, of the same length.
@@ -165,12 +164,7 @@ class merger {
 report run_merge(op_context& context) {
   std::vector<model> const inputs = context.open_inputs(selection::all_inputs, view::decoded);
   guard_deltas(context, inputs);
-  if (adapters::read_adapter(*inputs[0].index, inputs[0].tensors)) {
-    context.warn(
-        formatted("{}: merging the factors of adapters does not merge their updates, unless they come from one run; "
-                  "apply each instead",
-                  inputs[0].path));
-  }
+  require_matching_adapters(context, inputs);
   return merger{context, inputs}.run();
 }
 

@@ -92,8 +92,8 @@ object merge_recipe::described() const {
 std::uint64_t merge_recipe::passes() const { return !looks_first() ? 1 : method_ == merge_method::ties ? 4 : 2; }
 
 tensor_filter merge_recipe::random_filter(std::string const& name, std::size_t input) const {
-  kernels::hash128 const hash =
-      kernels::hash_bytes(bytes_in(formatted("{} {} {}", task_.option("seed").if_count().value_or(0), input, name)));
+  hash128 const hash =
+      hash_bytes(bytes_in(formatted("{} {} {}", task_.option("seed").if_count().value_or(0), input, name)));
   tensor_filter filter{kernels::thinning::at_random, static_cast<std::uint32_t>(std::ldexp(density_, 31))};
   for (std::size_t i = 0; i < sizeof filter.key; ++i)
     filter.key = filter.key << 8 | std::to_integer<std::uint64_t>(hash.at(i));

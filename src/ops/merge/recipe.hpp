@@ -9,6 +9,9 @@
 // The methods, with mergekit's definitions and defaults. docs/merging.md gives the formulas.
 namespace gpudiff {
 
+/// Of the metadata in which a merge records how it was made.
+constexpr char const* merge_key = "gpudiff.merge";
+
 enum class merge_method { linear, slerp, task_arithmetic, ties, dare_linear, dare_ties };
 
 constexpr std::array<std::string_view, 6> names_of_enum(merge_method /*tag*/) {

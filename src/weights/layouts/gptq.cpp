@@ -1,9 +1,28 @@
 // GPTQ: `qweight` [in x bits / 32, out] is packed down its columns, and `qzeros` [groups, out x bits / 32] along its
 // rows.
+#include <algorithm>
+
 #include "core/text.hpp"
 #include "weights/layouts/layouts.hpp"
 
 namespace gpudiff::weights {
+namespace {
+
+/// Where no config says so. Symmetric zero points are the middle code, and the first version stores each less one.
+bool is_second_version(tensor const& zeros, std::uint32_t bits, std::uint64_t outputs) {
+  tensor first_group = zeros;
+  first_group.dims[0] = 1;
+  std::vector<float> stored(outputs);
+  fields_by_group(first_group, bits)(0, stored);
+  auto const middle = static_cast<float>(1U << (bits - 1));
+  for (bool const is_second : {false, true}) {
+    if (std::ranges::all_of(stored, [&](float zero) { return zero == middle - (is_second ? 0.0F : 1.0F); }))
+      return is_second;
+  }
+  fail(errc::unsupported, "only a config.json can say whether this is gptq or gptq_v2; name the folder that has it");
+}
+
+}  // namespace
 
 recognition_result as_gptq(candidate& found) {
   std::optional<std::string> const module = found.module_of("qweight");
@@ -28,11 +47,11 @@ recognition_result as_gptq(candidate& found) {
   if (codes.dims[0] * 32 % bits != 0) fail_misfit(codes, formatted("whole codes of {} bits", bits));
 
   shape const dims{outputs, codes.dims[0] * 32 / bits};
+  bool const is_second = found.declared.method.empty() ? is_second_version(zeros, bits, outputs) : format == "gptq_v2";
   packed_matrix matrix{.codes = with_last_axes_swapped(codes).where,
                        .bits = bits,
                        .scales = numbers_of(with_last_axes_swapped(scales)),
-                       // The first version stores each zero point less one.
-                       .zeros = fields_by_group(zeros, bits, format == "gptq_v2" ? 0 : 1)};
+                       .zeros = fields_by_group(zeros, bits, is_second ? 0 : 1)};
   if (found.has(*module + "g_idx")) {
     matrix.column_groups = found.take(*module + "g_idx", {dtype_kind::signed_integer}, {dims[1]});
     matrix.grid = {dims[0], dims[1], 1, divide_up(dims[1], scales.dims[0]), scales.dims[0]};
@@ -40,15 +59,7 @@ recognition_result as_gptq(candidate& found) {
     matrix.grid = grid_of(dims, with_last_axes_swapped(scales), found.declared.box_sides());
   }
   packing kind{.name = formatted("GPTQ{}", bits), .expected_error = integer_error(bits, matrix.grid)};
-  return recognised_weight{
-      *module + "weight",
-      dims,
-      std::move(matrix),
-      std::move(kind),
-      "gptq",
-      found.declared.method.empty()
-          ? "no config.json says which GPTQ format this is, so it is read as the first, not as gptq_v2"
-          : ""};
+  return recognised_weight{*module + "weight", dims, std::move(matrix), std::move(kind), "gptq"};
 }
 
 }  // namespace gpudiff::weights

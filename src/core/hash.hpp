@@ -9,7 +9,7 @@
 
 // Hashes stay on the host whatever the backend: the bytes are in the reading thread's cache, and XXH3 is a serial
 // chain.
-namespace gpudiff::kernels {
+namespace gpudiff {
 
 /// An XXH3-128 value in its canonical order, most significant byte first.
 using hash128 = std::array<std::byte, 16>;
@@ -34,4 +34,4 @@ class hash_stream {
   std::unique_ptr<state> state_;
 };
 
-}  // namespace gpudiff::kernels
+}  // namespace gpudiff

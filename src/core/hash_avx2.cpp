@@ -2,10 +2,10 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-namespace gpudiff::kernels {
+namespace gpudiff {
 
 void hash_with_avx2(void const* data, size_t size, void* canonical) {
   XXH128_canonicalFromHash(static_cast<XXH128_canonical_t*>(canonical), XXH3_128bits(data, size));
 }
 
-}  // namespace gpudiff::kernels
+}  // namespace gpudiff

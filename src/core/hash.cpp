@@ -1,4 +1,4 @@
-#include "kernels/cpu/hash.hpp"
+#include "core/hash.hpp"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -7,7 +7,7 @@
 
 #include "core/cpu_features.hpp"
 
-namespace gpudiff::kernels {
+namespace gpudiff {
 
 #ifdef __x86_64__
 void hash_with_avx2(void const* data, std::size_t size, void* canonical);
@@ -62,4 +62,4 @@ void hash_stream::add(std::span<std::byte const> bytes) {
 
 hash128 hash_stream::finish() const { return canonical(XXH3_128bits_digest(&state_->xxh)); }
 
-}  // namespace gpudiff::kernels
+}  // namespace gpudiff

@@ -1,0 +1,136 @@
+#include "formats/folders/vocabulary.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/contains.hpp"
+#include "core/decode_text.hpp"
+#include "core/json_read.hpp"
+#include "core/text.hpp"
+#include "formats/limits.hpp"
+#include "io/paths.hpp"
+
+namespace gpudiff {
+namespace {
+
+bool is_reserved(std::string const& name) {
+  static std::vector<std::string> const forms{"<|reserved_*",  "<|reserved*|>", "<unused*>",        "[[]unused*]",
+                                              "[[]PAD[0-9]*]", "<|dummy*|>",    "<|placeholder*|>", "[[]control_*]",
+                                              "<SPECIAL_*>",   "label_[0-9]*"};
+  return !name.empty() && contains("<[l", name[0]) && any_glob_matches(forms, name);
+}
+
+void name_row(row_names& rows, std::optional<std::uint64_t> row, std::string const& name) {
+  if (!row) return;
+  if (is_reserved(name)) {
+    rows.erase(*row);
+  } else {
+    rows[*row] = replace_all(name, "\u2581", " ");  // Converters spell SentencePiece's space either way.
+  }
+}
+
+std::optional<std::uint64_t> row_in(std::string const& key) {
+  return is_number(key) && key.size() < 19 ? std::optional<std::uint64_t>{std::stoull(key)} : std::nullopt;
+}
+
+/// Tokens with their ids, or as Unigram has them, a list of tokens with their scores.
+void add_vocab(row_names& rows, value const& vocab) {
+  for (auto const& [token, id] : vocab.members()) name_row(rows, id.if_count(), token);
+  for (std::size_t i = 0; i < vocab.items().size(); ++i) {
+    if (array const& entry = vocab.items()[i].items(); !entry.empty()) name_row(rows, i, entry[0].text());
+  }
+}
+
+std::uint64_t take_varint(std::string_view& bytes) {
+  std::uint64_t number = 0;
+  for (unsigned shift = 0; shift < 64 && !bytes.empty(); shift += 7) {
+    auto const byte = static_cast<unsigned char>(bytes[0]);
+    bytes.remove_prefix(1);
+    number |= std::uint64_t{byte & 0x7FU} << shift;
+    if (byte < 0x80) return number;
+  }
+  fail(errc::corrupt_file, "it is not a whole SentencePiece model");
+}
+
+/// The content of the first field, if that is number 1 and has a length.
+std::optional<std::string_view> take_first_field(std::string_view& message) {
+  if (!message.starts_with('\n')) return std::nullopt;
+  message.remove_prefix(1);
+  std::uint64_t const length = take_varint(message);
+  if (length > message.size()) fail(errc::corrupt_file, "it is not a whole SentencePiece model");
+  std::string_view const content = message.substr(0, length);
+  message.remove_prefix(length);
+  return content;
+}
+
+/// A SentencePiece model is a protobuf message that starts with its pieces, and each piece starts with its text.
+/// Another kind of file under that name, such as Llama 3's, has none.
+void add_pieces(row_names& rows, std::string_view model) {
+  for (std::uint64_t id = 0; auto piece = take_first_field(model); ++id)
+    name_row(rows, id, std::string{take_first_field(*piece).value_or("")});
+}
+
+void add_file(row_names& rows, std::string const& name, std::string const& bytes) {
+  if (extension_of(name) == ".model") return add_pieces(rows, bytes);
+  std::string const text = decode_text_file(bytes);
+  if (name == "vocab.txt") {
+    std::vector<std::string> const lines = split(replace_all(text, "\r\n", "\n"), '\n');
+    for (std::size_t i = 0; i < lines.size() - (lines.back().empty() ? 1 : 0); ++i) name_row(rows, i, lines[i]);
+    return;
+  }
+  value const content = parse_python_json(text);
+  if (name == "tokenizer.json") {
+    add_vocab(rows, content["model"]["vocab"]);
+    for (value const& added : content["added_tokens"].items())
+      name_row(rows, added["id"].if_count(), added["content"].text());
+  } else if (name == "tokenizer_config.json") {
+    for (auto const& [id, added] : content["added_tokens_decoder"].members())
+      name_row(rows, row_in(id), added["content"].text());
+  } else {
+    add_vocab(rows, content);
+  }
+}
+
+/// A loader takes the first of these that there is, and then the added tokens.
+constexpr std::array whole_vocabularies{"tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model", "spiece.model"};
+constexpr std::array added_vocabularies{"added_tokens.json", "tokenizer_config.json"};
+
+}  // namespace
+
+bool holds_vocabulary(std::string const& name) {
+  return contains(whole_vocabularies, file_name_of(name)) || contains(added_vocabularies, file_name_of(name));
+}
+
+row_names read_tokens(std::span<side_file const> files) {
+  row_names rows;
+  auto const add = [&](std::string const& name) {
+    auto const file = std::ranges::find(files, name, [](side_file const& one) { return file_name_of(one.name); });
+    if (file == files.end()) return false;
+    with_context(file->where.data->origin(), [&] {
+      if (file->bytes > limits::header_bytes)
+        fail(errc::unsupported, "it is past the limit of {}", human_bytes(limits::header_bytes));
+      add_file(rows, name, file->content());
+    });
+    return true;
+  };
+  for (char const* name : whole_vocabularies) {
+    if (add(name)) break;
+  }
+  for (char const* name : added_vocabularies) add(name);
+  return rows;
+}
+
+row_names tokens_of_gguf(object const& metadata) {
+  row_names rows;
+  lazy_array const* const tokens = metadata["tokenizer.ggml.tokens"].if_lazy();
+  for (std::size_t i = 0; tokens != nullptr && i < tokens->size; ++i) name_row(rows, i, tokens->item(i).text());
+  return rows;
+}
+
+row_names labels_in(value const& config) {
+  row_names rows;
+  for (auto const& [id, label] : config["id2label"].members()) name_row(rows, row_in(id), lower_case(label.text()));
+  return rows;
+}
+
+}  // namespace gpudiff

@@ -23,7 +23,7 @@ install_packages() {
 }
 
 library_packages=(libcurl4-openssl-dev libcxxopts-dev libeigen3-dev libfmt-dev libhwy-dev libpugixml-dev libspdlog-dev
-  libssl-dev libutf8proc-dev libxxhash-dev libzstd-dev nlohmann-json3-dev rapidjson-dev zlib1g-dev)
+  libssl-dev libutf8proc-dev libxxhash-dev libzstd-dev rapidjson-dev zlib1g-dev)
 # shellcheck disable=SC2034 # The scripts that source this one use them.
 {
   lint_packages=(git clang-format clang-tidy shellcheck)

@@ -15,6 +15,7 @@ ruff format --check .
 mypy scripts python
 MYPYPATH=tests/compat:python mypy --strict --config-file=/dev/null --cache-dir=build/mypy-compat tests/compat/*.py
 python scripts/check_layers.py
+python scripts/check_statements.py
 
 configure build >/dev/null
 python scripts/run_clang_tidy.py build

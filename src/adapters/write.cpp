@@ -115,8 +115,11 @@ void add_for_kohya(written_adapter& out, lora_module one, bool has_two_encoders,
 }
 
 void add_for_peft(written_adapter& out, lora_module const& one, std::string const& name) {
-  one.is_embedding ? add_factors(out, one, name + ".lora_embedding_A", name + ".lora_embedding_B")
-                   : add_factors(out, one, name + ".lora_A.weight", name + ".lora_B.weight");
+  if (one.is_embedding) {
+    add_factors(out, one, name + ".lora_embedding_A", name + ".lora_embedding_B");
+  } else {
+    add_factors(out, one, name + ".lora_A.weight", name + ".lora_B.weight");
+  }
   if (one.magnitudes.empty()) return;
   shape dims(one.kernel.empty() ? 1 : 2 + one.kernel.size(), 1);
   dims[one.kernel.empty() ? 0 : 1] = one.magnitudes.size();

@@ -67,8 +67,11 @@ void console::log(log_level level, std::string const& message) {
 
 void console::show(report const& result) {
   text_sink const sink = [this](std::string_view text) { print(text); };
-  json_ ? write_json(result.data, sink, result.threads)
-        : write_text(result, {.all_rows = all_rows_, .colour = wants_colour(STDOUT_FILENO)}, sink);
+  if (json_) {
+    write_json(result.data, sink, result.threads);
+  } else {
+    write_text(result, {.all_rows = all_rows_, .colour = wants_colour(STDOUT_FILENO)}, sink);
+  }
 }
 
 void console::print(std::string_view text) {

@@ -1,9 +1,16 @@
 #include "core/json_read.hpp"
 
-#include <algorithm>
-#include <nlohmann/json.hpp>
+#include <rapidjson/error/en.h>
+#include <rapidjson/memorystream.h>
+#include <rapidjson/reader.h>
 
+#include <algorithm>
+#include <charconv>
+
+#include <cmath>
 #include "core/error.hpp"
+#include "core/text.hpp"
+#include "core/utf8.hpp"
 
 namespace gpudiff {
 namespace {
@@ -20,48 +27,53 @@ void reject_duplicate_keys(object const& members) {
   }
 }
 
-/// A SAX handler, because nlohmann's own tree accepts duplicate keys and overflows the stack on deep input.
-class tree_builder {
+/// Whether all of `text` is such a number.
+template <typename Number>
+bool read_number(std::string_view text, Number& number) {
+  auto const [end, problem] = std::from_chars(text.begin(), text.end(), number);
+  return problem == std::errc{} && end == text.end();
+}
+
+// NOLINTBEGIN(readability-identifier-naming): the names are RapidJSON's.
+/// A SAX handler, because RapidJSON's own tree accepts duplicate keys and overflows the stack on deep input.
+class tree_builder : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, tree_builder> {
  public:
   explicit tree_builder(member_visitor const* visit) : visit_{visit} {}
 
   value take_root() { return std::move(root_); }
 
-  bool null() { return add({}); }
-  bool boolean(bool flag) { return add(flag); }
-  bool number_integer(std::int64_t number) { return add(number); }
-  bool number_unsigned(std::uint64_t number) { return add(number); }
-  bool number_float(double number, std::string const& /*spelling*/) { return add(number); }
-  bool string(std::string& text) { return add(text); }
-  static bool binary(nlohmann::json::binary_t& /*bytes*/) { return false; }
-  bool start_object(std::size_t /*size*/) { return open(true); }
-  bool start_array(std::size_t /*size*/) { return open(false); }
+  bool Null() { return add({}); }
+  bool Bool(bool flag) { return add(flag); }
+  bool String(char const* text, rapidjson::SizeType size, bool /*copy*/) { return add(checked_text({text, size})); }
+  bool StartObject() { return open(true); }
+  bool StartArray() { return open(false); }
 
-  bool key(std::string& text) {
-    open_.back().key = text;
+  /// RapidJSON's own conversion can be off in the last digit.
+  bool RawNumber(char const* digits, rapidjson::SizeType size, bool /*copy*/) {
+    std::string_view const text{digits, size};
+    if (std::uint64_t count = 0; read_number(text, count)) return add(count);
+    if (std::int64_t whole = 0; read_number(text, whole)) return add(whole);
+    double real = 0;
+    read_number(text, real);
+    return add(std::isfinite(real) ? value{real} : value{text});
+  }
+
+  bool Key(char const* text, rapidjson::SizeType size, bool /*copy*/) {
+    open_.back().key = checked_text({text, size});
     return true;
   }
 
-  bool end_object() {
+  bool EndObject(rapidjson::SizeType /*size*/) {
     object members = std::move(open_.back().members);
     open_.pop_back();
     reject_duplicate_keys(members);
     return add(std::move(members));
   }
 
-  bool end_array() {
+  bool EndArray(rapidjson::SizeType /*size*/) {
     array items = std::move(open_.back().items);
     open_.pop_back();
     return add(std::move(items));
-  }
-
-  static bool parse_error(std::size_t /*position*/, std::string const& /*token*/, std::exception const& cause) {
-    std::string_view message = cause.what();
-    if (std::size_t const tag_end = message.find("] "); tag_end != std::string_view::npos) {
-      message.remove_prefix(tag_end + 2);
-    }
-    constexpr std::size_t longest = 240;  // The message quotes the token, which can be the whole file.
-    fail(errc::corrupt_file, "invalid JSON: {}", message.substr(0, longest));
   }
 
  private:
@@ -72,15 +84,17 @@ class tree_builder {
     array items;
   };
 
+  static std::string_view checked_text(std::string_view text) {
+    if (!is_utf8(text)) fail(errc::corrupt_file, "invalid JSON: a string is not UTF-8");
+    return text;
+  }
+
   bool open(bool is_object) {
     if (!is_object) require_object_at_root();
     if (open_.size() == max_json_depth) {
       fail(errc::unsupported, "JSON is nested deeper than the limit of {} levels", max_json_depth);
     }
-    constexpr std::size_t usual_size = 4;
-    container& opened = open_.emplace_back();
-    opened.is_object = is_object;
-    is_object ? opened.members.reserve(usual_size) : opened.items.reserve(usual_size);
+    open_.emplace_back().is_object = is_object;
     return true;
   }
 
@@ -106,11 +120,19 @@ class tree_builder {
   std::vector<container> open_;
   value root_;
 };
+// NOLINTEND(readability-identifier-naming)
 
-value parse(std::string_view text, member_visitor const* visit) {
+template <unsigned Flags = rapidjson::kParseNoFlags>
+value parse(std::string_view text, member_visitor const* visit = nullptr) {
   tree_builder builder{visit};
-  nlohmann::json::sax_parse(text.data(), text.data() + text.size(), &builder);
-  return builder.take_root();
+  rapidjson::MemoryStream stream{text.data(), text.size()};
+  rapidjson::ParseResult const result =
+      rapidjson::Reader{}.Parse<Flags | rapidjson::kParseNumbersAsStringsFlag>(stream, builder);
+  if (!result.IsError()) return builder.take_root();
+  std::string_view const before = text.substr(0, result.Offset());
+  std::string_view const cause = rapidjson::GetParseError_En(result.Code());
+  fail(errc::corrupt_file, "invalid JSON at line {}, column {}: {}{}", std::ranges::count(before, '\n') + 1,
+       before.size() - before.rfind('\n'), lower_case(cause.substr(0, 1)), cause.substr(1, cause.size() - 2));
 }
 
 /// The position after the string that opens at `quote`.
@@ -129,45 +151,21 @@ std::size_t comment_end(std::string_view text, std::size_t start) {
   return close == std::string_view::npos ? start : close + 2;
 }
 
-/// Overwrites with spaces, so that the parser's lines and columns stay true.
-void blank_comments_and_trailing_commas(std::string& text) {
-  std::size_t last_token = std::string::npos;
-  for (std::size_t i = 0; i < text.size();) {
-    if (std::size_t const end = comment_end(text, i); end != i) {
-      for (; i < end; ++i) text[i] = text[i] == '\n' ? '\n' : ' ';
-      continue;
-    }
-    char const c = text[i];
-    if ((c == '}' || c == ']') && last_token != std::string::npos && text[last_token] == ',') text[last_token] = ' ';
-    if (c != ' ' && c != '\t' && c != '\r' && c != '\n') last_token = i;
-    i = c == '"' ? string_end(text, i) : i + 1;
-  }
-}
-
 }  // namespace
 
-value parse_json(std::string_view text) { return parse(text, nullptr); }
+value parse_json(std::string_view text) { return parse(text); }
 
+// Comments become spaces, so that lines and columns stay true. RapidJSON knows none that start with `#`.
 value parse_relaxed_json(std::string text) {
-  blank_comments_and_trailing_commas(text);
-  return parse(text, nullptr);
+  for (std::size_t i = 0; i < text.size();) {
+    std::size_t const end = comment_end(text, i);
+    if (end == i) i = text[i] == '"' ? string_end(text, i) : i + 1;
+    for (; i < end; ++i) text[i] = text[i] == '\n' ? '\n' : ' ';
+  }
+  return parse<rapidjson::kParseTrailingCommasFlag>(text);
 }
 
-value parse_python_json(std::string_view text) {
-  std::string strict;
-  while (!text.empty()) {
-    std::size_t length = text[0] == '"' ? std::min(string_end(text, 0), text.size()) : 1;
-    std::string_view quote;
-    for (std::string_view const word : {"NaN", "Infinity", "-Infinity"}) {
-      if (!text.starts_with(word)) continue;
-      length = word.size();
-      quote = "\"";
-    }
-    strict.append(quote).append(text.substr(0, length)).append(quote);
-    text.remove_prefix(length);
-  }
-  return parse(strict, nullptr);
-}
+value parse_python_json(std::string_view text) { return parse<rapidjson::kParseNanAndInfFlag>(text); }
 
 void for_each_json_member(std::string_view text, member_visitor const& visit) { parse(text, &visit); }
 

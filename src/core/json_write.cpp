@@ -70,7 +70,7 @@ class json_writer {
     } else if (auto const number = content.if_number()) {
       append_number(out_, *number);
     } else if (object const* members = content.if_object()) {
-      write_object(*members, expand);
+      write_list('{', '}', members->size(), expand, [&](std::size_t i) { write_member(members->begin()[i], expand); });
     } else if (array const* items = content.if_array()) {
       write_list('[', ']', items->size(), expand, [&](std::size_t i) { write_item((*items)[i], expand); });
     } else if (lazy_array const* lazy = content.if_lazy()) {
@@ -80,16 +80,31 @@ class json_writer {
     }
   }
 
- private:
-  void write_object(object const& members, bool expand) {
-    write_list('{', '}', members.size(), expand, [&](std::size_t i) {
-      member const& entry = members.begin()[i];
-      append_string(out_, entry.key);
-      sink_ != nullptr ? out_.append(": ", 2) : out_.append(":", 1);
-      write(entry.content, expand);
-    });
+  void write_member(member const& entry, bool expand) {
+    append_string(out_, entry.key);
+    out_.append(": ", sink_ != nullptr ? 2 : 1);
+    write(entry.content, expand);
   }
 
+  template <typename WriteEntry>
+  void write_list(char open, char close, std::size_t size, bool expand, WriteEntry const& write_entry) {
+    out_ += open;
+    ++depth_;
+    for (std::size_t i = 0; i < size; ++i) {
+      if (i != 0) out_ += ',';
+      if (expand) {
+        break_line();
+      } else if (i != 0 && sink_ != nullptr) {
+        out_ += ' ';
+      }
+      write_entry(i);
+    }
+    --depth_;
+    if (expand && size != 0) break_line();
+    out_ += close;
+  }
+
+ private:
   void write_lazy(lazy_array const& lazy, bool expand) {
     constexpr std::size_t slice_items = 256;
     constexpr std::size_t slices_per_thread = 8;
@@ -123,24 +138,6 @@ class json_writer {
 
   void write_item(value const& item, bool expand) { write(item, expand && holds_table(item.members())); }
 
-  template <typename WriteEntry>
-  void write_list(char open, char close, std::size_t size, bool expand, WriteEntry const& write_entry) {
-    out_ += open;
-    ++depth_;
-    for (std::size_t i = 0; i < size; ++i) {
-      if (i != 0) out_ += ',';
-      if (expand) {
-        break_line();
-      } else if (i != 0 && sink_ != nullptr) {
-        out_ += ' ';
-      }
-      write_entry(i);
-    }
-    --depth_;
-    if (expand && size != 0) break_line();
-    out_ += close;
-  }
-
   void break_line() {
     constexpr std::size_t flush_bytes = 1 << 16;
     if (out_.size() >= flush_bytes) {
@@ -162,6 +159,12 @@ class json_writer {
 std::string to_json(value const& content) {
   json_writer writer{nullptr};
   writer.write(content, false);
+  return writer.take_text();
+}
+
+std::string to_json(std::size_t members, std::function<member(std::size_t)> const& member_at) {
+  json_writer writer{nullptr};
+  writer.write_list('{', '}', members, false, [&](std::size_t i) { writer.write_member(member_at(i), false); });
   return writer.take_text();
 }
 

@@ -26,7 +26,11 @@ void engine::scan(scan_plan const& plan) {
   std::uint64_t bytes = 0;
   for (scan_item const& item : plan.items) bytes += input_bytes_of(item);
   expect(bytes);
-  own_ ? own_->scan(plan, bytes_expected_ - bytes_covered(), bytes_read_) : team_->scan(plan);
+  if (own_) {
+    own_->scan(plan, bytes_expected_ - bytes_covered(), bytes_read_);
+  } else {
+    team_->scan(plan);
+  }
 }
 
 }  // namespace gpudiff

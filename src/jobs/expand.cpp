@@ -163,7 +163,11 @@ std::vector<planned_job> expand_jobs(manifest const& source) {
   std::set<std::string> taken;
   for (manifest_entry const& entry : source.entries) {
     for (planned_job& planned : with_context(place_of(entry.number), [&] { return globs.expand(entry); })) {
-      entry.id.empty() ? unnamed.push_back(jobs.size()) : static_cast<void>(taken.insert(planned.id));
+      if (entry.id.empty()) {
+        unnamed.push_back(jobs.size());
+      } else {
+        taken.insert(planned.id);
+      }
       jobs.push_back(std::move(planned));
     }
   }

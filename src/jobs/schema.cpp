@@ -65,7 +65,11 @@ class key_set {
   explicit key_set(object own = {}) : offered_{std::move(own)} {}
 
   void add(option_spec const& option, value const& schema, bool is_offered = true) {
-    is_offered ? offered_.set(option.name, schema) : accept(option.name, schema);
+    if (is_offered) {
+      offered_.set(option.name, schema);
+    } else {
+      accept(option.name, schema);
+    }
     for (std::string const& alias : option.aliases) accept(alias, schema);
   }
 

@@ -223,7 +223,11 @@ report run_fingerprint(op_context& context) {
   for (shared_print const& print : prints) models.emplace_back(describe(context, print, tables));
   array groups = shared_digests(models);
   report result;
-  prints.size() == 1 ? present_one(result, models[0], prints[0]) : present_many(result, models, groups, prints);
+  if (prints.size() == 1) {
+    present_one(result, models[0], prints[0]);
+  } else {
+    present_many(result, models, groups, prints);
+  }
   result.sheet = [models] {
     return models.size() == 1 ? sheet_of_tensors({"path", "name", "sigmoid_sum", "digest"}, models)
                               : sheet_of_records({"path", "digest", "sd", "sigmoid_sum"}, {{models}});

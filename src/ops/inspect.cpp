@@ -240,7 +240,11 @@ report run_inspect(op_context& context) {
     return sheet_of_records({"path", "architecture", "family", "format", "parameters", "bytes"}, {{described}});
   };
   result.data.add("models", std::move(models));
-  all.size() == 1 ? present_one(result, all[0], context.task().flag("all")) : present_inventory(result, all);
+  if (all.size() == 1) {
+    present_one(result, all[0], context.task().flag("all"));
+  } else {
+    present_inventory(result, all);
+  }
   if (context.task().flag("keys")) result.listing = key_log(all);
   return result;
 }

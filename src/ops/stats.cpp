@@ -65,8 +65,11 @@ std::vector<shared_model> measure_models(op_context& context) {
         fail(errc::unsupported, "{}: tensor '{}': its dtype {} is unsupported; leave it out with --exclude", input.path,
              entry->name, name_of(entry->type));
       }
-      is_real(entry->type) ? real.push_back(entry)
-                           : others.push_back(formatted("'{}' ({})", entry->name, name_of(entry->type)));
+      if (is_real(entry->type)) {
+        real.push_back(entry);
+      } else {
+        others.push_back(formatted("'{}' ({})", entry->name, name_of(entry->type)));
+      }
     }
     if (!others.empty()) {
       context.warn(formatted("{}: no statistics for the complex values of {}", input.path, join_some(others)));

@@ -68,7 +68,7 @@ std::string origin_of(std::string_view url) {
   return lower_case(url.substr(0, url.find_first_of("/?#", url.find("://") + 3)));
 }
 
-request redirected(request wanted, std::string url) {
+http_request redirected(http_request wanted, std::string url) {
   if (origin_of(url) != origin_of(wanted.url)) wanted.private_headers.clear();
   wanted.url = std::move(url);
   return wanted;
@@ -93,7 +93,7 @@ void client::wait(double seconds) const {
     std::this_thread::sleep_for(std::chrono::milliseconds{20});
 }
 
-reply client::get(request const& wanted) {
+reply client::get(http_request const& wanted) {
   constexpr double longest_wait = 330;  // The hub counts requests in windows of five minutes.
   std::string const origin = origin_of(wanted.url);
   unsigned const allowed = attempts_for(origin);
@@ -120,7 +120,7 @@ reply client::get(request const& wanted) {
   }
 }
 
-reply client::follow(request wanted) {
+reply client::follow(http_request wanted) {
   constexpr int most_redirects = 10;
   for (int redirects = 0; redirects <= most_redirects; ++redirects) {
     reply answer = get(wanted);
@@ -134,7 +134,7 @@ reply client::follow(request wanted) {
 }
 
 reply redirected_file::get(wanted_range const& range) {
-  request wanted = first_;
+  http_request wanted = first_;
   wanted.range = range;
   std::unique_lock lock{mutex_};
   std::string const known = last_url_;

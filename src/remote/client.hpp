@@ -18,9 +18,9 @@ class client {
   explicit client(std::unique_ptr<transport> wire) : wire_{std::move(wire)} {}
 
   /// Tries again after a fault that may pass.
-  reply get(request const& wanted);
+  reply get(http_request const& wanted);
   /// Also follows redirects.
-  reply follow(request wanted);
+  reply follow(http_request wanted);
 
   transport& wire() { return *wire_; }
 
@@ -39,19 +39,19 @@ class client {
 /// A file behind redirects, whose end is remembered until it expires. Thread-safe.
 class redirected_file {
  public:
-  redirected_file(std::shared_ptr<client> through, request first)
+  redirected_file(std::shared_ptr<client> through, http_request first)
       : client_{std::move(through)}, first_{std::move(first)} {}
 
   reply get(wanted_range const& range);
 
  private:
   std::shared_ptr<client> client_;
-  request first_;
+  http_request first_;
   std::mutex mutex_;
   std::string last_url_;
 };
 
 /// The same request for another URL. What is private stays only if the host does.
-request redirected(request wanted, std::string url);
+http_request redirected(http_request wanted, std::string url);
 
 }  // namespace gpudiff::remote

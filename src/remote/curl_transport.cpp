@@ -63,7 +63,7 @@ void listen(CURL* handle, reception& state) {
   set(handle, CURLOPT_NOPROGRESS, 0L);
 }
 
-std::vector<std::string> headers_of(request const& wanted) {
+std::vector<std::string> headers_of(http_request const& wanted) {
   std::vector<std::string> lines = wanted.private_headers;
   if (wanted.range && !wanted.range->etag.empty()) lines.push_back(formatted("If-Match: \"{}\"", wanted.range->etag));
   return lines;
@@ -74,11 +74,11 @@ class over_curl final : public transport {
   using transport::transport;
   ~over_curl() override;
 
-  reply exchange(request const& wanted) override;
+  reply exchange(http_request const& wanted) override;
 
  private:
   CURL* take_handle();
-  void describe_request(CURL* handle, request const& wanted) const;
+  void describe_request(CURL* handle, http_request const& wanted) const;
 
   std::mutex mutex_;
   std::vector<CURL*> idle_;
@@ -96,7 +96,7 @@ CURL* over_curl::take_handle() {
   return handle;
 }
 
-void over_curl::describe_request(CURL* handle, request const& wanted) const {
+void over_curl::describe_request(CURL* handle, http_request const& wanted) const {
   auto const set = curl().set;
   set(handle, CURLOPT_URL, wanted.url.c_str());
   set(handle, CURLOPT_USERAGENT, formatted("gpudiff/{}", version()).c_str());
@@ -114,7 +114,7 @@ void over_curl::describe_request(CURL* handle, request const& wanted) const {
     set(handle, CURLOPT_RANGE, formatted("{}-{}", range->offset, range->offset + range->into.size() - 1).c_str());
 }
 
-reply over_curl::exchange(request const& wanted) {
+reply over_curl::exchange(http_request const& wanted) {
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> handle{take_handle(), curl().cleanup};
   curl_slist* headers = nullptr;
   scope_exit const release_headers{[&] { curl().release_list(headers); }};

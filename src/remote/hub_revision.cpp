@@ -71,8 +71,8 @@ std::string next_page(reply const& answer) {
 
 }  // namespace
 
-request hub_request(hub_settings const& settings, std::string name, std::string const& target) {
-  request wanted{std::move(name), settings.endpoint + target};
+http_request hub_request(hub_settings const& settings, std::string name, std::string const& target) {
+  http_request wanted{std::move(name), settings.endpoint + target};
   if (!settings.token.empty()) wanted.private_headers = {"Authorization: Bearer " + settings.token};
   return wanted;
 }
@@ -111,7 +111,7 @@ hub_revision pin_revision(client& requests, hub_settings const& settings, hub_ad
   hub_revision revision{commit, formatted("{}/snapshots/{}", cache_folder(settings, address), commit)};
   std::int64_t const modified_ns = nanoseconds_in(about["lastModified"].text());
 
-  request page = hub_request(settings, address.root(), formatted("{}/tree/{}?recursive=true", api, commit));
+  http_request page = hub_request(settings, address.root(), formatted("{}/tree/{}?recursive=true", api, commit));
   for (std::set<std::string> seen; seen.insert(page.url).second;) {
     reply const answer = requests.follow(page);
     value const items = json_in(settings, address, answer);

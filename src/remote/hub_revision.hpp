@@ -21,7 +21,7 @@ struct hub_revision {
 hub_revision pin_revision(client& requests, hub_settings const& settings, hub_address const& address);
 
 /// A request to the hub's endpoint, with the token if there is one.
-request hub_request(hub_settings const& settings, std::string name, std::string const& target);
+http_request hub_request(hub_settings const& settings, std::string name, std::string const& target);
 
 [[noreturn]] void fail_hub_refusal(hub_settings const& settings, std::string const& name, reply const& answer);
 

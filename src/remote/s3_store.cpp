@@ -88,11 +88,11 @@ class s3_service {
 
   reply get_in(std::string const& region, s3_place const& place, std::string const& target,
                std::optional<wanted_range> const& range) {
-    request wanted{.name = place.address,
-                   .url = url_of_bucket(settings_, region, place.bucket) + "/" + target,
-                   .ca_file = settings_.ca_file,
-                   .range = range,
-                   .takes_any_proxy = false};
+    http_request wanted{.name = place.address,
+                        .url = url_of_bucket(settings_, region, place.bucket) + "/" + target,
+                        .ca_file = settings_.ca_file,
+                        .range = range,
+                        .takes_any_proxy = false};
     if (settings_.credentials)
       wanted.private_headers = signed_headers(wanted.url, settings_.credentials(), region, std::time(nullptr));
     return client_->get(wanted);

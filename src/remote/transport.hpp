@@ -21,7 +21,7 @@ struct wanted_range {
 };
 
 /// A GET.
-struct request {
+struct http_request {
   /// What messages call it. The URL may hold a secret, and is never shown.
   std::string name;
   std::string url;
@@ -69,7 +69,7 @@ class transport {
   transport& operator=(transport const&) = delete;
   virtual ~transport() = default;
 
-  virtual reply exchange(request const& wanted) = 0;
+  virtual reply exchange(http_request const& wanted) = 0;
 
   /// Ends the exchanges that are under way, and all later ones.
   void close() { is_closed_ = true; }

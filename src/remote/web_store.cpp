@@ -60,7 +60,7 @@ class web final : public store {
   std::shared_ptr<finding const> look_up(std::string const& path) const {
     if (path.ends_with('/')) fail_remote("{}: a web server cannot list a folder; name a file or a shard index", path);
     return findings_.get(path, [&] {
-      auto file = std::make_shared<redirected_file>(network_.requests, request{path, url_of_(path)});
+      auto file = std::make_shared<redirected_file>(network_.requests, http_request{path, url_of_(path)});
       reply const answer = ask_for_first_byte([&](wanted_range const& range) { return file->get(range); });
       // Some sites answer for every missing file with their front page.
       if (is_optional_neighbour(path) && answer.header("content-type").starts_with("text/html") && answer.is_success())

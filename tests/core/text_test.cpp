@@ -102,6 +102,17 @@ TEST(json, refuses_duplicate_keys_and_deep_nesting) {
   EXPECT_THAT(error_of([] { parse_json(std::string(100000, '[')); }), HasSubstr("limit of 64 levels"));
 }
 
+TEST(json, reads_numbers_exactly_and_refuses_what_is_no_text) {
+  value const numbers = parse_json("[18446744073709551615, -9223372036854775808, 1e23, 0.9868011474609375, 1e-400]");
+  EXPECT_EQ(numbers.items()[0].if_count(), UINT64_MAX);
+  EXPECT_EQ(numbers.items()[1].if_integer(), INT64_MIN);
+  EXPECT_EQ(numbers.items()[2].if_number(), 1e23);
+  EXPECT_EQ(numbers.items()[3].if_number(), 0.9868011474609375);
+  EXPECT_EQ(numbers.items()[4].if_number(), 0);
+  for (char const* text : {"[\"\xff\"]", R"({"\udc00": 1})", "[NaN]", "[1,]", "[1] 2", ""})
+    EXPECT_THAT(error_of([&] { parse_json(text); }), HasSubstr("invalid JSON")) << text;
+}
+
 TEST(json, pythons_form_keeps_what_is_not_finite) {
   EXPECT_EQ(to_json(parse_python_json(R"([NaN, -Infinity, "a NaN", -1])")), R"(["NaN","-Infinity","a NaN",-1])");
 }

@@ -52,7 +52,13 @@ bool queue::run_next() {
 }
 
 void queue::wait_for(step* awaited) {
-  while (!awaited->done) thread_.joinable() ? static_cast<void>(usleep(poll_us)) : static_cast<void>(run_next());
+  while (!awaited->done) {
+    if (thread_.joinable()) {
+      usleep(poll_us);
+    } else {
+      run_next();
+    }
+  }
   observe(&awaited->done);
 }
 

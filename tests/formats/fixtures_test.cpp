@@ -96,7 +96,13 @@ TEST_F(fixtures, views_and_containers_past_a_limit_are_refused_by_name) {
   auto const wrapped = [&](int times, bool doubling) {
     pickle::writer out;
     view(out, 0, {1}, {1});
-    for (int i = 0; i < times; ++i) doubling ? out.op(opcode::dup).op(opcode::tuple2) : out.op(opcode::tuple1);
+    for (int i = 0; i < times; ++i) {
+      if (doubling) {
+        out.op(opcode::dup).op(opcode::tuple2);
+      } else {
+        out.op(opcode::tuple1);
+      }
+    }
     write_archive(out.finish());
     return problem_with("crafted");
   };

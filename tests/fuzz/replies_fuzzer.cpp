@@ -8,7 +8,7 @@ namespace gpudiff::fuzz {
 namespace {
 
 remote::network replying(std::string const& bytes) {
-  return scripted_network([replies = split(bytes, '\0'), next = std::size_t{0}](remote::request const&) mutable {
+  return scripted_network([replies = split(bytes, '\0'), next = std::size_t{0}](remote::http_request const&) mutable {
     return next < replies.size() ? replies[next++] : "HTTP/1.1 404 Not Found";
   });
 }

@@ -198,7 +198,11 @@ TEST_P(sum_kernels, sigmoid_sum_rounds_each_step_to_f32) {
     for (double const x : tile.values()) {
       auto const exponential =
           static_cast<float>(std::exp(-static_cast<long double>(half.decode(half.encode(static_cast<float>(x))))));
-      std::isnan(x) ? static_cast<void>(++nans) : static_cast<void>(sum += 1.0F / (1.0F + exponential) - 0.5F);
+      if (std::isnan(x)) {
+        ++nans;
+      } else {
+        sum += 1.0F / (1.0F + exponential) - 0.5F;
+      }
     }
     sigmoid_partial const found = run({.kind = kernel::sigmoid_sum}, tile).partials[0].sigmoid;
     EXPECT_EQ(std::ldexp(found.sum, -25), sum) << name_of(tile.type) << " x " << tile.count();

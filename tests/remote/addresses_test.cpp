@@ -44,10 +44,10 @@ TEST(address_book, tells_files_apart_by_a_query_that_it_does_not_show) {
 }
 
 TEST(redirects, keep_what_is_private_only_for_the_same_scheme_host_and_port) {
-  request const first{.name = "m", .url = "https://hub/m", .private_headers = {"token"}};
+  http_request const first{.name = "m", .url = "https://hub/m", .private_headers = {"token"}};
   EXPECT_THAT(redirected(first, "https://HUB/other").private_headers, ElementsAre("token"));
   for (char const* url : {"https://hub.cdn/m", "https://hub:8443/m", "http://hub/m", "https://hub@cdn/m"}) {
-    request const next = redirected(first, url);
+    http_request const next = redirected(first, url);
     EXPECT_TRUE(next.private_headers.empty()) << url;
   }
 }

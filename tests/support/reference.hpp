@@ -140,7 +140,11 @@ struct summary {
 
   explicit summary(std::vector<double> const& values) {
     for (double const x : values) {
-      std::isfinite(x) ? sorted.push_back(x) : static_cast<void>(++(std::isnan(x) ? nan : inf));
+      if (std::isfinite(x)) {
+        sorted.push_back(x);
+      } else {
+        ++(std::isnan(x) ? nan : inf);
+      }
       zeros += x == 0 ? 1 : 0;
     }
     std::sort(sorted.begin(), sorted.end());

@@ -11,11 +11,11 @@ namespace gpudiff {
 /// A server without a socket. `answer` gives each request's reply as HTTP spells it, with plain line feeds.
 class scripted_transport final : public remote::transport {
  public:
-  using script = std::function<std::string(remote::request const&)>;
+  using script = std::function<std::string(remote::http_request const&)>;
 
   explicit scripted_transport(script answer) : transport{{.attempts = 1}, never_}, answer_{std::move(answer)} {}
 
-  remote::reply exchange(remote::request const& wanted) override {
+  remote::reply exchange(remote::http_request const& wanted) override {
     std::lock_guard const lock{mutex_};
     std::string const text = answer_(wanted);
     std::size_t const end_of_headers = std::min(text.find("\n\n"), text.size());

@@ -102,7 +102,11 @@ quartiles quartiles_of_sorted(dtype type, byte_view patterns) {
   std::uint32_t first_negative = count;
   for (std::uint32_t low = 0; has_sign(type) && low < first_negative;) {
     std::uint32_t const middle = (low + first_negative) / 2;
-    sorted.pattern(middle) >> (8 * sorted.width - 1) != 0 ? first_negative = middle : low = middle + 1;
+    if (sorted.pattern(middle) >> (8 * sorted.width - 1) != 0) {
+      first_negative = middle;
+    } else {
+      low = middle + 1;
+    }
   }
   std::uint32_t const negatives = count - first_negative;
   auto const ranks = ranks_of(count);

@@ -141,7 +141,11 @@ std::exception_ptr shared_reads::failure_to_pass_on() {
 
 void shared_reads::release(member& served, std::exception_ptr const& failure) {
   waiting_.erase(served.number_);
-  failure ? served.served_.set_exception(failure) : served.served_.set_value();
+  if (failure) {
+    served.served_.set_exception(failure);
+  } else {
+    served.served_.set_value();
+  }
 }
 
 }  // namespace gpudiff

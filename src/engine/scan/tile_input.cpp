@@ -34,7 +34,11 @@ tile_input::placed tile_input::add(kernels::batch& batch, std::uint64_t tile, st
     batch.input_used += read_gap(input_.where.offset + offset, &batch.input[batch.input_used]);
     kernels::operand const operand = kernels::add_input(batch, input_.type, count);
     byte_span const room = batch.input.subspan(operand.offset, bytes_of(input_.type, count));
-    reader_ ? reader_->read(room) : reads.add(input_, offset, room);
+    if (reader_) {
+      reader_->read(room);
+    } else {
+      reads.add(input_, offset, room);
+    }
     return {operand, room};
   } catch (error const& cause) {
     fail_reading(input_, cause);

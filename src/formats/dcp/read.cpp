@@ -84,7 +84,11 @@ class folder_reader {
                                     [&, &name = name, &described = described] { return assemble(name, described); });
       shape dims = described.dims;
       if (described.type == dtype::f4)
-        dims.empty() ? dims.push_back(2) : static_cast<void>(dims.back() = checked_multiply(dims.back(), 2));
+        if (dims.empty()) {
+          dims.push_back(2);
+        } else {
+          dims.back() = checked_multiply(dims.back(), 2);
+        }
       byte_size(described.type, dims);
       index_.tensors.push_back({{name.substr(prefix_.size()), described.type, std::move(dims)}, std::move(where)});
     }

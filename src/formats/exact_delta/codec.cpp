@@ -127,8 +127,11 @@ void encode_tile(dtype type, byte_view base, byte_view tuned, std::string& frame
     auto const* const to = reinterpret_cast<byte const*>(tuned.data());
     auto* const planes = reinterpret_cast<byte*>(own.planes.data());
     vectorised([=] {
-      base.empty() ? split_planes<Word, false>(from, to, count, magnitude_bits, planes)
-                   : split_planes<Word, true>(from, to, count, magnitude_bits, planes);
+      if (base.empty()) {
+        split_planes<Word, false>(from, to, count, magnitude_bits, planes);
+      } else {
+        split_planes<Word, true>(from, to, count, magnitude_bits, planes);
+      }
     });
     // Each plane is a zstd frame of its own, so that it gets its own code table.
     own.packed.resize(ZSTD_compressBound(count));
@@ -154,8 +157,11 @@ void decode_tile(dtype type, std::string_view frame, bool has_base, byte_span ti
     auto const* const planes = reinterpret_cast<byte const*>(own.planes.data());
     auto* const words = reinterpret_cast<byte*>(tile.data());
     vectorised([=, count = tile.size() / sizeof(Word)] {
-      has_base ? join_planes<Word, true>(planes, count, magnitude_bits, words)
-               : join_planes<Word, false>(planes, count, magnitude_bits, words);
+      if (has_base) {
+        join_planes<Word, true>(planes, count, magnitude_bits, words);
+      } else {
+        join_planes<Word, false>(planes, count, magnitude_bits, words);
+      }
     });
   });
 }

@@ -162,7 +162,11 @@ class machine {
       case opcode::mark: marks_.push_back(stack_.size()); break;
       case opcode::pop_mark: pop_to_mark(); break;
       case opcode::pop:
-        !marks_.empty() && marks_.back() == stack_.size() ? marks_.pop_back() : static_cast<void>(pop());
+        if (!marks_.empty() && marks_.back() == stack_.size()) {
+          marks_.pop_back();
+        } else {
+          pop();
+        }
         break;
       case opcode::dup: push(top()); break;
       case opcode::binput: memo_.put(input_.take_number<uint8_t>(), top()); break;

@@ -38,7 +38,11 @@ std::vector<save> with_ranks_joined(std::vector<save> const& files) {
     bool const is_one_save = ranks::are_files_of_ranks(names);
     saves.push_back(group[0]);
     for (std::size_t i = 1; i < group.size(); ++i)
-      is_one_save ? saves.back().companions.push_back(group[i].path) : saves.push_back(group[i]);
+      if (is_one_save) {
+        saves.back().companions.push_back(group[i].path);
+      } else {
+        saves.push_back(group[i]);
+      }
   }
   return saves;
 }
@@ -92,7 +96,11 @@ sorted_saves sort_into_series(std::vector<std::string> paths) {
   std::vector<std::string> state;
   for (std::string const& path : paths) {
     std::string const name = file_name_of(path);
-    is_training_state_file(name) || is_optimizer_file(name) ? state.push_back(path) : models.push_back({path});
+    if (is_training_state_file(name) || is_optimizer_file(name)) {
+      state.push_back(path);
+    } else {
+      models.push_back({path});
+    }
   }
   sorted_saves sorted;
   std::vector<save> numbered;

@@ -39,18 +39,17 @@ file_layout lay_out_safetensors(file_contents const& contents) {
 
   file_layout layout;
   layout.offsets.resize(tensors.size());
-  std::string header = "{";
-  if (!contents.metadata.empty()) header += "\"__metadata__\":" + to_json(as_strings(contents.metadata));
   std::uint64_t end = 0;
-  for (std::size_t const i : order) {
-    tensor_header const& entry = tensors[i];
+  std::size_t const first = contents.metadata.empty() ? 0 : 1;
+  std::string header = to_json(first + order.size(), [&](std::size_t number) -> member {
+    if (number < first) return {"__metadata__", as_strings(contents.metadata)};
+    tensor_header const& entry = tensors[order[number - first]];
     require_storable(entry);
-    layout.offsets[i] = end;
+    std::uint64_t const begin = layout.offsets[order[number - first]] = end;
     end = checked_add(end, byte_size(entry.type, entry.dims));
-    header += formatted(R"({}{}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", header.size() > 1 ? "," : "",
-                        to_json(entry.name), name_of(entry.type), to_json(entry.dims), layout.offsets[i], end);
-  }
-  header += '}';
+    return {entry.name,
+            object{{"dtype", name_of(entry.type)}, {"shape", entry.dims}, {"data_offsets", array{begin, end}}}};
+  });
   header.resize(round_up(header.size(), 8), ' ');
 
   std::string front;

@@ -60,7 +60,11 @@ report convert_adapter(op_context& context) {
   for (char const* key : {"lora_adapter_metadata", "ss_network_dim", "ss_network_alpha"}) request.metadata->erase(key);
   std::vector<std::string> left_out;
   for (auto const& [name, values] : given->replacements) {
-    wanted == dialect::peft ? request.tensors.push_back(copy_of(*values)) : left_out.push_back(name);
+    if (wanted == dialect::peft) {
+      request.tensors.push_back(copy_of(*values));
+    } else {
+      left_out.push_back(name);
+    }
   }
   if (!left_out.empty())
     context.refuse(guard::removal,

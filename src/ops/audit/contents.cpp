@@ -93,7 +93,11 @@ class contents_reader {
       if (name.starts_with('.') || name == "training_args.bin" || name.ends_with(".distcp")) continue;
       if (name == "trainer_state.json" || name == "config.json") subject_.holds.parts.insert(found.label);
       if (files_.is_folder(found.path)) {
-        depth > 0 ? list_pieces(found.path, found.label, depth - 1) : subject_.holds.unread.push_back(found.label);
+        if (depth > 0) {
+          list_pieces(found.path, found.label, depth - 1);
+        } else {
+          subject_.holds.unread.push_back(found.label);
+        }
         continue;
       }
       file_content const content = content_of(files_, found.path);

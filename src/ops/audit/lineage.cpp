@@ -39,7 +39,11 @@ lineage::lineage(track past, record const& ancestor, std::string key)
 void lineage::add(record const& heir) {
   has_heirs_ = true;
   sketch_before_tip_ = tip_.figures.sketch;
-  heir.has_error() ? past_.restart_from(heir) : past_.add(heir);
+  if (heir.has_error()) {
+    past_.restart_from(heir);
+  } else {
+    past_.add(heir);
+  }
   inherit(heir);
 }
 

@@ -91,7 +91,13 @@ class run_planner {
       }
       strays.insert(strays.end(), sorted.strays.begin(), sorted.strays.end());
     }
-    for (std::string const& path : strays) runs.empty() ? void(saves[path] = {path}) : plan_.unread.push_back(path);
+    for (std::string const& path : strays) {
+      if (runs.empty()) {
+        saves[path] = {path};
+      } else {
+        plan_.unread.push_back(path);
+      }
+    }
     std::ranges::stable_sort(runs, natural_less, [](training_run const& run) { return parent_of(run.saves[0].path); });
     place_named(runs, saves);
     named_.clear();

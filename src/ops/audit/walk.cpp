@@ -113,7 +113,11 @@ class walker {
     previous_step_ = entry.figures.step;
     if (entry.is_good()) {
       bool const is_pardoned = entry.has_error() || !entry.descends_from.empty();
-      is_pardoned ? past_.restart_from(entry) : past_.add(entry);
+      if (is_pardoned) {
+        past_.restart_from(entry);
+      } else {
+        past_.add(entry);
+      }
       if (is_pardoned) accepted_key_ = entry.descends_from.empty() ? key : entry.descends_from;
       last_good_ = files;
       lineage_.reset();

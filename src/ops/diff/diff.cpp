@@ -55,8 +55,11 @@ void compare_values(op_context& context, comparison& result, bool aligns) {
   plan.items.reserve(result.aligned.names.pairs.size());
   for (tensor_pair const& pair : result.aligned.names.pairs) {
     if (!pair.same_shape() && is_understood(pair)) continue;
-    is_comparable(pair) ? compare(pair, result.compared.emplace_back(compared_pair{pair}).found)
-                        : result.not_compared.push_back(pair.a);
+    if (is_comparable(pair)) {
+      compare(pair, result.compared.emplace_back(compared_pair{pair}).found);
+    } else {
+      result.not_compared.push_back(pair.a);
+    }
   }
   set_aside_unknown_packings(result);
   for (mismatched_pair& entry : result.mismatched) {

@@ -43,7 +43,11 @@ report run_remove(op_context& context) {
   std::vector<output_tensor> tensors;
   std::vector<std::string> removed;
   for (tensor const* entry : inputs[0].tensors)
-    doomed.contains(entry) ? removed.push_back(entry->name) : tensors.push_back(copy_of(*entry));
+    if (doomed.contains(entry)) {
+      removed.push_back(entry->name);
+    } else {
+      tensors.push_back(copy_of(*entry));
+    }
   if (tensors.empty())
     context.refuse(guard::removal, formatted("{}: nothing would be left without this component", inputs[0].path),
                    "give {} to write an empty file");

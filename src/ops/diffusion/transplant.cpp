@@ -38,7 +38,11 @@ report run_transplant(op_context& context) {
   transplant_lists lists;
   std::vector<tensor const*> offered;
   for (tensor const* entry : inputs[1].tensors)
-    entry->name.starts_with("model_ema") ? lists.dropped.push_back(entry->name) : offered.push_back(entry);
+    if (entry->name.starts_with("model_ema")) {
+      lists.dropped.push_back(entry->name);
+    } else {
+      offered.push_back(entry);
+    }
   renamed_tensors const source = with_context(inputs[1].path, [&] { return rename_tensors(offered, rules_of(task)); });
   pairing const names = pair_by_name(inputs[0].tensors, source.tensors);
   for (tensor const* unused : names.only_in_b) lists.dropped.push_back(unused->name);

@@ -6,7 +6,6 @@
 
 #include "core/text.hpp"
 #include "formats/limits.hpp"
-#include "formats/unread.hpp"
 
 namespace gpudiff {
 
@@ -14,6 +13,16 @@ tensor const* checkpoint::find(std::string_view name) const {
   auto const found =
       std::partition_point(tensors.begin(), tensors.end(), [&](tensor const& t) { return natural_less(t.name, name); });
   return found != tensors.end() && found->name == name ? &*found : nullptr;
+}
+
+void list_unread(checkpoint& index, std::vector<unread_part> const& parts) {
+  std::vector<unread_part>& all = index.unread;
+  all.insert(all.end(), parts.begin(), parts.end());
+  std::sort(all.begin(), all.end(), [](unread_part const& a, unread_part const& b) {
+    return a.name == b.name ? a.may_be_weights && !b.may_be_weights : natural_less(a.name, b.name);
+  });
+  auto const same_name = [](unread_part const& a, unread_part const& b) { return a.name == b.name; };
+  all.erase(std::unique(all.begin(), all.end(), same_name), all.end());
 }
 
 void sort_tensors(checkpoint& index) {
@@ -45,8 +54,7 @@ void absorb_provenance(checkpoint& whole, checkpoint const& part, std::string co
   for (unread_part& entry : unread) entry.name.insert(0, prefix);
   if (!unread.empty()) list_unread(whole, unread);
   whole.files.insert(whole.files.end(), part.files.begin(), part.files.end());
-  whole.warnings.insert(whole.warnings.end(), part.warnings.begin(), part.warnings.end());
-  whole.inconsistencies.insert(whole.inconsistencies.end(), part.inconsistencies.begin(), part.inconsistencies.end());
+  whole.notices.insert(whole.notices.end(), part.notices.begin(), part.notices.end());
   whole.checksums.insert(whole.checksums.end(), part.checksums.begin(), part.checksums.end());
   std::vector<std::string>& globals = whole.foreign_globals;
   globals.insert(globals.end(), part.foreign_globals.begin(), part.foreign_globals.end());

@@ -8,9 +8,11 @@
 
 #include "core/error_type.hpp"
 #include "core/file_format.hpp"
+#include "core/notice.hpp"
 #include "core/shape.hpp"
 #include "core/value.hpp"
 #include "formats/source.hpp"
+#include "io/local_store.hpp"
 
 namespace gpudiff {
 
@@ -84,9 +86,7 @@ struct checkpoint {
   std::vector<tensor> tensors;  ///< in natural name order
   object metadata;
   std::vector<std::string> foreign_globals;
-  std::vector<std::string> warnings;
-  /// Those of the warnings that mean damage, not oddity.
-  std::vector<std::string> inconsistencies;
+  std::vector<notice> notices;
   /// Filled only on request.
   std::vector<checksummed_bytes> checksums;
   /// There are tensors outside the root that was read.
@@ -99,10 +99,20 @@ struct checkpoint {
   [[nodiscard]] tensor const* find(std::string_view name) const;
 };
 
+struct open_options {
+  std::shared_ptr<store const> files = local_store();
+  /// The part of a torch file or DCP folder to read. Other formats have no parts and ignore it.
+  std::string root{};
+  bool list_checksums = false;
+};
+
+/// Adds to `index.unread`, where each name stands once.
+void list_unread(checkpoint& index, std::vector<unread_part> const& parts);
+
 /// Puts the tensors in natural order. A name that occurs twice is an error.
 void sort_tensors(checkpoint& index);
 
-/// Takes over the files, warnings, foreign globals and unread parts of a shard or a sub-folder. `prefix` goes before
+/// Takes over the files, notices, foreign globals and unread parts of a shard or a sub-folder. `prefix` goes before
 /// the names of those parts.
 void absorb_provenance(checkpoint& whole, checkpoint const& part, std::string const& prefix = {});
 

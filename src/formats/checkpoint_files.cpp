@@ -5,6 +5,7 @@
 #include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "formats/containers.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/identify.hpp"
 #include "formats/training_state.hpp"
@@ -12,8 +13,6 @@
 
 namespace gpudiff {
 namespace {
-
-using extension_list = std::initializer_list<std::string_view>;
 
 bool starts_like_tensors(store const& files, std::string const& path) {
   try {
@@ -42,22 +41,18 @@ void add_files(store const& files, std::string const& path, int depth, std::vect
 
 file_content content_of(store const& files, std::string const& path) {
   std::string const name = file_name_of(path);
-  std::string const extension = extension_of(name);
   if (is_index_name(name)) return file_content::tensors;
   // Not worth opening: a run may have thousands of samples.
-  if (contains(extension_list{".json", ".jsonl", ".txt", ".md", ".yaml", ".yml", ".log", ".csv", ".py", ".png", ".jpg",
-                              ".wav", ".mp4", ".html"},
-               extension))
+  if (contains(std::array{".json", ".jsonl", ".txt", ".md", ".yaml", ".yml", ".log", ".csv", ".py", ".png", ".jpg",
+                          ".wav", ".mp4", ".html"},
+               extension_of(name)))
     return file_content::other;
-  // Data sets and other runtimes use .bin too.
-  bool const is_named_so = extension == ".bin"
+  container const* const named = container_named(name);
+  bool const is_named_so = named != nullptr && named->is_ambiguous
                                ? any_glob_matches({"*pytorch_*", "adapter_model*"}, name) || is_optimizer_file(name)
-                               : has_checkpoint_extension(name) || name.ends_with(".pth.tar");
+                               : format_named(name) || name.ends_with(".pth.tar");
   if (is_named_so || starts_like_tensors(files, path)) return file_content::tensors;
-  bool const is_foreign = contains(
-      extension_list{".bin", ".h5", ".hdf5", ".keras", ".onnx", ".msgpack", ".npz", ".pkl", ".nemo", ".pdparams"},
-      extension);
-  return is_foreign ? file_content::foreign : file_content::other;
+  return named != nullptr ? file_content::foreign : file_content::other;
 }
 
 bool is_optimizer_file(std::string const& name) {
@@ -81,7 +76,7 @@ std::vector<std::string> checkpoint_files_under(store const& files, std::string 
     return {};
   }
   std::erase_if(found, [&](std::string const& file) {
-    return !has_checkpoint_extension(file) && !any_glob_matches({"*.distcp", "*.metadata"}, file) &&
+    return !format_named(file) && !any_glob_matches({"*.distcp", "*.metadata"}, file) &&
            content_of(files, file) != file_content::tensors;
   });
   return found;

@@ -29,10 +29,4 @@ struct file_contents {
   std::span<std::uint32_t const> checksums;
 };
 
-/// Throws unless `path` names a folder, or its extension a format that can be written.
-void require_writable_format(std::string const& path);
-
-/// Lays out the format that the extension of `path` names. Equal contents give equal bytes.
-file_layout lay_out_file(std::string const& path, file_contents const& contents);
-
 }  // namespace gpudiff

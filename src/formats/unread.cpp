@@ -6,18 +6,8 @@
 
 namespace gpudiff {
 
-void list_unread(checkpoint& index, std::vector<unread_part> const& parts) {
-  std::vector<unread_part>& all = index.unread;
-  all.insert(all.end(), parts.begin(), parts.end());
-  std::sort(all.begin(), all.end(), [](unread_part const& a, unread_part const& b) {
-    return a.name == b.name ? a.may_be_weights && !b.may_be_weights : natural_less(a.name, b.name);
-  });
-  auto const same_name = [](unread_part const& a, unread_part const& b) { return a.name == b.name; };
-  all.erase(std::unique(all.begin(), all.end(), same_name), all.end());
-}
-
 void report_unread(checkpoint& index, std::string const& path, std::vector<unread_part> const& parts,
-                   std::string_view remedy) {
+                   std::string_view remedy, notice_kind kind) {
   list_unread(index, parts);
   std::vector<std::string> names;
   for (unread_part const& part : parts) {
@@ -26,8 +16,10 @@ void report_unread(checkpoint& index, std::string const& path, std::vector<unrea
   if (names.empty()) return;
   sort_naturally(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
-  index.warnings.push_back(formatted("{}: {} {} not read, and may hold weights; {}", path, join_some(names, 6),
-                                     names.size() == 1 ? "was" : "were", remedy));
+  index.notices.push_back({path,
+                           formatted("{} {} not read, and may hold weights; {}", join_some(names, 6),
+                                     names.size() == 1 ? "was" : "were", remedy),
+                           kind});
 }
 
 std::string part_beside(std::string_view prefix, std::string_view name) {

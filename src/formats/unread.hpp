@@ -9,14 +9,14 @@
 // Keeps the list of what an input holds beyond the tensors that were read.
 namespace gpudiff {
 
-constexpr std::string_view root_remedy = "--root selects another part, and `--root .` all of them";
-
-/// Adds to `index.unread`, where each name stands once.
-void list_unread(checkpoint& index, std::vector<unread_part> const& parts);
-
-/// Lists the parts, and warns of those that may be weights.
+/// Lists the parts, and gives a notice of those that may be weights.
 void report_unread(checkpoint& index, std::string const& path, std::vector<unread_part> const& parts,
-                   std::string_view remedy);
+                   std::string_view remedy, notice_kind kind = notice_kind::oddity);
+
+inline void report_outside_root(checkpoint& index, std::string const& path, std::vector<unread_part> const& parts) {
+  report_unread(index, path, parts, "--root selects another part, and `--root .` all of them",
+                notice_kind::outside_root);
+}
 
 /// The part of dotted names that holds `name` and lies beside `prefix`, which ends in a dot.
 std::string part_beside(std::string_view prefix, std::string_view name);

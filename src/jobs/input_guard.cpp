@@ -5,6 +5,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "formats/containers.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/open.hpp"
 #include "io/local_store.hpp"
@@ -88,7 +89,7 @@ std::vector<std::string> files_at(std::string const& written) {
 }
 
 void input_guard::add_written(std::string const& path, std::size_t writer) {
-  if (!names_folder(path)) return add_file(path, !has_checkpoint_extension(path), writer);
+  if (!names_folder(path)) return add_file(path, !format_named(path), writer);
   for (std::string const& file : files_at(path)) add_file(file, false, writer);
 }
 
@@ -112,7 +113,7 @@ input_guard::target const* input_guard::part_of(job const& reader, std::string c
     if (status->is_folder && is_at_home(one) && (one->is_report || reader.op->keeps_history)) return one;
   }
   // A safetensors file leads to no other weights, so a folder of many need not be opened for each output.
-  bool const stands_alone = !status->is_folder && extension_of(input) == ".safetensors";
+  bool const stands_alone = !status->is_folder && format_named(input) == file_format::safetensors;
   std::erase_if(candidates, [&](target const* one) { return !is_at_home(one) || (stands_alone && !one->is_report); });
   if (candidates.empty()) return nullptr;
   for (std::string const& file : files_opened_for(input, reader.option("root").text())) {

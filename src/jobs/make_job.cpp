@@ -5,7 +5,7 @@
 #include "core/error.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
-#include "formats/layout.hpp"
+#include "formats/containers.hpp"
 #include "io/paths.hpp"
 #include "jobs/path_patterns.hpp"
 #include "report/save.hpp"

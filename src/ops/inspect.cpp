@@ -39,8 +39,7 @@ shared_inspection inspect(op_context& context, model input, std::shared_ptr<cata
   recognition found = recognise(*input.index, tables);
   family_guess guess = guess_family(*input.index, *tables);
   pruning waste = plan_pruning(found, input.tensors, false);
-  if (!input.decoded.damage.empty()) context.warn(input.decoded.damage[0]);
-  for (std::string const& warning : input.decoded.warnings) context.warn(input.path + ": " + warning);
+  for (notice const& seen : input.decoded.notices) context.warn(seen.message());
   inspection result{std::move(input), std::move(found), std::move(guess), std::move(waste)};
   result.adapter = describe_adapter(context, result.input);
   for (tensor const* entry : result.input.tensors) {

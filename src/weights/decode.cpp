@@ -33,8 +33,8 @@ bool may_be_codes(tensor const& entry) {
 
 class model_decoder {
  public:
-  explicit model_decoder(std::shared_ptr<checkpoint const> const& stored)
-      : stored_{*stored}, declarations_{declarations_of(*stored)}, result_{stored} {}
+  model_decoder(std::shared_ptr<checkpoint const> const& stored, std::string path)
+      : stored_{*stored}, path_{std::move(path)}, declarations_{declarations_of(*stored)}, result_{stored} {}
 
   decoded_model run() {
     for (declaration const& declared : declarations_) note(result_.methods, declared.method);
@@ -52,7 +52,7 @@ class model_decoder {
     }
     if (!weights_.empty() || !undecoded_.empty()) build_index();
     for (declaration const& declared : declarations_) {
-      if (!declared.is_known() && undecoded_.empty()) note(result_.warnings, unknown_method(declared));
+      if (!declared.is_known() && undecoded_.empty()) warn(unknown_method(declared));
     }
     return std::move(result_);
   }
@@ -60,6 +60,17 @@ class model_decoder {
  private:
   static void note(std::vector<std::string>& list, std::string const& text) {
     if (!text.empty() && !contains(list, text)) list.push_back(text);
+  }
+
+  void warn(std::string const& text) {
+    if (!text.empty() && std::ranges::count(result_.notices, text, &notice::text) == 0)
+      result_.notices.push_back({path_, text, notice_kind::not_decoded});
+  }
+
+  /// The first is enough to refuse the model.
+  void note_damage(std::string const& path, std::string const& text) {
+    if (!std::exchange(is_damaged_, true))
+      result_.notices.insert(result_.notices.begin(), {path, text, notice_kind::undecodable});
   }
 
   static std::string unknown_method(declaration const& declared) {
@@ -76,8 +87,7 @@ class model_decoder {
   void set_aside_undeclared(tensor const& entry) {
     std::string const& problem = declared_for(entry).problem;
     undecoded_.emplace(module_name(entry.name), problem);
-    if (result_.damage.empty())
-      result_.damage.push_back(formatted("{}; it says what packed weights such as '{}' mean", problem, entry.name));
+    note_damage({}, formatted("{}; it says what packed weights such as '{}' mean", problem, entry.name));
   }
 
   void recognise(tensor const& entry) {
@@ -92,8 +102,7 @@ class model_decoder {
     } catch (error const& cause) {
       if (!found.declared.problem.empty()) return set_aside_undeclared(entry);
       if (cause.code() == errc::corrupt_file) {
-        result_.damage.push_back(
-            formatted("{}: tensor '{}': {}", entry.where.data->origin(), entry.name, cause.what()));
+        note_damage(entry.where.data->origin(), formatted("tensor '{}': {}", entry.name, cause.what()));
       } else if (cause.code() != errc::unsupported) {
         throw;
       }
@@ -116,7 +125,7 @@ class model_decoder {
                               !found.declared.settings["transform_config"].members().empty();
     used_.insert(found.taken().begin(), found.taken().end());
     if (found.declared.method.empty()) note(result_.methods, weight.method);
-    note(result_.warnings, weight.caveat);
+    warn(weight.caveat);
     auto values = std::make_shared<packed_source const>(std::move(weight.matrix), element_count(weight.dims));
     weights_[weight.name] = {
         {weight.name, dtype::f32, weight.dims, std::make_shared<packing const>(std::move(weight.kind))},
@@ -136,13 +145,14 @@ class model_decoder {
       if (names.empty()) reason = module->second;
       names.push_back(entry.name);
     }
-    if (!names.empty()) note(result_.warnings, formatted("{}; not decoded: {}", reason, join_some(names)));
+    if (!names.empty()) warn(formatted("{}; not decoded: {}", reason, join_some(names)));
     for (auto& [name, weight] : weights_) index.tensors.push_back(std::move(weight));
     sort_tensors(index);
     result_.index = std::make_shared<checkpoint const>(std::move(index));
   }
 
   checkpoint const& stored_;
+  std::string path_;
   std::vector<declaration> declarations_;
   declaration undeclared_;
   std::shared_ptr<spill_file> spill_ = std::make_shared<spill_file>();
@@ -150,14 +160,15 @@ class model_decoder {
   std::set<std::string> used_;
   /// Why, by module.
   std::map<std::string, std::string> undecoded_;
+  bool is_damaged_ = false;
   decoded_model result_;
 };
 
 }  // namespace
 }  // namespace weights
 
-decoded_model decode_weights(std::shared_ptr<checkpoint const> const& stored) {
-  return weights::model_decoder{stored}.run();
+decoded_model decode_weights(std::shared_ptr<checkpoint const> const& stored, std::string const& path) {
+  return with_context(path, [&] { return weights::model_decoder{stored, path}.run(); });
 }
 
 }  // namespace gpudiff

@@ -14,14 +14,11 @@ struct decoded_model {
   std::shared_ptr<checkpoint const> index;
   /// Those that were declared or found, such as "gptq".
   std::vector<std::string> methods{};
-  /// What could not be decoded, or had to be assumed.
-  std::vector<std::string> warnings{};
-  /// Weights whose parts contradict each other, or whose settings cannot be read. Each names its file and tensor; those
-  /// parts stay as they are stored.
-  std::vector<std::string> damage{};
+  /// The parts of a weight that is not decoded stay as they are stored.
+  std::vector<notice> notices{};
 };
 
 /// Groups the parts of packed weights. It reads headers, and the few small tensors that hold shapes.
-decoded_model decode_weights(std::shared_ptr<checkpoint const> const& stored);
+decoded_model decode_weights(std::shared_ptr<checkpoint const> const& stored, std::string const& path);
 
 }  // namespace gpudiff

@@ -32,8 +32,8 @@ TEST_F(deepspeed, the_model_is_what_deepspeeds_own_script_gives) {
   expect_values(contents("stage2", "fp32"), "stage2_fp32.safetensors");
   EXPECT_EQ(number(open("stage3").metadata["global_steps"]), 1);
   EXPECT_THAT(unread("stage3"), ElementsAre("buffers of the other ranks", "optimizer"));
-  EXPECT_THAT(open("stage2").warnings, IsEmpty());
-  EXPECT_THAT(open("stage3").warnings, IsEmpty());
+  EXPECT_THAT(messages_of(open("stage2")), IsEmpty());
+  EXPECT_THAT(messages_of(open("stage3")), IsEmpty());
   shell("mkdir last.ckpt; mv stage3/global_step1 last.ckpt/checkpoint");
   expect_values(contents("last.ckpt"), "stage3_fp32.safetensors");
 }
@@ -56,8 +56,8 @@ TEST_F(deepspeed, the_whole_save_has_every_ranks_partitions_moments_and_checksum
 TEST_F(deepspeed, one_file_of_stage_3_says_that_its_parameters_are_elsewhere) {
   std::string const file = "stage3/global_step1/zero_pp_rank_0_mp_rank_00_model_states.pt";
   EXPECT_THAT(unread(file), testing::Contains("ZeRO-3 partitions!"));
-  EXPECT_THAT(open(file).warnings, ElementsAre(HasSubstr("give the folder")));
-  EXPECT_THAT(open("stage2/global_step1/mp_rank_00_model_states.pt").warnings, IsEmpty());
+  EXPECT_THAT(messages_of(open(file)), ElementsAre(HasSubstr("give the folder")));
+  EXPECT_THAT(messages_of(open("stage2/global_step1/mp_rank_00_model_states.pt")), IsEmpty());
 }
 
 TEST_F(deepspeed, a_missing_rank_is_named) {

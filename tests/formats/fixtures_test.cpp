@@ -56,7 +56,7 @@ TEST_F(fixtures, scalars_become_metadata_and_other_objects_are_listed) {
     checkpoint const index = open(name);
     EXPECT_EQ(to_json(index.metadata), R"({"epoch":3,"global_step":470000,"loss":0.25})");
     EXPECT_THAT(index.foreign_globals, AllOf(Contains("argparse.Namespace"), Not(Contains(HasSubstr("torch")))));
-    EXPECT_THAT(index.warnings, ElementsAre(HasSubstr("'ema' was not read")));
+    EXPECT_THAT(messages_of(index), ElementsAre(HasSubstr("'ema' was not read")));
   }
   EXPECT_EQ(to_json(open("dcp").metadata), R"({"step":7})");
   EXPECT_THAT(unread("dcp"), ElementsAre("optimizer"));
@@ -80,7 +80,7 @@ TEST_F(fixtures, a_call_in_a_pickle_is_reported_and_never_made) {
   write_archive(view(out, 1, {2}, {2}).op(opcode::tuple2).finish());
   EXPECT_THAT(contents("crafted"), ElementsAre(vector_of("1", dtype::f32, {2, 4})));
   EXPECT_THAT(open("crafted").foreign_globals, ElementsAre("posix.system"));
-  EXPECT_THAT(open("crafted").warnings, ElementsAre(HasSubstr("could run code")));
+  EXPECT_THAT(messages_of(open("crafted")), ElementsAre(HasSubstr("could run code")));
   EXPECT_FALSE(exists("ran"));
 }
 

@@ -13,12 +13,12 @@ class model_folders : public fixture_workspace {
 };
 
 TEST_F(model_folders, the_single_file_wins_over_an_index_with_a_warning) {
-  EXPECT_THAT(open(".").warnings, IsEmpty());
+  EXPECT_THAT(messages_of(open(".")), IsEmpty());
   save("model.safetensors", {first_});
   write("model.safetensors.index.json", R"({"weight_map": {"first": "gone.safetensors"}})");
   EXPECT_THAT(contents("."), ElementsAre(first_));
-  EXPECT_THAT(open(".").warnings, ElementsAre(AllOf(HasSubstr(" model.safetensors.index.json"),
-                                                    HasSubstr("pytorch_model.bin.index.json"))));
+  EXPECT_THAT(messages_of(open(".")), ElementsAre(AllOf(HasSubstr(" model.safetensors.index.json"),
+                                                        HasSubstr("pytorch_model.bin.index.json"))));
   save("copy/model.safetensors", {first_});
   run(R"({"op": "diff", "inputs": [".", "copy"], "check": true})");
 }
@@ -29,7 +29,7 @@ TEST_F(model_folders, training_state_variants_and_an_index_of_the_file_itself_ar
   write("m/model.safetensors.index.json", R"({"weight_map": {"first": "model.safetensors"}})");
   write("m/optimizer.pt", "");
   write("m/global_step5/mp_rank_00_model_states.pt", "");
-  EXPECT_THAT(open("m").warnings, IsEmpty());
+  EXPECT_THAT(messages_of(open("m")), IsEmpty());
   EXPECT_THAT(unread("m"), ElementsAre("global_step5", "model.fp16.safetensors", "optimizer.pt"));
 }
 
@@ -39,7 +39,7 @@ TEST_F(model_folders, config_json_may_name_the_weights) {
   EXPECT_THAT(failure(errc::corrupt_file, "m"), HasSubstr("other.safetensors, which is missing"));
   save("m/other.safetensors", {second_});
   EXPECT_THAT(contents("m"), ElementsAre(second_));
-  EXPECT_THAT(open("m").warnings, ElementsAre(HasSubstr("also holds model.safetensors")));
+  EXPECT_THAT(messages_of(open("m")), ElementsAre(HasSubstr("also holds model.safetensors")));
   write("m/config.json", R"({"transformers_weights": "../m/other.safetensors"})");
   EXPECT_THAT(failure(errc::corrupt_file, "m"), HasSubstr("outside its folder"));
 }
@@ -57,7 +57,8 @@ TEST_F(model_folders, a_pipeline_is_checked_against_its_index) {
   write("m/unet/model.onnx", "");
   EXPECT_THAT(failure(errc::unsupported, "m"), HasSubstr("model.onnx"));
   save("m/unet/diffusion_pytorch_model.safetensors", {second_});
-  EXPECT_THAT(open("m").warnings, ElementsAre(HasSubstr("vae: it was read, but model_index.json does not name it")));
+  EXPECT_THAT(messages_of(open("m")),
+              ElementsAre(HasSubstr("vae: it was read, but model_index.json does not name it")));
 }
 
 TEST_F(model_folders, settings_belong_to_folders_indexes_and_files_with_the_usual_names) {
@@ -82,7 +83,7 @@ TEST_F(model_folders, the_cache_notices_new_and_changed_settings) {
 
 TEST_F(model_folders, metadata_that_the_safetensors_library_refuses_is_warned_of) {
   save("numbers.safetensors", {first_}, R"({"step": 1, "name": "x"})");
-  EXPECT_THAT(open("numbers.safetensors").warnings, ElementsAre(HasSubstr("metadata has no string for 'step';")));
+  EXPECT_THAT(messages_of(open("numbers.safetensors")), ElementsAre(HasSubstr("metadata has no string for 'step';")));
 }
 
 }  // namespace

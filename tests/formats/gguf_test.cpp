@@ -12,7 +12,7 @@ TEST(big_endian_gguf, any_range_reads_as_in_the_little_endian_file_whoever_wrote
   for (std::string const maker : {"converted", "written"}) {
     checkpoint const big = open_checkpoint(gguf_fixture("gguf_order/" + maker), {});
     EXPECT_EQ(to_json(big.metadata), to_json(little.metadata));
-    EXPECT_EQ(big.warnings.size(), maker == "written" ? 1 : 0);
+    EXPECT_EQ(big.notices.size(), maker == "written" ? 1 : 0);
     ASSERT_EQ(big.tensors.size(), 4);
     for (tensor const& entry : big.tensors) {
       std::string const expected = little.find(entry.name)->where.read(0, entry.bytes());
@@ -23,7 +23,7 @@ TEST(big_endian_gguf, any_range_reads_as_in_the_little_endian_file_whoever_wrote
 }
 
 TEST(big_endian_gguf, an_order_that_cannot_be_told_is_said) {
-  EXPECT_THAT(open_checkpoint(gguf_fixture("gguf_order/undecided"), {}).warnings,
+  EXPECT_THAT(messages_of(open_checkpoint(gguf_fixture("gguf_order/undecided"), {})),
               ElementsAre(HasSubstr("cannot be told")));
 }
 

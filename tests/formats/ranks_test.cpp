@@ -21,9 +21,9 @@ TEST_F(rank_saves, every_way_to_save_gives_the_whole_model) {
                            "sharded_tensor", "dcp_safetensors", "dcp_hugging_face"}) {
     EXPECT_THAT(contents(name), testing::UnorderedElementsAreArray(load("expected.safetensors"))) << name;
   }
-  EXPECT_THAT(open("fsdp").warnings, IsEmpty());
+  EXPECT_THAT(messages_of(open("fsdp")), IsEmpty());
   EXPECT_THAT(unread("fsdp"), IsEmpty());
-  EXPECT_THAT(open("dcp_hugging_face").warnings, IsEmpty());
+  EXPECT_THAT(messages_of(open("dcp_hugging_face")), IsEmpty());
 }
 
 TEST_F(rank_saves, a_missing_rank_is_named) {
@@ -37,7 +37,7 @@ TEST_F(rank_saves, a_missing_rank_is_named) {
 
 TEST_F(rank_saves, hugging_face_shards_that_may_lack_their_last_ranks_say_so) {
   shell("rm dcp_hugging_face/shard-00004*");
-  EXPECT_THAT(open("dcp_hugging_face").warnings, ElementsAre(HasSubstr("joined 3 ranks")));
+  EXPECT_THAT(messages_of(open("dcp_hugging_face")), ElementsAre(HasSubstr("joined 3 ranks")));
   shell("rm dcp_hugging_face/shard-0000[23]*");
   EXPECT_THAT(unread("dcp_hugging_face"), ElementsAre("shard-00002!"));
 }

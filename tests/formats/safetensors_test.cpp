@@ -84,7 +84,7 @@ TEST_F(safetensors, a_header_length_may_look_like_another_format) {
 
 TEST_F(safetensors, trailing_bytes_give_a_warning) {
   write("m", safetensors_bytes({a_}) + "xyz");
-  EXPECT_THAT(open_checkpoint(path("m")).warnings, ElementsAre(HasSubstr("3 trailing bytes")));
+  EXPECT_THAT(messages_of(open_checkpoint(path("m"))), ElementsAre(HasSubstr("3 trailing bytes")));
 }
 
 TEST_F(safetensors, says_what_a_failed_download_is) {
@@ -121,7 +121,7 @@ TEST_F(safetensors, names_each_fault_of_a_header) {
 TEST_F(safetensors, an_index_or_its_folder_gives_the_shards) {
   save_shards("m", R"({"b": "two.safetensors", "a": "one.safetensors"})");
   EXPECT_THAT(contents("m"), ElementsAre(a_, b_));
-  EXPECT_THAT(open_checkpoint(path("m")).warnings, IsEmpty());
+  EXPECT_THAT(messages_of(open_checkpoint(path("m"))), IsEmpty());
   EXPECT_THAT(contents("m/model.safetensors.index.json"), ElementsAre(a_, b_));
 }
 

@@ -28,22 +28,22 @@ TEST_F(torch_objects, an_array_whose_bytes_do_not_fit_its_shape_is_refused) {
 
 TEST_F(torch_objects, training_state_is_listed_without_a_warning) {
   EXPECT_THAT(unread("training.pt"), ElementsAre("loss", "lr_scheduler", "opt_g", "rng"));
-  EXPECT_THAT(open("training.pt").warnings, IsEmpty());
+  EXPECT_THAT(messages_of(open("training.pt")), IsEmpty());
   EXPECT_THAT(unread("training.pt", "."), IsEmpty());
 }
 
 TEST_F(torch_objects, a_second_model_is_warned_of_unless_a_root_was_chosen) {
   EXPECT_THAT(unread("two_models.pt"), ElementsAre("best_model!", "loss", "lr_scheduler", "opt_g", "rng"));
-  EXPECT_THAT(open("two_models.pt").warnings, ElementsAre(HasSubstr("'best_model' was not read")));
+  EXPECT_THAT(messages_of(open("two_models.pt")), ElementsAre(HasSubstr("'best_model' was not read")));
   EXPECT_THAT(unread("two_models.pt", "opt_g.state.0"),
               ElementsAre("best_model", "loss", "lr_scheduler", "model", "opt_g.state.1", "rng"));
-  EXPECT_THAT(open("two_models.pt", "model").warnings, IsEmpty());
+  EXPECT_THAT(messages_of(open("two_models.pt", "model")), IsEmpty());
 }
 
 TEST_F(torch_objects, what_no_key_leads_to_is_named) {
   EXPECT_THAT(unread("hidden.pt"), ElementsAre("non-persistent buffer cache", "storage data/3!"));
   EXPECT_THAT(unread("records.pt"), ElementsAre("records!"));
-  EXPECT_THAT(open("records.pt").warnings, ElementsAre(HasSubstr("NumPy dtype 'V8' is unsupported")));
+  EXPECT_THAT(messages_of(open("records.pt")), ElementsAre(HasSubstr("NumPy dtype 'V8' is unsupported")));
 
   zip::layout_builder records;
   records.add("a/data.pkl", pickle::writer{}.op(pickle::opcode::empty_dict).finish());

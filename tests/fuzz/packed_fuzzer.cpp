@@ -14,7 +14,7 @@ void parse_packed(std::string const& bytes) {
   if (config_size != 0) files["m/config.json"] = bytes.substr(0, config_size);
   auto const stored = std::make_shared<checkpoint const>(
       open_checkpoint("m", {.files = std::make_shared<memory_store>(std::move(files))}));
-  read_ends(*decode_weights(stored).index);
+  read_ends(*decode_weights(stored, "m").index);
 }
 
 std::vector<std::string> packed_seeds() {

@@ -1,4 +1,4 @@
-#include "formats/layout.hpp"
+#include "formats/containers.hpp"
 #include "formats/limits.hpp"
 #include "io/atomic_file.hpp"
 #include "jobs/run_job.hpp"

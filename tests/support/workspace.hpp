@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "core/shape.hpp"
 #include "core/value.hpp"
+#include "formats/checkpoint.hpp"
 #include "tests/support/reference.hpp"
 
 namespace gpudiff {
@@ -41,6 +42,12 @@ std::string read_file(std::string const& path);
 /// The `name` of each item of a list.
 std::vector<std::string> names_in(value const& list);
 double number(value const& content);
+
+inline std::vector<std::string> messages_of(checkpoint const& index) {
+  std::vector<std::string> messages(index.notices.size());
+  std::ranges::transform(index.notices, messages.begin(), &notice::message);
+  return messages;
+}
 
 /// The message of the `error` that `action` throws.
 template <typename Action>

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "engine/scan/schedule.hpp"
+#include "formats/containers.hpp"
 #include "io/paths.hpp"
 #include "kernels/common/transform.hpp"
 

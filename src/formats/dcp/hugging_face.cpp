@@ -136,9 +136,11 @@ checkpoint read_hugging_face(std::string const& folder, open_options const& opti
     report_unread(whole, folder, {{"shard-00002", true}},
                   "rank 1 is missing, unless one rank saved it all: then name that rank's file");
   } else if (!has_last_rank) {
-    whole.warnings.push_back(formatted(
-        "{}: joined {} ranks; these files do not record how many there were, so check that none is missing at the end",
-        folder, shards));
+    whole.notices.push_back(
+        {folder,
+         formatted(
+             "joined {} ranks; these files do not record how many there were, so check that none is missing at the end",
+             shards)});
   }
   return whole;
 }

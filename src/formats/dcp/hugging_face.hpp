@@ -1,8 +1,7 @@
 #pragma once
 
 #include <string>
-
-#include "formats/open.hpp"
+#include "formats/checkpoint.hpp"
 
 // What torch's HuggingFaceStorageWriter leaves when each rank saves its own chunks.
 namespace gpudiff::dcp {

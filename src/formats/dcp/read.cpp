@@ -83,12 +83,8 @@ class folder_reader {
       location where = with_context("tensor '" + name + "'",
                                     [&, &name = name, &described = described] { return assemble(name, described); });
       shape dims = described.dims;
-      if (described.type == dtype::f4)
-        if (dims.empty()) {
-          dims.push_back(2);
-        } else {
-          dims.back() = checked_multiply(dims.back(), 2);
-        }
+      if (described.type == dtype::f4 && dims.empty()) dims.push_back(1);
+      if (described.type == dtype::f4) dims.back() = checked_multiply(dims.back(), 2);
       byte_size(described.type, dims);
       index_.tensors.push_back({{name.substr(prefix_.size()), described.type, std::move(dims)}, std::move(where)});
     }
@@ -96,7 +92,7 @@ class folder_reader {
     if (index_.tensors.empty() && !prefix_.empty()) {
       fail_empty_root(root_, left_out_);
     }
-    report_unread(index_, folder_, left_out_, root_remedy);
+    report_outside_root(index_, folder_, left_out_);
     sort_tensors(index_);
     return std::move(index_);
   }

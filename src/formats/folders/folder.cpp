@@ -7,6 +7,7 @@
 #include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "formats/containers.hpp"
 #include "formats/dcp/hugging_face.hpp"
 #include "formats/dcp/read.hpp"
 #include "formats/folders/pipeline.hpp"
@@ -165,7 +166,7 @@ void report_absent_part(store const& files, std::string const& path, std::string
                          formatted("{} takes it from {}", index_name, part.repository));
   }
   for (std::string const& name : exists ? files.list(folder) : name_list{}) {
-    if (any_glob_matches({"*.onnx", "*.msgpack", "*.h5"}, name))
+    if (container_named(name) != nullptr && !format_named(name))
       fail(errc::unsupported, "{}: its weights are only in {}, a format that gpudiff does not read", folder, name);
   }
   fail(errc::corrupt_file, "{}: {} names the part '{}', but {}; copy or download it", path, index_name, part.name,
@@ -186,7 +187,7 @@ checkpoint_plan plan_pipeline(store const& files, std::string const& path, name_
     plan.parts.push_back(std::move(*weights));
     found.push_back(name);
     if (!named.empty() && std::ranges::find(named, name, &pipeline_part::name) == named.end())
-      plan.notes.warnings.push_back(formatted("{}: it was read, but {} does not name it", folder, index_name));
+      plan.notes.notices.push_back({folder, formatted("it was read, but {} does not name it", index_name)});
   }
   for (pipeline_part const& part : named) {
     if (part.has_weights && !contains(found, part.name)) report_absent_part(files, path, index_name, part, plan.notes);
@@ -212,8 +213,8 @@ bool is_index_name(std::string const& name) { return glob_matches("*.index*.json
 bool could_be_weights(std::string const& name) {
   if (name.starts_with('.') || is_training_state_file(name)) return false;
   if (is_index_name(name)) return true;
-  if (!is_numbered_part(name)) return has_checkpoint_extension(name);
-  return extension_of(name) == ".gguf" && contains(name, "-00001-of-");
+  if (!is_numbered_part(name)) return format_named(name).has_value();
+  return format_named(name) == file_format::gguf && contains(name, "-00001-of-");
 }
 
 bool has_conventional_weights(name_list const& all) {
@@ -265,15 +266,10 @@ std::vector<std::string> unrelated_models_in(store const& files, std::string con
   return found;
 }
 
-bool has_checkpoint_extension(std::string_view name) {
-  constexpr std::array extensions{".safetensors", ".sft", ".st", ".ckpt", ".pt", ".pth", ".bin", ".gguf"};
-  return contains(extensions, extension_of(name));
-}
-
 std::string checkpoint_stem(std::string_view path) {
   std::string name = file_name_of(path);
   if (name.ends_with(index_suffix)) name.resize(name.size() - index_suffix.size());
-  if (has_checkpoint_extension(name)) name.resize(name.rfind('.'));
+  if (format_named(name)) name.resize(name.rfind('.'));
   return name;
 }
 

@@ -26,7 +26,7 @@ struct checkpoint_part {
 
 struct checkpoint_plan {
   std::vector<checkpoint_part> parts;
-  /// The warnings and unread parts that came of choosing them.
+  /// The notices and unread parts that came of choosing them.
   checkpoint notes{};
 };
 
@@ -37,7 +37,6 @@ checkpoint_plan plan_checkpoint(store const& files, std::string const& path);
 /// The names of the checkpoints in a folder that is none itself. Empty for anything else.
 std::vector<std::string> unrelated_models_in(store const& files, std::string const& folder);
 
-bool has_checkpoint_extension(std::string_view name);
 bool is_index_name(std::string const& name);
 /// An index, a whole file, or the first part of a split GGUF model.
 bool could_be_weights(std::string const& name);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "core/text.hpp"
+#include "formats/containers.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/folders/settings.hpp"
 #include "formats/training_state.hpp"
@@ -49,7 +50,7 @@ void note_other_files(store const& files, std::string const& folder, checkpoint&
         others.push_back({name, false});
       continue;
     }
-    if (is_index ? names_only_these(files, path, read) : !has_checkpoint_extension(name)) continue;
+    if (is_index ? names_only_these(files, path, read) : !format_named(name)) continue;
     others.push_back({name, false});
     // An index goes first, since it stands for its shards.
     if (!is_training_state_file(name) && !is_variant(name))
@@ -57,9 +58,11 @@ void note_other_files(store const& files, std::string const& folder, checkpoint&
   }
   list_unread(index, others);
   if (rivals.empty()) return;
-  index.warnings.push_back(
-      formatted("{}: the folder also holds {}, which gpudiff did not read; name a file to read it instead", folder,
-                join_some(rivals, 4)));
+  index.notices.push_back(
+      {folder,
+       formatted("the folder also holds {}, which gpudiff did not read; name a file to read it instead",
+                 join_some(rivals, 4)),
+       notice_kind::other_weights});
 }
 
 }  // namespace gpudiff

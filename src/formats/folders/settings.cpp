@@ -50,7 +50,7 @@ void read_settings(store const& files, std::string const& folder, std::string co
       continue;
     }
     if (found.problem && found.is_expected) {
-      index.warnings.push_back(formatted("{}; its settings were not read", found.problem->what()));
+      index.notices.push_back({{}, formatted("{}; its settings were not read", found.problem->what())});
       list_unread(index, {{name, false}});
     }
     index.settings.push_back(std::move(found));

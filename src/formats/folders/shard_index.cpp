@@ -68,9 +68,10 @@ checkpoint read_shard_index(std::string_view text, std::function<checkpoint(std:
       whole.tensors.push_back(*found);
     }
     if (part.tensors.size() > names.size()) {
-      whole.warnings.push_back(formatted("{}: ignored {} that the index does not place in this shard", shard,
-                                         counted(part.tensors.size() - names.size(), "tensor")));
-      whole.inconsistencies.push_back(whole.warnings.back());
+      whole.notices.push_back({shard,
+                               formatted("ignored {} that the index does not place in this shard",
+                                         counted(part.tensors.size() - names.size(), "tensor")),
+                               notice_kind::inconsistency});
     }
   }
   sort_tensors(whole);

@@ -142,16 +142,17 @@ void undo_big_endian(checkpoint& index, std::string const& origin) {
     }
   }
   if (!unswapped.empty()) {
-    index.warnings.push_back(
-        formatted("{}: big-endian, but its BF16 or quantized blocks are little-endian, as gguf-py writes them, and are "
-                  "read so: {}",
-                  origin, join_some(unswapped)));
+    index.notices.push_back(
+        {origin,
+         formatted("big-endian, but its BF16 or quantized blocks are little-endian, as gguf-py writes them, and are "
+                   "read so: {}",
+                   join_some(unswapped))});
   }
   if (!unsure.empty()) {
-    index.warnings.push_back(
-        formatted("{}: big-endian, and the byte order inside these tensors cannot be told; they are read as "
-                  "little-endian, as gguf-py writes them, which may be wrong: {}",
-                  origin, join_some(unsure)));
+    index.notices.push_back(
+        {origin, formatted("big-endian, and the byte order inside these tensors cannot be told; they are read as "
+                           "little-endian, as gguf-py writes them, which may be wrong: {}",
+                           join_some(unsure))});
   }
 }
 

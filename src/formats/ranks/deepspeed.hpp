@@ -1,8 +1,7 @@
 #pragma once
 
 #include <string>
-
-#include "formats/open.hpp"
+#include "formats/checkpoint.hpp"
 
 namespace gpudiff::ranks {
 

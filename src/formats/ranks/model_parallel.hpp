@@ -2,8 +2,7 @@
 
 #include <string>
 #include <vector>
-
-#include "formats/open.hpp"
+#include "formats/checkpoint.hpp"
 
 // Megatron's mp_rank_00/model_optim_rng.pt and Meta's consolidated.00.pth. Neither says along which axis a tensor was
 // cut, so their ranks are read side by side. With several, each has its name as a prefix: `mp_rank_00.`.

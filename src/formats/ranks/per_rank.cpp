@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "formats/containers.hpp"
 #include "formats/ranks/rank_file.hpp"
 #include "formats/torch/read.hpp"
 #include "formats/training_state.hpp"
@@ -130,7 +131,7 @@ class rank_joiner {
 }  // namespace
 
 bool has_rank_in_name(std::string const& name) {
-  return any_glob_matches({"*.pt", "*.pth", "*.bin", "*.ckpt"}, name) && number_after(name, "rank");
+  return format_named(name) == file_format::torch && number_after(name, "rank");
 }
 
 bool are_files_of_ranks(std::vector<std::string> const& names) {

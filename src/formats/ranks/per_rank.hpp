@@ -2,8 +2,7 @@
 
 #include <string>
 #include <vector>
-
-#include "formats/open.hpp"
+#include "formats/checkpoint.hpp"
 
 // Files that each rank wrote with torch.save, under names such as model_world_size_8_rank_3.pt.
 namespace gpudiff::ranks {

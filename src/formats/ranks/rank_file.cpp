@@ -27,10 +27,8 @@ void absorb_rank(checkpoint& whole, rank_file const& from, checkpoint const& par
   provenance.files = {from.file};
   provenance.foreign_globals = part.foreign_globals;
   provenance.unread = part.unread;
-  for (std::string const& warning : part.warnings) {
-    std::string_view const text = std::string_view{warning}.substr(std::min(from.path().size(), warning.size()));
-    if (std::ranges::none_of(whole.warnings, [&](std::string const& known) { return known.ends_with(text); }))
-      provenance.warnings.push_back(warning);
+  for (notice const& found : part.notices) {
+    if (std::ranges::count(whole.notices, found.text, &notice::text) == 0) provenance.notices.push_back(found);
   }
   if (options.list_checksums) provenance.checksums = with_context(from.path(), from.saved.list_checksums);
   absorb_provenance(whole, provenance, prefix);

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/open.hpp"
+#include "formats/checkpoint.hpp"
 #include "formats/torch/container.hpp"
 
 // What the readers of saves from many ranks share.
@@ -21,7 +21,7 @@ struct rank_file {
 /// Errors start with the path.
 rank_file open_rank_file(store const& files, std::string const& path);
 
-/// Takes over the file, its checksums if asked for, and the provenance of what was read from it. A warning that another
+/// Takes over the file, its checksums if asked for, and the provenance of what was read from it. A notice that another
 /// rank gave already is dropped.
 void absorb_rank(checkpoint& whole, rank_file const& from, checkpoint const& part, std::string const& prefix,
                  open_options const& options);

@@ -8,6 +8,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "formats/checkpoint_files.hpp"
+#include "formats/containers.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/folders/pipeline.hpp"
 #include "formats/runs/run_ends.hpp"
@@ -82,7 +83,7 @@ class folder_survey {
     // An index stands for its shards. Without one, the folder's own reader says what is missing.
     if (!glob_matches("*-[0-9][0-9][0-9][0-9][0-9]-of-[0-9]*", name) || could_be_weights(name)) {
       found_.push_back(shown);
-    } else if (std::ranges::none_of(names_, is_index_name) && extension_of(name) != ".gguf") {
+    } else if (std::ranges::none_of(names_, is_index_name) && format_named(name) != file_format::gguf) {
       below_.unread.push_back(shown);
     }
   }

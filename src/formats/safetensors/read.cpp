@@ -64,8 +64,9 @@ void warn_unless_text(value const& metadata, std::string const& path, checkpoint
     if (item.content.if_text() == nullptr) keys.push_back("'" + item.key + "'");
   }
   if (keys.empty()) return;
-  index.warnings.push_back(formatted(
-      "{}: its metadata has no string for {}; the safetensors library refuses such a file", path, join_some(keys)));
+  index.notices.push_back(
+      {path,
+       formatted("its metadata has no string for {}; the safetensors library refuses such a file", join_some(keys))});
 }
 
 /// Returns where the last tensor ends.
@@ -146,9 +147,9 @@ checkpoint read_safetensors(location const& file, std::uint64_t size) {
   size += file.offset;
   require_tensors_within(index.tensors, size);
   if (end < size) {
-    index.warnings.push_back(
-        formatted("{}: ignored {} after the last tensor; the safetensors library refuses such a file",
-                  file.data->origin(), counted(size - end, "trailing byte")));
+    index.notices.push_back(
+        {file.data->origin(), formatted("ignored {} after the last tensor; the safetensors library refuses such a file",
+                                        counted(size - end, "trailing byte"))});
   }
   return index;
 }

@@ -50,9 +50,9 @@ void note_foreign_globals(pickle::heap const& objects, std::string const& path, 
     if (is_risky || !is_torchs_own(global)) index.foreign_globals.push_back(global);
   }
   if (risky.empty()) return;
-  index.warnings.push_back(
-      formatted("{}: its pickle names {}, which could run code if Python loads it; gpudiff ran nothing", path,
-                join_some(risky, 8)));
+  index.notices.push_back(
+      {path, formatted("its pickle names {}, which could run code if Python loads it; gpudiff ran nothing",
+                       join_some(risky, 8))});
 }
 
 }  // namespace gpudiff::torch

@@ -84,7 +84,7 @@ class file_reader {
     for (named_item& found : walker_.tensors_below(chosen.content)) add_tensor(found);
     if (file_.missing_bytes != 0) fail_truncated(file_.size, file_.size + file_.missing_bytes, lost_);
     if (index.tensors.empty() && result_.distributed.empty())
-      index.warnings.push_back(formatted("{}: no tensors were found in this torch file", path_));
+      index.notices.push_back({path_, "no tensors were found in this torch file"});
     sort_tensors(index);
     note_the_rest(chosen, !root.empty() && root != ".");
     return std::move(result_);
@@ -141,7 +141,7 @@ class file_reader {
     for (unread_part& orphan : covered_.orphans()) outside.push_back(std::move(orphan));
     for (unread_part const& part : outside) unnamed.push_back({part.name, part.may_be_weights && !is_root_given});
 
-    report_unread(result_.index, path_, parts, root_remedy);
+    report_outside_root(result_.index, path_, parts);
     report_unread(result_.index, path_, unsupported_, first_cause_);
     report_unread(result_.index, path_, unnamed, "no key leads there, so save such tensors in a state dict");
   }

@@ -27,8 +27,7 @@ struct audit_input {
   steps moves{};
   progress reached{};
   inventory holds{};
-  /// What its readers found odd.
-  std::vector<std::string> warnings{};
+  std::vector<notice> notices{};
 
   [[nodiscard]] bool is_readable() const { return figures.problem.empty(); }
 };

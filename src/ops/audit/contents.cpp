@@ -63,10 +63,10 @@ class contents_reader {
       if (!is_bookkeeping(entry->name))
         (is_optimizer_state(entry->name) ? subject_.optimizer : subject_.weights).push_back(entry);
     }
-    for (std::string const& warning : main.warnings) {
-      // What these say was left out is read below.
-      if (!contains(warning, root_remedy) && !contains(warning, "which gpudiff did not read"))
-        subject_.warnings.push_back(warning);
+    for (notice const& found : main.notices) {
+      // The audit goes on to read these parts itself.
+      if (found.kind != notice_kind::outside_root && found.kind != notice_kind::other_weights)
+        subject_.notices.push_back(found);
     }
     add_other_parts(model, main);
     for (piece const& one : pieces_) {
@@ -129,7 +129,9 @@ class contents_reader {
 
   checkpoint const& open(std::string const& path, std::string const& root) {
     checkpoint const& index = *subject_.indexes.emplace_back(context_.open_for_checking(path, root));
-    if (!index.inconsistencies.empty()) fail(errc::corrupt_file, "{}", index.inconsistencies[0]);
+    for (notice const& found : index.notices) {
+      if (found.kind == notice_kind::inconsistency) fail(errc::corrupt_file, "{}", found.message());
+    }
     require_readable_settings(index);
     for (auto const& file : index.files)
       read_.insert({file->path(), parent_of(file->path()), parent_of(parent_of(file->path()))});

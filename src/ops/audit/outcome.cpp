@@ -126,8 +126,8 @@ void outcome::add_stale(std::string const& path, std::string const& limit) {
   stale_.push_back(formatted("{} is older than {}", path, limit));
 }
 
-void outcome::warn_once(op_context& context, std::string const& warning) {
-  if (warned_.insert(warning.substr(warning.find(':') + 1)).second) context.warn(warning);
+void outcome::warn_once(op_context& context, notice const& found) {
+  if (warned_.insert(found.text).second) context.warn(found.message());
 }
 
 bool outcome::is_named_for_accepting(std::string const& path) {

@@ -24,8 +24,8 @@ class outcome {
   void add(record const& entry, standing state, std::string const& key);
   void add_unread(std::string const& name) { unread_.insert(name); }
   void add_stale(std::string const& path, std::string const& limit);
-  /// Passes on a warning of the form "PATH: TEXT", unless another checkpoint gave the same text.
-  void warn_once(op_context& context, std::string const& warning);
+  /// Passes it on, unless another checkpoint gave the same.
+  void warn_once(op_context& context, notice const& found);
 
   /// Whether an --accept matches its path or its name.
   bool is_named_for_accepting(std::string const& path);

@@ -223,7 +223,7 @@ class walker {
     audit_input const& input = current->input;
     bool const may_be_unfinished = is_settling();
     if (slipped_away(*current, may_be_unfinished)) return;
-    for (std::string const& warning : input.warnings) outcome_.warn_once(context_, warning);
+    for (notice const& found : input.notices) outcome_.warn_once(context_, found);
 
     record entry{.figures = input.figures,
                  .moves = steps(input.figures.tensors.size()),

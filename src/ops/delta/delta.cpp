@@ -4,6 +4,7 @@
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "engine/write/exact_delta.hpp"
+#include "formats/containers.hpp"
 #include "formats/delta_keys.hpp"
 #include "formats/folders/folder.hpp"
 #include "io/paths.hpp"
@@ -164,7 +165,8 @@ void prepare_delta(job& task) {
   if (writes_adapter(task) && (task.option("rank").is_null() || task.flag("exact")))
     fail(errc::usage, "a LoRA needs --rank, the most that a module may get, and cannot be --exact");
   std::string const& output = task.option("output").text();
-  if (task.flag("exact") && !output.empty() && !names_folder(output) && extension_of(output) != ".safetensors")
+  if (task.flag("exact") && !output.empty() && !names_folder(output) &&
+      format_named(output) != file_format::safetensors)
     fail(errc::usage, "{}: an exact delta is a .safetensors file", output);
 }
 

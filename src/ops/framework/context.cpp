@@ -122,7 +122,7 @@ void op_context::adopt(model const& input, view wanted) {
   for (settings_file const& settings : index.settings) {
     if (settings.file) adopt(settings.file);
   }
-  for (std::string const& warning : index.warnings) warn(warning);
+  for (notice const& found : index.notices) warn(found.message());
   for (unread_part const& part : index.unread) {
     if (!contains(unread_, part.name)) unread_.push_back(part.name);
   }
@@ -130,8 +130,10 @@ void op_context::adopt(model const& input, view wanted) {
 }
 
 void op_context::adopt_decoding(model const& input) {
-  if (!input.decoded.damage.empty()) fail(errc::corrupt_file, "{}", input.decoded.damage[0]);
-  for (std::string const& warning : input.decoded.warnings) warn(input.path + ": " + warning);
+  for (notice const& found : input.decoded.notices) {
+    if (found.kind == notice_kind::undecodable) fail(errc::corrupt_file, "{}", found.message());
+    warn(found.message());
+  }
 }
 
 std::vector<tensor const*> op_context::select(checkpoint const& index) {

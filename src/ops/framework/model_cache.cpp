@@ -8,7 +8,7 @@ model_cache::parsed_model model_cache::parse(std::string const& path, open_optio
   auto const observer = std::make_shared<observed_store const>(options.files, false);
   options.files = observer;
   auto const stored = std::make_shared<checkpoint const>(open_checkpoint(path, options));
-  return {{stored, with_context(path, [&] { return decode_weights(stored); })}, observer->observations()};
+  return {{stored, decode_weights(stored, path)}, observer->observations()};
 }
 
 opened_model model_cache::open(std::string const& path, open_options const& options, bool is_base) {

@@ -8,6 +8,7 @@
 #include "core/contains.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
+#include "formats/containers.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/folders/pipeline.hpp"
 #include "formats/runs/run_folder.hpp"
@@ -23,9 +24,8 @@ namespace {
 
 bool is_own_merge(job const& task, save const& one) {
   std::string const path = task.resolve(one.path);
-  bool const may_be = task.files->is_folder(path)
-                          ? task.files->status(join_path(path, folder_record_name)).has_value()
-                          : contains(std::array{".safetensors", ".sft", ".st"}, extension_of(path));
+  bool const may_be = task.files->is_folder(path) ? task.files->status(join_path(path, folder_record_name)).has_value()
+                                                  : format_named(path) == file_format::safetensors;
   try {
     return may_be && open_checkpoint(path, {.files = task.files}).metadata.find(merge_key) != nullptr;
   } catch (error const&) {

@@ -27,9 +27,8 @@ class aligned_buffer {
   std::span<std::byte> aligned_;
 };
 
-/// Room for a tile.
-inline float* floats_in(aligned_buffer& buffer) {
-  return reinterpret_cast<float*>(buffer.at_least(tile_elements * sizeof(float)).data());
+inline float* floats_in(aligned_buffer& buffer, std::size_t count = tile_elements) {
+  return reinterpret_cast<float*>(buffer.at_least(count * sizeof(float)).data());
 }
 
 }  // namespace gpudiff::kernels

@@ -118,18 +118,13 @@ class cpu_lane final : public lane {
   loss_partial transform(segment const& work) {
     elements const a = values(work.a, work.count);
     elements const b = work.op == transform_op::cast ? a : values(work.b, work.count);
-    return transform(work, a, b, output_of(work));
-  }
-
-  loss_partial transform(segment const& work, elements a, elements b, u8* out) const {
-    loss_partial result{};
-    return vectors_.transform(work, a, b, out, result) ? result : scalar_transform(work, a, b, out);
+    return vectors_.convert(work, a, b, output_of(work));
   }
 
   elements differences(segment const& work) {
     elements const a = values(work.a, work.count);
     auto* const out = reinterpret_cast<u8*>(floats_in(computed_));
-    transform({.op = transform_op::subtract, .count = work.count}, a, values(work.b, work.count), out);
+    vectors_.convert({.op = transform_op::subtract, .count = work.count}, a, values(work.b, work.count), out);
     return {out, dtype::f32, sizeof(float)};
   }
 
@@ -148,12 +143,13 @@ class cpu_lane final : public lane {
     terms_.clear();
     for (u32 input = 0; input < tile.inputs; ++input) {
       operand const& source = tile.term(input).source;
-      terms_.push_back(needs_widening(source) ? decode(source, work.count, decoded_terms_[input]) : stored(source));
+      terms_.push_back(vectors_.needs_decoding(source) ? decode(source, work.count, decoded_terms_[input])
+                                                       : stored(source));
     }
     if (!vectors_.combine(tile, terms_.data(), work.count, work.out.type, floats_in(computed_)))
       return scalar_combine(work, tile, terms_.data(), output_of(work));
-    return {transform({.count = work.count, .out = work.out}, as_elements(computed_), as_elements(computed_),
-                      output_of(work)),
+    return {vectors_.convert({.count = work.count, .out = work.out}, as_elements(computed_), as_elements(computed_),
+                             output_of(work)),
             0};
   }
 
@@ -197,13 +193,9 @@ class cpu_lane final : public lane {
 
   elements patterns(operand const& source, u32 count) { return source.blocked ? widen(source, count) : stored(source); }
 
-  [[nodiscard]] bool needs_widening(operand const& source) const {
-    return source.blocked || (source.block_bytes <= 2 && !vectors_.reads(source.type));
-  }
-
   /// In a type that the vector kernels read, if one holds the values exactly.
   elements values(operand const& source, u32 count) {
-    return needs_widening(source) ? widen(source, count) : stored(source);
+    return vectors_.needs_decoding(source) ? widen(source, count) : stored(source);
   }
 
   /// Keeps the last two operands, since several kernels usually follow each other on the same tiles.
@@ -215,13 +207,7 @@ class cpu_lane final : public lane {
   }
 
   elements decode(operand const& source, u32 count, aligned_buffer& target) const {
-    u8 const* const data = stored(source).data;
-    if (source.packed) {
-      vectors_.decode_packed(*reinterpret_cast<packed_tile const*>(data), count, floats_in(target));
-    } else if (!vectors_.decode_blocks(source.type, data, count, floats_in(target))) {
-      scalar_widen(source, data, count, floats_in(target));
-    }
-    return as_elements(target);
+    return vectors_.decode(source, stored(source).data, count, floats_in(target));
   }
 
   vector_kernels vectors_;

@@ -7,7 +7,6 @@
 #include "kernels/common/combine.hpp"
 #include "kernels/common/histogram.hpp"
 #include "kernels/common/moments.hpp"
-#include "kernels/common/packed.hpp"
 #include "kernels/common/pair_sums.hpp"
 #include "kernels/common/sigmoid_sum.hpp"
 #include "kernels/common/transform.hpp"
@@ -91,15 +90,7 @@ void scalar_count_digits(elements a, u32 count, digit_query const& query, u32* b
 }
 
 void scalar_widen(operand const& source, u8 const* data, u32 count, float* out) {
-  if (source.packed) {
-    auto const decode_block = [](dtype type, u8 const* block, u32 group, float* values) {
-      with_group_decoder(type, [=](auto decode) { decode(block, group, values); });
-    };
-    for (u32 i = 0; i < count; i += group_values) {
-      decode_packed_group(*reinterpret_cast<packed_tile const*>(data), i, std::min(group_values, count - i), out + i,
-                          decode_block);
-    }
-  } else if (source.blocked) {
+  if (source.blocked) {
     with_group_decoder(source.type, [&](auto decode) {
       for (u32 first = 0; first < count; data += source.block_bytes) {
         for (u32 g = 0; g < source.block_values / group_values; ++g, first += group_values)

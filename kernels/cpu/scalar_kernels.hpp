@@ -15,7 +15,7 @@ combine_partial scalar_combine(segment const& work, combine_tile const& tile, el
 loss_partial scalar_transform(segment const& work, elements a, elements b, u8* out);
 void scalar_count_digits(elements a, u32 count, digit_query const& query, u32* bins);
 
-/// Decodes a packed tile, a block type, or one of at most 32 bits, to F32.
+/// Decodes a block type, or one of at most 32 bits, to F32.
 /// May write up to seven values past `count`.
 void scalar_widen(operand const& source, u8 const* data, u32 count, float* out);
 

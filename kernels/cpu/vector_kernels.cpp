@@ -75,5 +75,24 @@ std::vector<vector_kernels> supported_vector_kernels() {
   return supported;
 }
 
+vector_kernels const& best_vector_kernels() {
+  static vector_kernels const best = supported_vector_kernels().front();
+  return best;
+}
+
+elements vector_kernels::decode(operand const& source, u8 const* data, u32 count, float* out) const {
+  if (source.packed) {
+    decode_packed(*reinterpret_cast<packed_tile const*>(data), count, out);
+  } else if (!decode_blocks(source.type, data, count, out)) {
+    scalar_widen(source, data, count, out);
+  }
+  return {reinterpret_cast<u8 const*>(out), dtype::f32, sizeof(float)};
+}
+
+loss_partial vector_kernels::convert(segment const& work, elements a, elements b, u8* out) const {
+  loss_partial result{};
+  return transform(work, a, b, out, result) ? result : scalar_transform(work, a, b, out);
+}
+
 }  // namespace gpudiff::kernels
 #endif

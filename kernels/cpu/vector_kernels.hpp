@@ -15,6 +15,9 @@ struct packed_tile;
 /// In floats.
 constexpr std::size_t product_scratch = tile_elements;
 
+/// A decoder may write this many values past the last.
+constexpr u32 decoding_slack = 16;
+
 /// The kernels of one instruction set. Each is written for the common case and returns false to decline a tile, of a
 /// rare type or with NaN or infinity in it; the scalar kernel then does that tile from the start.
 struct vector_kernels {
@@ -29,7 +32,7 @@ struct vector_kernels {
   bool (*transform)(segment const& work, elements a, elements b, u8* out, loss_partial& result);
   bool (*count_digits)(elements a, u32 count, digit_query const& query, u32* bins);
   bool (*decode_blocks)(dtype type, u8 const* data, u32 count, float* out);
-  /// Never declines. May write up to fifteen values past `count`.
+  /// Never declines.
   void (*decode_packed)(packed_tile const& tile, u32 count, float* out);
   /// Appends the bins that are not zero, and zeroes them.
   void (*drain_bins)(std::span<u32> bins, std::vector<bin_count>& out);
@@ -38,9 +41,19 @@ struct vector_kernels {
   /// Gives the F32 values that round to the output's `type`. `out` has room for a whole tile.
   bool (*combine)(combine_tile const& tile, elements const* inputs, u32 count, dtype type, float* out);
   void (*multiply)(matrix_view left, matrix_view right, float* out, bool adds, float* aligned_scratch);
+
+  /// Whether the kernels take it only once it is decoded, which is exact.
+  [[nodiscard]] bool needs_decoding(operand const& source) const {
+    return source.blocked || (source.block_bytes <= 2 && !reads(source.type));
+  }
+  // These never decline.
+  elements decode(operand const& source, u8 const* data, u32 count, float* out) const;
+  loss_partial convert(segment const& work, elements a, elements b, u8* out) const;
 };
 
 /// Best first.
 std::vector<vector_kernels> supported_vector_kernels();
+/// For decoding and converting, which give the same bits on all of them.
+vector_kernels const& best_vector_kernels();
 
 }  // namespace gpudiff::kernels

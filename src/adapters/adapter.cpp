@@ -9,8 +9,8 @@
 #include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
-#include "engine/host_reads.hpp"
 #include "formats/folders/settings.hpp"
+#include "weights/values.hpp"
 
 namespace gpudiff::adapters {
 namespace {
@@ -127,7 +127,7 @@ void take_matrices(module_parts& parts, module_update& update) {
 
 void take_scale(module_parts& parts, peft_settings const& settings, module_update& update) {
   std::optional<double> alpha = settings.alpha_of(update.path.name);
-  if (tensor const* const stored = parts.take("alpha")) alpha = value_reader{*stored}.next_tile()[0];
+  if (tensor const* const stored = parts.take("alpha")) alpha = read_values<double>(*stored, kernels::tile_elements)[0];
   auto rank = static_cast<double>(update.rank);
   if (rank == 0) rank = settings.rank_of(update.path.name).value_or(0);
   update.alpha = alpha.value_or(rank);

@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "adapters/update.hpp"
-#include "engine/float_stream.hpp"
-#include "formats/unit_reader.hpp"
+#include "formats/views/view.hpp"
+#include "weights/values.hpp"
 
 namespace gpudiff::adapters {
 namespace {
@@ -21,7 +21,7 @@ class loaded_placement {
         columns_{place.module->columns},
         update_{host, *place.module, place.module->magnitude != nullptr ? 1 : strength} {
     if (place.module->magnitude == nullptr) return;
-    magnitudes_ = load_matrix(host, *place.module->magnitude).values;
+    magnitudes_ = load_matrix(*place.module->magnitude).values;
     if (place.module->magnitude_is_of_inputs || place.module->is_transposed) measure_columns(host, base);
   }
 
@@ -54,7 +54,7 @@ class loaded_placement {
     std::size_t const group = columns_ / magnitudes_.size();
     std::vector<double> squares(magnitudes_.size());
     std::unique_ptr<kernels::matrix_unit> const unit = host.open_matrix_unit();
-    float_stream input{host, base, 0, base.count()};
+    value_reader input{base, 0, base.count()};
     for (std::size_t first = 0; first < place_.rows; first += 24) {
       std::vector<float> rows(std::min<std::size_t>(24, place_.rows - first) * columns_);
       input.read(rows);
@@ -73,13 +73,34 @@ class loaded_placement {
   std::vector<double> column_factors_;
 };
 
-class updated_source final : public source {
+view_recipe recipe_of_updates(tensor const& base, std::span<placement const> placements, double strength) {
+  std::uint64_t const columns = base.count() / base.dims[0];
+  view_recipe recipe{formatted("updated {} {}", name_of(base.type), strength),
+                     {{base.where, base.bytes(), 256 * columns * sizeof(float), bytes_of(base.type, 256 * columns)}}};
+  for (auto const& [module, first_in_module, first_in_base, rows] : placements) {
+    recipe.settings += formatted(";{} {} {} {} {} {} {}", name_of(module->kind), module->scale, module->is_transposed,
+                                 module->magnitude_is_of_inputs, first_in_module, first_in_base, rows);
+    for (tensor const* part :
+         {module->first.whole, module->first.up, module->first.down, module->first.core, module->second.whole,
+          module->second.up, module->second.down, module->second.core, module->magnitude}) {
+      recipe.settings += part != nullptr ? formatted(",{} {}", name_of(part->type), shape_text(part->dims)) : ",";
+      if (part != nullptr) recipe.inputs.push_back({part->where, part->bytes()});
+    }
+    // Norms of columns come from all rows.
+    if (module->magnitude != nullptr && (module->magnitude_is_of_inputs || module->is_transposed))
+      recipe.inputs.push_back({base.where, base.bytes()});
+  }
+  return recipe;
+}
+
+class updated_source final : public view_source {
  public:
   updated_source(kernels::backend const& host, tensor base, std::vector<placement> placements, double strength)
-      : host_{host}, base_{std::move(base)}, placements_{std::move(placements)}, strength_{strength} {}
-
-  [[nodiscard]] access pattern() const override { return std::max(access::gather, base_.where.data->pattern()); }
-  [[nodiscard]] std::string origin() const override { return base_.where.data->origin(); }
+      : view_source{recipe_of_updates(base, placements, strength)},
+        host_{host},
+        base_{std::move(base)},
+        placements_{std::move(placements)},
+        strength_{strength} {}
 
   [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override {
     std::uint64_t const columns = base_.count() / base_.dims[0];
@@ -89,8 +110,7 @@ class updated_source final : public source {
     std::uint64_t const total = base_.count() * sizeof(float);
     std::uint64_t const begin = offset - offset % unit_bytes;
     std::uint64_t const end = std::min(total, round_up(offset + bytes, unit_bytes));
-    auto const input =
-        std::make_shared<float_stream>(host_, base_, begin / sizeof(float), (end - begin) / sizeof(float));
+    auto const input = std::make_shared<value_reader>(base_, begin / sizeof(float), (end - begin) / sizeof(float));
     std::shared_ptr<kernels::matrix_unit> const unit = host_.open_matrix_unit();
     return read_in_units(offset, unit_bytes, total,
                          [=, all = loaded(bytes, total)](std::uint64_t number, byte_span out) {
@@ -123,38 +143,12 @@ class updated_source final : public source {
   mutable std::uint64_t bytes_asked_ = 0;
 };
 
-class rounded_source final : public source {
- public:
-  rounded_source(kernels::backend const& host, tensor inner, dtype type)
-      : host_{host}, inner_{std::move(inner)}, type_{type} {}
-
-  [[nodiscard]] access pattern() const override { return std::max(access::gather, inner_.where.data->pattern()); }
-  [[nodiscard]] std::string origin() const override { return inner_.where.data->origin(); }
-
-  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override {
-    auto const input =
-        std::make_shared<float_stream>(host_, inner_, offset / bytes_of(type_, 1), bytes / bytes_of(type_, 1));
-    return read_from(offset, [this, input](std::uint64_t /*at*/, byte_span out) { input->read_as(type_, out); });
-  }
-
- private:
-  kernels::backend const& host_;
-  tensor inner_;
-  dtype type_;
-};
-
 }  // namespace
 
 tensor with_updates(kernels::backend const& host, tensor const& base, std::vector<placement> placements,
                     double strength) {
   return {{base.name, dtype::f32, base.dims},
           {std::make_shared<updated_source>(host, base, std::move(placements), strength)}};
-}
-
-tensor rounded_to(kernels::backend const& host, tensor const& entry, dtype type) {
-  return type == entry.type
-             ? entry
-             : tensor{{entry.name, type, entry.dims}, {std::make_shared<rounded_source>(host, entry, type)}};
 }
 
 }  // namespace gpudiff::adapters

@@ -103,10 +103,9 @@ kernels::pair_partial sums_of(kernels::backend const& host, module_match const& 
 }
 
 /// Of these rows; all of them if they go by columns.
-std::vector<float> magnitudes_at(kernels::backend const& host, module_update const* module, std::size_t first,
-                                 std::size_t rows) {
+std::vector<float> magnitudes_at(module_update const* module, std::size_t first, std::size_t rows) {
   if (module == nullptr || module->magnitude == nullptr) return {};
-  std::vector<float> all = load_matrix(host, *module->magnitude).values;
+  std::vector<float> all = load_matrix(*module->magnitude).values;
   if (module->magnitude_is_of_inputs || module->is_transposed) return all;
   return {&all[first], &all[first] + rows};
 }
@@ -133,8 +132,8 @@ adapter_comparison compare_adapters(engine& runner, adapter const& a, adapter co
                                 (match.a->scale != match.b->scale || match.a->is_transposed != match.b->is_transposed);
     if (!reads_values) return;
     found.found = {match.rows.rows * (match.a != nullptr ? match.a : match.b)->columns, sums_of(runner.host(), match)};
-    found.has_other_magnitudes = magnitudes_at(runner.host(), match.a, match.rows.first_in_a, match.rows.rows) !=
-                                 magnitudes_at(runner.host(), match.b, match.rows.first_in_b, match.rows.rows);
+    found.has_other_magnitudes = magnitudes_at(match.a, match.rows.first_in_a, match.rows.rows) !=
+                                 magnitudes_at(match.b, match.rows.first_in_b, match.rows.rows);
   });
   for (module_difference const& one : result.modules) result.total.merge(one.found);
   return result;

@@ -7,8 +7,8 @@
 #include "core/error.hpp"
 #include "core/parallel.hpp"
 #include "core/scope_exit.hpp"
-#include "engine/float_stream.hpp"
 #include "kernels/common/survey.hpp"
+#include "weights/values.hpp"
 
 namespace gpudiff::adapters {
 namespace {
@@ -65,7 +65,7 @@ class difference_matrix {
   template <typename Visit>
   void for_each_panel(Visit visit) {
     if (is_held_) return visit(0, {room_.data(), rows_, columns_});
-    float_stream input{runner_.host(), *pair_.b, 0, rows_ * columns_, pair_.a};
+    value_reader input{*pair_.b, 0, rows_ * columns_, pair_.a};
     for (std::size_t first = 0; first < rows_; first += panel_rows_) {
       runner_.watcher().throw_if_stopped();
       std::span const panel = std::span{room_}.first(std::min(panel_rows_, rows_ - first) * columns_);

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "core/error.hpp"
-#include "engine/float_stream.hpp"
+#include "weights/values.hpp"
 
 namespace gpudiff::adapters {
 
@@ -29,10 +29,9 @@ matrix product(kernels::matrix_unit& unit, kernels::matrix_view left, kernels::m
   return out;
 }
 
-matrix load_matrix(kernels::backend const& host, tensor const& entry) {
+matrix load_matrix(tensor const& entry) {
   std::size_t const rows = entry.dims.empty() ? 1 : entry.dims[0];
-  matrix loaded = matrix::zeros(rows, entry.count() / rows);
-  float_stream{host, entry, 0, entry.count()}.read(loaded.values);
+  matrix loaded{rows, entry.count() / rows, read_values<float>(entry)};
   if (!std::isfinite(dot(loaded.values, loaded.values)))
     fail(errc::refused, "{}: tensor '{}' has NaN or infinity", entry.where.data->origin(), entry.name);
   return loaded;

@@ -30,7 +30,7 @@ matrix transpose(kernels::matrix_view source);
 matrix product(kernels::matrix_unit& unit, kernels::matrix_view left, kernels::matrix_view right);
 
 /// With all axes after the first as one. Throws if a value is not finite.
-matrix load_matrix(kernels::backend const& host, tensor const& entry);
+matrix load_matrix(tensor const& entry);
 
 /// In F64, in an order that depends on the length alone.
 double dot(std::span<float const> a, std::span<float const> b);

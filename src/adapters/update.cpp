@@ -4,10 +4,10 @@ namespace gpudiff::adapters {
 namespace {
 
 low_rank load_product(kernels::backend const& host, stored_matrix const& stored, bool is_lycoris) {
-  low_rank factors{load_matrix(host, *stored.up), load_matrix(host, *stored.down)};
+  low_rank factors{load_matrix(*stored.up), load_matrix(*stored.down)};
   if (stored.core == nullptr) return factors;
   if (is_lycoris) factors.up = transpose(factors.up.view());
-  matrix const core = load_matrix(host, *stored.core);
+  matrix const core = load_matrix(*stored.core);
   matrix const inputs = transpose(factors.down.view());
   factors.down = matrix::zeros(core.rows, stored.columns);
   std::unique_ptr<kernels::matrix_unit> const unit = host.open_matrix_unit();
@@ -19,7 +19,7 @@ low_rank load_product(kernels::backend const& host, stored_matrix const& stored,
 }
 
 matrix load_dense(kernels::backend const& host, stored_matrix const& stored) {
-  if (stored.whole != nullptr) return load_matrix(host, *stored.whole);
+  if (stored.whole != nullptr) return load_matrix(*stored.whole);
   low_rank const factors = load_product(host, stored, true);
   return product(*host.open_matrix_unit(), factors.up.view(), factors.down.view());
 }

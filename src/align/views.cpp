@@ -2,41 +2,32 @@
 
 #include <algorithm>
 
-#include "formats/advancing_reader.hpp"
 #include "formats/views/assembled.hpp"
 #include "formats/views/strided.hpp"
-#include "kernels/common/elements.hpp"
+#include "formats/views/view.hpp"
+#include "weights/values.hpp"
 
 namespace gpudiff {
 namespace {
 
 std::uint32_t width_of(tensor const& entry) { return traits_of(entry.type).block_bytes; }
 
-class plus_one_source final : public source {
- public:
-  plus_one_source(tensor inner, float one) : inner_{std::move(inner)}, one_{one} {}
-
-  [[nodiscard]] access pattern() const override { return std::max(access::gather, inner_.where.data->pattern()); }
-  [[nodiscard]] std::string origin() const override { return inner_.where.data->origin(); }
-
-  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override {
-    std::uint32_t const width = width_of(inner_);
-    std::shared_ptr<reader> const input =
-        inner_.where.open(offset / sizeof(float) * width, bytes / sizeof(float) * width);
-    return read_from(offset, [this, input, width](std::uint64_t /*at*/, byte_span out) {
-      std::vector<float> values(out.size() / sizeof(float));
-      std::string held(values.size() * width, '\0');
-      input->read(writable_bytes_in(held));
-      kernels::elements const stored{reinterpret_cast<kernels::u8 const*>(held.data()), inner_.type, width};
-      for (std::uint32_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(stored.real(i)) + one_;
-      std::memcpy(out.data(), values.data(), out.size());
-    });
-  }
-
- private:
-  tensor inner_;
-  float one_;
-};
+/// Its values as `type`. What is `added` to each must be zero unless that is F32.
+location values_as(tensor const& entry, dtype type, float added) {
+  constexpr std::uint64_t whole_blocks = 256;
+  std::uint64_t const width = bytes_of(type, 1);
+  return view_of({formatted("{} as {} plus {}", name_of(entry.type), name_of(type), added),
+                  {{entry.where, entry.bytes(), whole_blocks * width, bytes_of(entry.type, whole_blocks)}}},
+                 [=](std::uint64_t offset, std::uint64_t bytes) {
+                   return read_from(offset, [&, input = value_reader{entry, offset / width, bytes / width}](
+                                                std::uint64_t /*at*/, byte_span out) mutable {
+                     input.read_as(type, out);
+                     if (added == 0) return;
+                     for (float& number : std::span{reinterpret_cast<float*>(out.data()), out.size() / width})
+                       number += added;
+                   });
+                 });
+}
 
 }  // namespace
 
@@ -86,8 +77,11 @@ tensor stacked(std::span<tensor const* const> parts) {
 }
 
 tensor plus_one(tensor const& entry, bool back) {
-  return {{entry.name, dtype::f32, entry.dims, entry.packed_as},
-          {std::make_shared<plus_one_source>(entry, back ? -1.0F : 1.0F)}};
+  return {{entry.name, dtype::f32, entry.dims, entry.packed_as}, values_as(entry, dtype::f32, back ? -1.0F : 1.0F)};
+}
+
+tensor converted(tensor const& entry, dtype type) {
+  return type == entry.type ? entry : tensor{{entry.name, type, entry.dims}, values_as(entry, type, 0)};
 }
 
 }  // namespace gpudiff

@@ -30,4 +30,7 @@ tensor stacked(std::span<tensor const* const> parts);
 /// In F32; or `back`, less one.
 tensor plus_one(tensor const& entry, bool back = false);
 
+/// Rounded to a float type.
+tensor converted(tensor const& entry, dtype type);
+
 }  // namespace gpudiff

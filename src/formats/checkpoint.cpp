@@ -92,6 +92,10 @@ std::vector<tensor const*> require_no_overlap(std::vector<tensor> const& tensors
   return by_offset;
 }
 
+void fail_reading(tensor const& input, error const& cause) {
+  fail(cause.code(), "{}: tensor '{}': {}", input.where.data->origin(), input.name, cause.what());
+}
+
 void fail_truncated(std::uint64_t size, std::uint64_t needed, std::vector<std::string> const& lost) {
   fail(errc::corrupt_file, "truncated: cut short by {} byte{} (it has {} of {}){}; copy or download it again",
        needed - size, needed - size == 1 ? "" : "s", size, needed,

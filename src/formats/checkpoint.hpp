@@ -125,6 +125,9 @@ void require_room_for_tensor(std::size_t count_so_far);
 /// For tensors of one file. Returns those that are not empty, by offset.
 std::vector<tensor const*> require_no_overlap(std::vector<tensor> const& tensors);
 
+/// Adds the file and the tensor to an error from reading.
+[[noreturn]] void fail_reading(tensor const& input, error const& cause);
+
 [[noreturn]] void fail_truncated(std::uint64_t size, std::uint64_t needed, std::vector<std::string> const& lost);
 
 /// Throws if tensors reach past the end of a file, saying how much is missing and which tensors are lost.

@@ -2,45 +2,55 @@
 
 #include <algorithm>
 
-#include "formats/advancing_reader.hpp"
-
 namespace gpudiff {
 namespace {
 
 class file_source final : public source {
  public:
-  explicit file_source(std::shared_ptr<input_file const> file) : file_{std::move(file)} {}
+  explicit file_source(std::shared_ptr<input_file const> file) : file_{std::move(file)} {
+    // A file is known by its inode and state, whatever its name.
+    file_status const& is = file_->status();
+    identity_ = is.inode == 0
+                    ? source::identity()
+                    : hash_bytes(bytes_in(formatted("{} {} {} {}", is.device, is.inode, is.changed_ns, is.stamp())));
+  }
 
-  [[nodiscard]] access pattern() const override { return access::random; }
   [[nodiscard]] std::string origin() const override { return file_->path(); }
   [[nodiscard]] input_file const* plain_file() const override { return file_.get(); }
   [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t /*bytes*/) const override {
     return read_from(offset, [this](std::uint64_t at, byte_span out) { file_->read(at, out); });
   }
+  void extents(std::uint64_t offset, std::uint64_t bytes, std::vector<file_range>& out) const override {
+    if (offset < file_->size()) out.push_back({file_.get(), offset, offset + std::min(bytes, file_->size() - offset)});
+  }
+  [[nodiscard]] hash128 identity() const override { return identity_; }
 
  private:
   std::shared_ptr<input_file const> file_;
+  hash128 identity_{};
 };
 
 class memory_source final : public source {
  public:
-  explicit memory_source(std::string bytes) : bytes_{std::move(bytes)} {}
+  memory_source(byte_view bytes, std::shared_ptr<void const> owner) : bytes_{bytes}, owner_{std::move(owner)} {}
 
-  [[nodiscard]] access pattern() const override { return access::random; }
   [[nodiscard]] std::string origin() const override { return "memory"; }
   [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t /*bytes*/) const override {
     return read_from(offset, [this](std::uint64_t at, byte_span out) {
       if (at > bytes_.size() || out.size() > bytes_.size() - at)
         fail(errc::corrupt_file, "read past the end of the data");
-      std::copy_n(bytes_in(bytes_).subspan(at).begin(), out.size(), out.begin());
+      std::copy_n(bytes_.subspan(at).begin(), out.size(), out.begin());
     });
   }
 
  private:
-  std::string bytes_;
+  byte_view bytes_;
+  std::shared_ptr<void const> owner_;
 };
 
 }  // namespace
+
+hash128 source::identity() const { return hash_bytes(bytes_in(formatted("{}", static_cast<void const*>(this)))); }
 
 std::string location::read(std::uint64_t skipped, std::size_t bytes) const {
   std::string content(bytes, '\0');
@@ -49,11 +59,22 @@ std::string location::read(std::uint64_t skipped, std::size_t bytes) const {
 }
 
 void location::announce(std::uint64_t skipped, std::size_t bytes) const {
-  input_file const* const file = data->plain_file();
-  if (file != nullptr && file->is_distant() && offset + skipped < file->size()) file->fetch(offset + skipped, bytes);
+  std::vector<file_range> ranges;
+  extents(skipped, bytes, ranges);
+  for (auto const& [file, begin, end] : ranges) {
+    if (file->is_distant()) file->fetch(begin, end - begin);
+  }
 }
 
 location whole_file(std::shared_ptr<input_file const> file) { return {std::make_shared<file_source>(std::move(file))}; }
-location in_memory(std::string bytes) { return {std::make_shared<memory_source>(std::move(bytes))}; }
+
+location borrowed(byte_view bytes, std::shared_ptr<void const> owner) {
+  return {std::make_shared<memory_source>(bytes, std::move(owner))};
+}
+
+location in_memory(std::string bytes) {
+  auto const owned = std::make_shared<std::string const>(std::move(bytes));
+  return borrowed(bytes_in(*owned), owned);
+}
 
 }  // namespace gpudiff

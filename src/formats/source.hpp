@@ -4,7 +4,9 @@
 #include <memory>
 #include <string>
 
+#include <vector>
 #include "core/bytes.hpp"
+#include "core/hash.hpp"
 #include "io/store.hpp"
 
 namespace gpudiff {
@@ -24,16 +26,45 @@ class reader {
   virtual void read(byte_span out) = 0;
 };
 
+/// A reader over `read_at(offset, out)`, for a source with random access.
+template <typename ReadAt>
+std::unique_ptr<reader> read_from(std::uint64_t offset, ReadAt read_at) {
+  class advancing_reader final : public reader {
+   public:
+    advancing_reader(std::uint64_t start, ReadAt function) : offset_{start}, read_at_{std::move(function)} {}
+
+    void read(byte_span out) override {
+      read_at_(offset_, out);
+      offset_ += out.size();
+    }
+
+   private:
+    std::uint64_t offset_;
+    ReadAt read_at_;
+  };
+  return std::make_unique<advancing_reader>(offset, std::move(read_at));
+}
+
+struct file_range {
+  input_file const* file;
+  std::uint64_t begin;
+  std::uint64_t end;
+};
+
 /// Little-endian, row-major bytes. Strides, compression, byte order and sharding end behind this. Thread-safe.
 class source {
  public:
   virtual ~source() = default;
 
-  [[nodiscard]] virtual access pattern() const = 0;
+  [[nodiscard]] virtual access pattern() const { return access::random; }
   /// The file to name in an error.
   [[nodiscard]] virtual std::string origin() const = 0;
   /// The reader must not outlive the source.
   [[nodiscard]] virtual std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const = 0;
+  /// Appends the parts of input files that a range is made from. They may hold more than it needs, but never less.
+  virtual void extents(std::uint64_t /*offset*/, std::uint64_t /*bytes*/, std::vector<file_range>& /*out*/) const {}
+  /// Two sources that exist at once have the same identity only if they have the same bytes.
+  [[nodiscard]] virtual hash128 identity() const;
   /// The file whose bytes these are, offset for offset, if there is one. Reads of neighbours are then merged.
   [[nodiscard]] virtual input_file const* plain_file() const { return nullptr; }
 };
@@ -47,6 +78,9 @@ struct location {
   [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t skipped, std::uint64_t bytes) const {
     return data->open(offset + skipped, bytes);
   }
+  void extents(std::uint64_t skipped, std::uint64_t bytes, std::vector<file_range>& out) const {
+    if (bytes != 0) data->extents(offset + skipped, bytes, out);
+  }
   /// For headers and other small things.
   [[nodiscard]] std::string read(std::uint64_t skipped, std::size_t bytes) const;
   /// Says that such a read will follow, so that many need not each wait for a distant server in turn.
@@ -54,6 +88,8 @@ struct location {
 };
 
 location whole_file(std::shared_ptr<input_file const> file);
+/// The caller's bytes, which are not copied, and must not change during a job. `owner` is kept while they may be read.
+location borrowed(byte_view bytes, std::shared_ptr<void const> owner = nullptr);
 location in_memory(std::string bytes);
 
 }  // namespace gpudiff

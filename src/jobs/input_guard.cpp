@@ -1,7 +1,6 @@
 #include "jobs/input_guard.hpp"
 
 #include <algorithm>
-#include <mutex>
 
 #include "core/error.hpp"
 #include "core/text.hpp"
@@ -9,45 +8,25 @@
 #include "formats/folders/folder.hpp"
 #include "formats/open.hpp"
 #include "io/local_store.hpp"
+#include "io/observed_store.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {
 namespace {
 
-/// Notes the files that a reader asks for.
-class noting_store final : public store {
- public:
-  [[nodiscard]] std::optional<file_status> status(std::string const& path) const override {
-    return real_->status(path);
-  }
-  [[nodiscard]] std::vector<std::string> list(std::string const& folder) const override { return real_->list(folder); }
-  [[nodiscard]] std::shared_ptr<input_file const> open(std::string const& path) const override {
-    std::lock_guard const lock{mutex_};
-    opened_.push_back(path);
-    return real_->open(path);
-  }
-  [[nodiscard]] std::vector<std::string> const& opened() const { return opened_; }
-
- private:
-  std::shared_ptr<store const> real_ = local_store();
-  mutable std::mutex mutex_;
-  mutable std::vector<std::string> opened_;
-};
-
-/// The files of a checkpoint. Of one that cannot be opened, those that were reached.
+/// The files that opening a checkpoint reaches, as a resumed job knows them.
 std::vector<std::string> files_opened_for(std::string const& input, std::string const& root) {
-  auto const files = std::make_shared<noting_store>();
+  auto const files = std::make_shared<observed_store const>(local_store(), false);
   try {
-    checkpoint const index = open_checkpoint(input, {.files = files, .root = root});
-    std::vector<std::string> paths;
-    for (auto const& file : index.files) paths.push_back(file->path());
-    for (settings_file const& settings : index.settings) {
-      if (settings.file) paths.push_back(settings.file->path());
-    }
-    return paths;
+    open_checkpoint(input, {.files = files, .root = root});
   } catch (error const&) {
-    return files->opened();
+    // What was reached of a damaged input is kept safe too.
   }
+  std::vector<std::string> paths;
+  for (observation const& seen : files->observations()) {
+    if (seen.asked == question::content) paths.push_back(seen.path);
+  }
+  return paths;
 }
 
 /// Whether a file with a report's name could be a model's index, settings or vocabulary.

@@ -2,7 +2,7 @@
 
 #include "catalog/metric.hpp"
 #include "core/text.hpp"
-#include "engine/host_reads.hpp"
+#include "engine/file_hashes.hpp"
 #include "engine/measures/digest.hpp"
 #include "engine/measures/statistics.hpp"
 #include "kernels/common/sigmoid_sum.hpp"

@@ -22,9 +22,8 @@ tensor candidate::take(std::string const& name) {
   if (!has(name)) fail(errc::unsupported, "a part is missing, such as '{}'", name);
   tensor part = *index.find(name);
   if (part.count() == 0) fail_misfit(part, "values");
-  taken_.push_back(name);
   if (part.where.data->pattern() == access::sequential) part.where = spilled(part.where, part.bytes(), spill_);
-  return part;
+  return taken_.emplace_back(std::move(part));
 }
 
 tensor candidate::take(std::string const& name, std::initializer_list<dtype_kind> kinds, shape const& dims) {

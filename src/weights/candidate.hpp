@@ -50,11 +50,11 @@ class candidate {
   /// A tensor of floats. Bytes stand for powers of two, or for the 8-bit floats named.
   tensor take_scales(std::string const& name, dtype bytes_as = dtype::f8_e8m0);
 
-  [[nodiscard]] std::vector<std::string> const& taken() const { return taken_; }
+  [[nodiscard]] std::vector<tensor> const& taken() const { return taken_; }
 
  private:
   std::shared_ptr<spill_file> const& spill_;
-  std::vector<std::string> taken_;
+  std::vector<tensor> taken_;
 };
 
 [[noreturn]] void fail_misfit(tensor_header const& part, std::string const& expected);

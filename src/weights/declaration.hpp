@@ -16,6 +16,8 @@ struct declaration {
   value settings{};
   /// Why what it declares cannot be known, if it cannot. It starts with the name of the file.
   std::string problem{};
+  /// Of the method and its settings, for the identity of the weights that they decode.
+  std::string digest{};
 
   [[nodiscard]] bool is_known() const;
   /// The sides of the boxes that share a scale, as far as the settings give them.

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/contains.hpp"
+#include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "weights/layouts/layouts.hpp"
 #include "weights/packed_source.hpp"
@@ -37,7 +38,10 @@ class model_decoder {
       : stored_{*stored}, path_{std::move(path)}, declarations_{declarations_of(*stored)}, result_{stored} {}
 
   decoded_model run() {
-    for (declaration const& declared : declarations_) note(result_.methods, declared.method);
+    for (declaration& declared : declarations_) {
+      note(result_.methods, declared.method);
+      declared.digest = hex_hash(declared.method + to_json(declared.settings));
+    }
     for (tensor const& entry : stored_.tensors) {
       if (declared_for(entry).is_known()) recognise(entry);
     }
@@ -117,16 +121,20 @@ class model_decoder {
     if (grid.matrix_columns > (weight.matrix.column_groups ? most_scales : INT32_MAX) ||
         grid.columns > std::min(most_scales, grid.matrix_columns))
       fail(errc::unsupported, "its rows are too long, or have too many groups");
-    if (weights_.contains(weight.name) || (found.has(weight.name) && !contains(found.taken(), weight.name)))
+    std::vector<std::string>& parts = weight.kind.parts;
+    for (tensor const& part : found.taken()) parts.push_back(part.name);
+    if (weights_.contains(weight.name) || (found.has(weight.name) && !contains(parts, weight.name)))
       fail(errc::unsupported, "'{}' is there both packed and plain", weight.name);
 
-    weight.kind.parts = found.taken();
     weight.kind.is_rescaled = weight.kind.is_rescaled || found.has(module_name(weight.name) + "pre_quant_scale") ||
                               !found.declared.settings["transform_config"].members().empty();
-    used_.insert(found.taken().begin(), found.taken().end());
+    used_.insert(parts.begin(), parts.end());
     if (found.declared.method.empty()) note(result_.methods, weight.method);
     warn(weight.caveat);
-    auto values = std::make_shared<packed_source const>(std::move(weight.matrix), element_count(weight.dims));
+    auto values = std::make_shared<packed_source const>(
+        std::move(weight.matrix), element_count(weight.dims),
+        formatted("{} {} {} {}", weight.method, weight.kind.name, shape_text(weight.dims), found.declared.digest),
+        found.taken());
     weights_[weight.name] = {
         {weight.name, dtype::f32, weight.dims, std::make_shared<packing const>(std::move(weight.kind))},
         {std::move(values)}};

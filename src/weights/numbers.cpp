@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/backend.hpp"
 #include "kernels/common/floats.hpp"
-#include "kernels/cpu/scalar_kernels.hpp"
+#include "weights/values.hpp"
 
 namespace gpudiff::weights {
 namespace {
@@ -30,12 +29,7 @@ number_reader combined(number_reader numbers, number_reader others, std::uint64_
 
 number_reader numbers_of(tensor stored) {
   return [stored = std::move(stored)](std::uint64_t first, std::span<float> out) {
-    std::uint64_t const bytes = bytes_of(stored.type, out.size());
-    std::vector<std::uint64_t> aligned(divide_up(bytes, sizeof(std::uint64_t)));
-    stored.where.open(bytes_of(stored.type, first), bytes)
-        ->read(std::as_writable_bytes(std::span{aligned}).first(bytes));
-    kernels::scalar_widen(kernels::make_operand(stored.type, 0), reinterpret_cast<kernels::u8 const*>(aligned.data()),
-                          static_cast<std::uint32_t>(out.size()), out.data());
+    value_reader{stored, first, out.size()}.read(out);
   };
 }
 

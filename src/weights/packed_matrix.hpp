@@ -43,6 +43,11 @@ struct packed_matrix {
   number_reader biases{};
   /// The group of each column, in place of the grid's even ones.
   std::optional<tensor> column_groups{};
+
+  /// The bytes of the codes of the first `count` values.
+  [[nodiscard]] std::uint64_t code_bytes(std::uint64_t count) const {
+    return bits != 0 ? divide_up(count * bits, 8) : bytes_of(code_type, count);
+  }
 };
 
 }  // namespace gpudiff::weights

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "formats/unit_reader.hpp"
 #include "kernels/backend.hpp"
-#include "kernels/cpu/scalar_kernels.hpp"
+#include "kernels/cpu/vector_kernels.hpp"
 #include "weights/numbers.hpp"
 
 namespace gpudiff::weights {
@@ -12,9 +11,25 @@ namespace gpudiff::weights {
 using std::uint32_t;
 using std::uint64_t;
 
-uint64_t packed_source::code_bytes(uint64_t count) const {
-  return matrix_.bits != 0 ? divide_up(count * matrix_.bits, 8) : bytes_of(matrix_.code_type, count);
+namespace {
+
+view_recipe recipe_of_weight(packed_matrix const& matrix, uint64_t count, std::string const& layout,
+                             std::span<tensor const> parts) {
+  constexpr uint64_t values = packed_source::start_alignment;
+  view_recipe recipe{layout,
+                     {{matrix.codes, matrix.code_bytes(count), values * sizeof(float), matrix.code_bytes(values)}}};
+  for (tensor const& part : parts) {
+    recipe.settings += formatted(" {} {}", name_of(part.type), shape_text(part.dims));
+    if (&part != parts.data()) recipe.inputs.push_back({part.where, part.bytes()});
+  }
+  return recipe;
 }
+
+}  // namespace
+
+packed_source::packed_source(packed_matrix matrix, uint64_t count, std::string const& layout,
+                             std::span<tensor const> parts)
+    : view_source{recipe_of_weight(matrix, count, layout, parts)}, matrix_{std::move(matrix)}, count_{count} {}
 
 uint64_t packed_source::code_bytes_to_read(uint64_t first, uint64_t count) const {
   return code_bytes(std::min(count_, round_up(first + count, start_alignment))) - code_bytes(first);
@@ -54,16 +69,16 @@ std::unique_ptr<reader> packed_source::open(uint64_t offset, uint64_t bytes) con
   uint64_t const first = offset / sizeof(float) / unit * unit;
   uint64_t const end = std::min(count_, round_up(divide_up(offset + bytes, sizeof(float)), unit));
   auto const tiles = std::make_shared<tile_reader>(*this, first, end - first);
-  return read_in_units(offset, unit * sizeof(float), count_ * sizeof(float),
-                       [this, tiles](uint64_t number, byte_span out) {
-                         auto const count = static_cast<uint32_t>(out.size() / sizeof(float));
-                         std::vector<uint64_t> tile(tile_bytes(number * unit, count) / sizeof(uint64_t));
-                         tiles->read(count, std::as_writable_bytes(std::span{tile}));
-                         std::vector<float> values(round_up(count, kernels::group_values));
-                         kernels::scalar_widen({.blocked = true, .packed = true},
-                                               reinterpret_cast<kernels::u8 const*>(tile.data()), count, values.data());
-                         std::memcpy(out.data(), values.data(), out.size());
-                       });
+  auto decode = [this, tiles, tile = std::vector<uint64_t>{},
+                 values = std::vector<float>(unit + kernels::decoding_slack)](uint64_t number, byte_span out) mutable {
+    auto const count = static_cast<uint32_t>(out.size() / sizeof(float));
+    tile.resize(tile_bytes(number * unit, count) / sizeof(uint64_t));
+    tiles->read(count, std::as_writable_bytes(std::span{tile}));
+    kernels::best_vector_kernels().decode_packed(*reinterpret_cast<kernels::packed_tile const*>(tile.data()), count,
+                                                 values.data());
+    std::memcpy(out.data(), values.data(), out.size());
+  };
+  return read_in_units(offset, unit * sizeof(float), count_ * sizeof(float), std::move(decode));
 }
 
 packed_source::tile_reader::tile_reader(packed_source const& owner, uint64_t first, uint64_t count)

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "formats/views/view.hpp"
 #include "kernels/common/packed.hpp"
 #include "weights/packed_matrix.hpp"
 
@@ -10,19 +11,17 @@ namespace gpudiff::weights {
 
 /// A packed weight as F32. A scan takes its tiles still packed, for the kernels to decode. Any other read, such as
 /// through a view, decodes on the host.
-class packed_source final : public source {
+class packed_source final : public view_source {
  public:
   /// Tiles may start at multiples of this many values, where every kind of code starts a block and a word.
   static constexpr std::uint64_t start_alignment = 256;
 
-  packed_source(packed_matrix matrix, std::uint64_t count) : matrix_{std::move(matrix)}, count_{count} {}
+  /// `parts` are the stored tensors, the codes first, and `layout` is all else that `matrix` was made from.
+  packed_source(packed_matrix matrix, std::uint64_t count, std::string const& layout, std::span<tensor const> parts);
 
-  [[nodiscard]] access pattern() const override { return access::gather; }
-  [[nodiscard]] std::string origin() const override { return matrix_.codes.data->origin(); }
   [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override;
 
-  /// The bytes of the codes of the first `count` values.
-  [[nodiscard]] std::uint64_t code_bytes(std::uint64_t count) const;
+  [[nodiscard]] std::uint64_t code_bytes(std::uint64_t count) const { return matrix_.code_bytes(count); }
   /// The size of the `packed_tile` of `count` values from `first`.
   [[nodiscard]] std::uint32_t tile_bytes(std::uint64_t first, std::uint32_t count) const;
 

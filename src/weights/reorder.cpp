@@ -4,8 +4,8 @@
 #include <utility>
 #include <vector>
 
-#include "formats/unit_reader.hpp"
 #include "formats/views/strided.hpp"
+#include "formats/views/view.hpp"
 
 namespace gpudiff::weights {
 namespace {
@@ -23,35 +23,6 @@ void transpose_square(std::array<std::uint32_t, 8>& words) {
     }
   }
 }
-
-/// A row of transposed words holds eight rows of nibbles, interleaved.
-class nibble_rows_source final : public source {
- public:
-  nibble_rows_source(tensor words, field_order order) : words_{std::move(words)}, order_{order} {}
-
-  [[nodiscard]] access pattern() const override { return access::gather; }
-  [[nodiscard]] std::string origin() const override { return words_.where.data->origin(); }
-
-  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override {
-    std::uint64_t const row_bytes = words_.dims.back() * sizeof(std::uint32_t);
-    std::uint64_t const begin = offset - offset % row_bytes;
-    std::shared_ptr<reader> const input = words_.where.open(begin, round_up(offset + bytes, row_bytes) - begin);
-    return read_in_units(offset, row_bytes, words_.bytes(), [this, input](std::uint64_t /*row*/, byte_span out) {
-      std::vector<std::array<std::uint32_t, 8>> squares(words_.dims.back() / 8);
-      input->read(std::as_writable_bytes(std::span{squares}));
-      for (std::size_t i = 0; i < squares.size(); ++i) {
-        transpose_square(squares[i]);
-        for (std::size_t row = 0; row < 8; ++row)
-          std::memcpy(&out[(row * squares.size() + i) * sizeof(std::uint32_t)], &squares[i][order_[row]],
-                      sizeof(std::uint32_t));
-      }
-    });
-  }
-
- private:
-  tensor words_;
-  field_order order_;
-};
 
 }  // namespace
 
@@ -71,7 +42,25 @@ tensor with_last_axes_swapped(tensor stored) {
 
 location transposed_nibbles(tensor const& words, field_order order) {
   if (words.dims.end()[-2] % 8 != 0) fail(errc::unsupported, "its stored rows are not a multiple of 8");
-  return {std::make_shared<nibble_rows_source>(with_last_axes_swapped(words), order)};
+  // A row of transposed words holds eight rows of nibbles, interleaved.
+  tensor const turned = with_last_axes_swapped(words);
+  std::uint64_t const row_bytes = turned.dims.back() * sizeof(std::uint32_t);
+  view_recipe recipe{"nibbles", {{turned.where, turned.bytes(), row_bytes, row_bytes}}};
+  append_little(recipe.settings, order);
+  return view_of(std::move(recipe), [=](std::uint64_t offset, std::uint64_t bytes) {
+    std::uint64_t const begin = offset - offset % row_bytes;
+    std::shared_ptr<reader> const input = turned.where.open(begin, round_up(offset + bytes, row_bytes) - begin);
+    return read_in_units(offset, row_bytes, turned.bytes(), [&, input](std::uint64_t /*row*/, byte_span out) {
+      std::vector<std::array<std::uint32_t, 8>> squares(turned.dims.back() / 8);
+      input->read(std::as_writable_bytes(std::span{squares}));
+      for (std::size_t i = 0; i < squares.size(); ++i) {
+        transpose_square(squares[i]);
+        for (std::size_t row = 0; row < 8; ++row)
+          std::memcpy(&out[(row * squares.size() + i) * sizeof(std::uint32_t)], &squares[i][order[row]],
+                      sizeof(std::uint32_t));
+      }
+    });
+  });
 }
 
 }  // namespace gpudiff::weights

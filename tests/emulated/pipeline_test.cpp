@@ -1,6 +1,5 @@
 #include "engine/engine.hpp"
 #include "engine/scan/worker.hpp"
-#include "formats/advancing_reader.hpp"
 #include "io/atomic_file.hpp"
 #include "tests/emulation/settings.hpp"
 #include "tests/emulation/timeline.hpp"
@@ -14,7 +13,6 @@ using pipeline = workspace;
 /// Endless bytes, each of which tells the top of its own offset. It notes every read on the timeline.
 class telltale_source final : public source {
  public:
-  [[nodiscard]] access pattern() const override { return access::random; }
   [[nodiscard]] std::string origin() const override { return "telltale"; }
   [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t /*bytes*/) const override {
     return read_from(offset, [](std::uint64_t at, byte_span out) {

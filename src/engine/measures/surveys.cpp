@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "engine/host_reads.hpp"
 #include "engine/scan/fold.hpp"
+#include "weights/values.hpp"
 
 namespace gpudiff {
 namespace {
@@ -36,10 +36,6 @@ struct cut_search {
   [[nodiscard]] bool splits_ties() const { return wanted < candidates && pair.filter->threshold != 0; }
 };
 
-tensor part_of_tensor(tensor const& whole, std::uint64_t first, std::uint64_t count) {
-  return {{whole.name, whole.type, {count}, whole.packed_as}, whole.where.after(bytes_of(whole.type, first))};
-}
-
 /// The position after the last tie that is kept. Only the span that it lies in is read.
 std::uint64_t end_of_ties(engine& runner, cut_search const& search, std::span<kernels::ties_partial const> tiles) {
   constexpr std::size_t spans = kernels::tile_elements / kernels::tie_span;
@@ -49,16 +45,11 @@ std::uint64_t end_of_ties(engine& runner, cut_search const& search, std::span<ke
     left -= tiles[span / spans].counts[span % spans];
   std::uint64_t const first = span * kernels::tie_span;
   if (first >= search.pair.base->count()) return first;  // A file has changed, which the job will find.
-  std::uint64_t const count = std::min<std::uint64_t>(kernels::tie_span, search.pair.base->count() - first);
-  tensor const base = part_of_tensor(*search.pair.base, first, count);
-  tensor const tuned = part_of_tensor(*search.pair.tuned, first, count);
-  value_reader of_base{base};
-  value_reader of_tuned{tuned};
-  std::span<double const> const a = of_base.next_tile();
-  std::span<double const> const b = of_tuned.next_tile();
-  runner.count_host_read(base.bytes() + tuned.bytes());
+  std::vector<double> const a = read_values<double>(*search.pair.base, kernels::tie_span, first);
+  std::vector<double> const b = read_values<double>(*search.pair.tuned, kernels::tie_span, first);
+  runner.count_host_read(bytes_of(search.pair.base->type, a.size()) + bytes_of(search.pair.tuned->type, b.size()));
   std::size_t end = 0;
-  for (; end < count && left != 0; ++end)
+  for (; end < a.size() && left != 0; ++end)
     left -=
         kernels::magnitude_bits(kernels::single_difference(a[end], b[end])) == search.pair.filter->threshold ? 1 : 0;
   return first + end;

@@ -9,15 +9,11 @@
 namespace gpudiff {
 namespace {
 
-/// Equal for two tensors only if they have the same values. A file is known by its inode, whatever its name.
-using tensor_identity =
-    std::tuple<std::uint64_t, std::uint64_t, std::uintptr_t, std::uint64_t, std::int64_t, std::uint64_t, dtype>;
+/// Equal for two tensors only if they have the same values.
+using tensor_identity = std::tuple<std::uint64_t, hash128, std::uint64_t, dtype>;
 
 tensor_identity identity_of(tensor const& entry) {
-  input_file const* const file = entry.where.data->plain_file();
-  file_status const status = file != nullptr ? file->status() : file_status{};
-  std::uintptr_t const view = status.inode != 0 ? 0 : reinterpret_cast<std::uintptr_t>(entry.where.data.get());
-  return {entry.where.offset, status.inode, view, status.device, status.modified_ns, entry.count(), entry.type};
+  return {entry.where.offset, entry.where.data->identity(), entry.count(), entry.type};
 }
 
 std::uint64_t tile_bytes_of(dtype type, scan_item const& item) {

@@ -12,24 +12,22 @@ constexpr unsigned fetching_threads = 4;
 /// Fetched pages count against a job's memory limit until they are read.
 constexpr std::uint64_t least_window_bytes = 128 << 20;
 
-struct file_range {
-  input_file const* file;
-  std::uint64_t begin;
-  std::uint64_t end;
-};
+/// What some tiles are read from.
+void add_extents(scan_plan const& plan, tile_range const& span, std::vector<file_range>& out) {
+  for (tensor const* input : plan.items[span.item].inputs) {
+    byte_range const own = range_of_tiles(*input, span.first_tile, span.end_tile);
+    input->where.extents(own.offset, own.bytes, out);
+  }
+}
 
-/// What a chunk reads straight from files. Neighbours are joined.
+/// What is worth fetching for a chunk. Neighbours are joined.
 std::vector<file_range> ranges_of(scan_plan const& plan, chunk const& part) {
   constexpr std::uint64_t largest_gap = 64 << 10;
+  // A few rows of a huge transposed matrix lie all over it, and fetching that would push out what is needed sooner.
+  constexpr std::uint64_t largest_range = 64 << 20;
   std::vector<file_range> ranges;
-  for (tile_range const& span : part.ranges) {
-    for (tensor const* input : plan.items[span.item].inputs) {
-      byte_range const own = range_of_tiles(*input, span.first_tile, span.end_tile);
-      std::uint64_t const begin = input->where.offset + own.offset;
-      if (input_file const* const file = input->where.data->plain_file(); file != nullptr && own.bytes != 0)
-        ranges.push_back({file, begin, begin + own.bytes});
-    }
-  }
+  for (tile_range const& span : part.ranges) add_extents(plan, span, ranges);
+  std::erase_if(ranges, [](file_range const& range) { return range.end - range.begin > largest_range; });
   std::sort(ranges.begin(), ranges.end(), [](file_range const& a, file_range const& b) {
     return a.file != b.file ? std::less<>{}(a.file, b.file) : a.begin < b.begin;
   });
@@ -44,11 +42,9 @@ std::vector<file_range> ranges_of(scan_plan const& plan, chunk const& part) {
 
 /// Judged by the last byte of each input, which the kernel's own read-ahead reaches last.
 bool is_cached(scan_plan const& plan, tile_range const& span) {
-  return std::ranges::all_of(plan.items[span.item].inputs, [&](tensor const* input) {
-    byte_range const own = range_of_tiles(*input, span.first_tile, span.end_tile);
-    input_file const* const file = input->where.data->plain_file();
-    return file == nullptr || own.bytes == 0 || file->is_cached(input->where.offset + own.offset + own.bytes - 1);
-  });
+  std::vector<file_range> ranges;
+  add_extents(plan, span, ranges);
+  return std::ranges::all_of(ranges, [](file_range const& range) { return range.file->is_cached(range.end - 1); });
 }
 
 }  // namespace
@@ -73,7 +69,7 @@ void read_ahead::keep_ahead_of(chunk const& taken) {
     advanced_.notify_all();
   }
   if (!started_ && !taken.is_last && !is_cached(plan_, taken.ranges.back())) start();
-  if (!has_distant_input(plan_.items[taken.ranges[0].item])) return;
+  if (!has_distant_input({&plan_.items[taken.ranges[0].item], 1})) return;
   // The first chunks are taken before anybody has fetched them.
   for (file_range const& range : ranges_of(plan_, taken)) {
     if (range.file->is_distant()) range.file->fetch(range.begin, range.end - range.begin);

@@ -78,11 +78,9 @@ void scanner::choose(double cpu_seconds, double gpu_seconds, std::uint64_t bytes
 void scanner::scan_on(device& target, scan_plan const& plan, std::atomic<std::uint64_t>& bytes_read) {
   std::uint64_t bytes = 0;
   std::uint64_t width = 0;
-  bool is_distant = false;
   for (scan_item const& item : plan.items) {
     bytes += input_bytes_of(item);
     width = std::max<std::uint64_t>(width, item.inputs.size());
-    is_distant = is_distant || has_distant_input(item);
   }
   // Long enough to repay sweeping a histogram, and short enough that all threads finish together. Many inputs side by
   // side get more, so that the disk still sees long reads of each.
@@ -95,7 +93,7 @@ void scanner::scan_on(device& target, scan_plan const& plan, std::atomic<std::ui
   unsigned lanes = std::min({threads_, fitting, target.backend().max_lanes()});
   // What is fetched for a chunk stays in memory until it is read, and a few threads keep up with any network.
   constexpr std::uint64_t most_distant_bytes = 64 << 20;
-  if (is_distant) lanes = std::min(lanes, static_cast<unsigned>(most_distant_bytes / most_chunk));
+  if (has_distant_input(plan.items)) lanes = std::min(lanes, static_cast<unsigned>(most_distant_bytes / most_chunk));
   std::uint64_t const chunk_bytes = std::clamp(bytes / lanes / 4, least_chunk, most_chunk);
   auto const threads = static_cast<unsigned>(std::clamp<std::uint64_t>(divide_up(bytes, chunk_bytes), 1, lanes));
 

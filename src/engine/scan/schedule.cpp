@@ -49,11 +49,14 @@ std::uint64_t input_bytes_of(scan_item const& item) {
   return bytes;
 }
 
-bool has_distant_input(scan_item const& item) {
-  return std::ranges::any_of(item.inputs, [](tensor const* input) {
-    input_file const* const file = input->where.data->plain_file();
-    return file != nullptr && file->is_distant();
-  });
+bool has_distant_input(std::span<scan_item const> items) {
+  std::vector<file_range> ranges;
+  for (scan_item const& item : items) {
+    ranges.clear();
+    for (tensor const* input : item.inputs) input->where.extents(0, 1, ranges);
+    if (std::ranges::any_of(ranges, &input_file::is_distant, &file_range::file)) return true;
+  }
+  return false;
 }
 
 schedule::schedule(scan_plan const& plan, std::uint64_t chunk_bytes) : plan_{plan}, chunk_bytes_{chunk_bytes} {

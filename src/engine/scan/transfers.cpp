@@ -5,10 +5,6 @@
 
 namespace gpudiff {
 
-void fail_reading(tensor const& input, error const& cause) {
-  fail(cause.code(), "{}: tensor '{}': {}", input.where.data->origin(), input.name, cause.what());
-}
-
 void read_queue::add(tensor const& input, std::uint64_t offset, byte_span out) {
   requests_.push_back({input.where.data->plain_file(), input.where.offset + offset, out, &input});
 }

@@ -9,9 +9,6 @@
 // Gathers a batch's reads and writes, so that neighbours in a file share one system call.
 namespace gpudiff {
 
-/// Adds the file and the tensor to an error from reading.
-[[noreturn]] void fail_reading(tensor const& input, error const& cause);
-
 constexpr std::size_t largest_read_gap = kernels::operand_alignment;
 
 /// The bytes to leave free before reading a file's bytes at `offset` to `place`. AMD's Zen 3 copies five times slower

@@ -8,46 +8,35 @@
 #include "formats/exact_delta/codec.hpp"
 #include "formats/exact_delta/predictor.hpp"
 #include "formats/limits.hpp"
-#include "formats/unit_reader.hpp"
+#include "formats/views/view.hpp"
 
 namespace gpudiff::exact {
 namespace {
 
-class decoding_source final : public source {
- public:
-  /// `starts` has the offset of each tile's frame, and of their end.
-  decoding_source(tensor_header const& tuned, location base, location frames, std::vector<std::uint64_t> starts)
-      : type_{tuned.type},
-        bytes_{tuned.bytes()},
-        tile_bytes_{bytes_of(type_, tile_elements)},
-        base_{std::move(base)},
-        frames_{std::move(frames)},
-        starts_{std::move(starts)} {}
-
-  [[nodiscard]] access pattern() const override {
-    return base_.data ? std::max(access::gather, base_.data->pattern()) : access::gather;
+/// `starts` has the offset of each tile's frame, and of their end. `base` may be null.
+location decoded_frames(tensor_header const& tuned, location const& base, location const& frames,
+                        std::vector<std::uint64_t> starts) {
+  constexpr std::size_t tiles_per_input = 32;
+  std::uint64_t const total = tuned.bytes();
+  std::uint64_t const unit = bytes_of(tuned.type, tile_elements);
+  view_recipe recipe{formatted("frames {} {}", name_of(tuned.type), total), {}};
+  for (std::uint64_t const start : starts) append_little(recipe.settings, start);
+  for (std::size_t first = 0; first < starts.size(); first += tiles_per_input) {
+    std::uint64_t const bytes = starts[std::min(first + tiles_per_input, starts.size() - 1)] - starts[first];
+    recipe.inputs.push_back({frames.after(starts[first]), bytes, tiles_per_input * unit, bytes, first * unit});
   }
-  [[nodiscard]] std::string origin() const override { return frames_.data->origin(); }
-
-  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override {
-    std::uint64_t const begin = offset - offset % tile_bytes_;
-    std::uint64_t const end = std::min(bytes_, round_up(offset + bytes, tile_bytes_));
-    std::shared_ptr<reader> const base = base_.data ? base_.open(begin, end - begin) : nullptr;
-    return read_in_units(offset, tile_bytes_, bytes_, [this, base](std::uint64_t number, byte_span tile) {
-      if (base) base->read(tile);
-      decode_tile(type_, frames_.read(starts_.at(number), starts_.at(number + 1) - starts_[number]), base != nullptr,
-                  tile);
+  if (base.data) recipe.inputs.push_back({base, total, unit, unit});
+  return view_of(std::move(recipe), [=, type = tuned.type, starts = std::move(starts)](std::uint64_t offset,
+                                                                                       std::uint64_t bytes) {
+    std::uint64_t const begin = offset - offset % unit;
+    std::uint64_t const end = std::min(total, round_up(offset + bytes, unit));
+    std::shared_ptr<reader> const input = base.data ? base.open(begin, end - begin) : nullptr;
+    return read_in_units(offset, unit, total, [&, input](std::uint64_t number, byte_span tile) {
+      if (input) input->read(tile);
+      decode_tile(type, frames.read(starts.at(number), starts.at(number + 1) - starts[number]), input != nullptr, tile);
     });
-  }
-
- private:
-  dtype type_;
-  std::uint64_t bytes_;
-  std::uint64_t tile_bytes_;
-  location base_;
-  location frames_;
-  std::vector<std::uint64_t> starts_;
-};
+  });
+}
 
 tensor open_tensor(value const& entry, checkpoint const& base, tensor const& frames, std::uint64_t& position) {
   std::optional<dtype> const type = dtype_named(entry["dtype"].text());
@@ -70,9 +59,7 @@ tensor open_tensor(value const& entry, checkpoint const& base, tensor const& fra
   if (position > frames.bytes() || (!is_unchanged && starts.size() - 1 != divide_up(tuned.count(), tile_elements))) {
     fail(errc::corrupt_file, "the delta is damaged: its index does not fit its frames");
   }
-  tuned.where = is_unchanged
-                    ? predictor
-                    : location{std::make_shared<decoding_source>(tuned, predictor, frames.where, std::move(starts))};
+  tuned.where = is_unchanged ? predictor : decoded_frames(tuned, predictor, frames.where, std::move(starts));
   return tuned;
 }
 

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "core/text.hpp"
-#include "formats/unit_reader.hpp"
+#include "formats/views/view.hpp"
 
 namespace gpudiff::gguf {
 namespace {
@@ -42,33 +42,21 @@ std::optional<field_list> fields_of(dtype type) {
   return field_list{{0, traits_of(type).block_bytes}};
 }
 
-class swapped_blocks final : public source {
- public:
-  swapped_blocks(tensor const& stored, field_list fields)
-      : inner_{stored.where},
-        bytes_{stored.bytes()},
-        block_bytes_{traits_of(stored.type).block_bytes},
-        fields_{std::move(fields)} {}
-
-  [[nodiscard]] access pattern() const override { return inner_.data->pattern(); }
-  [[nodiscard]] std::string origin() const override { return inner_.data->origin(); }
-  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t /*bytes*/) const override {
-    std::uint64_t const unit = block_bytes_ * std::bit_ceil(std::uint64_t{16384} / block_bytes_);
-    return read_in_units(offset, unit, bytes_, [this, unit](std::uint64_t number, byte_span out) {
-      inner_.open(number * unit, out.size())->read(out);
-      for (block_field const& field : fields_) {
-        for (std::size_t at = field.offset; at < out.size(); at += block_bytes_)
-          std::ranges::reverse(out.subspan(at, field.bytes));
-      }
-    });
-  }
-
- private:
-  location inner_;
-  std::uint64_t bytes_;
-  std::uint64_t block_bytes_;
-  field_list fields_;
-};
+location swapped_blocks(tensor const& stored, field_list const& fields) {
+  std::uint64_t const block = traits_of(stored.type).block_bytes;
+  std::uint64_t const unit = block * std::bit_ceil(std::uint64_t{16384} / block);
+  return view_of(
+      {formatted("swapped {}", name_of(stored.type)), {{stored.where, stored.bytes(), block, block}}, access::random},
+      [=](std::uint64_t offset, std::uint64_t /*bytes*/) {
+        return read_in_units(offset, unit, stored.bytes(), [&](std::uint64_t number, byte_span out) {
+          stored.where.open(number * unit, out.size())->read(out);
+          for (block_field const& field : fields) {
+            for (std::size_t at = field.offset; at < out.size(); at += block)
+              std::ranges::reverse(out.subspan(at, field.bytes));
+          }
+        });
+      });
+}
 
 /// How unlike weights or scales some 16-bit floats are. Real ones are of ordinary size and like their neighbours; with
 /// their bytes exchanged, the exponent is made of random digits.
@@ -136,7 +124,7 @@ void undo_big_endian(checkpoint& index, std::string const& origin) {
     std::optional<bool> swapped = (entry.type == dtype::bf16 ? values : scales).is_swapped();
     if (!swapped) swapped = (entry.type == dtype::bf16 ? scales : values).is_swapped();
     if (auto const fields = fields_of(entry.type); fields && (!is_raw(entry) || swapped == true)) {
-      entry.where = {std::make_shared<swapped_blocks>(entry, *fields)};
+      entry.where = swapped_blocks(entry, *fields);
     } else {
       (swapped == false ? unswapped : unsure).push_back(entry.name);
     }

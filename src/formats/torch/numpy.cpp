@@ -170,7 +170,7 @@ tensor numpy_reader::rebuild(item found) {
     strides = permuted(strides, axes);
   }
   location data = strided(content.where, width, dims, strides);
-  if (is_big_endian(objects_, parts.type)) data = byte_swapped(std::move(data), word_bytes(type));
+  if (is_big_endian(objects_, parts.type)) data = byte_swapped(data, word_bytes(type));
   return {{{}, type, std::move(dims)}, std::move(data)};
 }
 

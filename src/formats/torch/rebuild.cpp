@@ -22,9 +22,8 @@ location with_lazy_signs(location data, dtype type, heap const& objects, item fl
   if (negated && !is_complex(type) && (!is_float(type) || word_bytes(type) == 1)) {
     fail(errc::unsupported, "a negated view of {} is unsupported", name_of(type));
   }
-  if (negated) data = sign_flipped(std::move(data), word_bytes(type));
-  if (is_complex(type) && objects.get(flags, "conj").bits != 0)
-    data = sign_flipped(std::move(data), 2 * word_bytes(type));
+  if (negated) data = sign_flipped(data, word_bytes(type));
+  if (is_complex(type) && objects.get(flags, "conj").bits != 0) data = sign_flipped(data, 2 * word_bytes(type));
   return data;
 }
 
@@ -96,8 +95,8 @@ tensor rebuilder::rebuild_view(std::string_view function, item arguments) {
   // Many views of one deflated storage would each unpack all that lies before them.
   constexpr std::uint64_t cheap_to_skip = 1 << 20;
   location data = open_storage(id, !is_row_major(dims, strides) || start > cheap_to_skip).after(bytes == 0 ? 0 : start);
-  data = strided(std::move(data), width, dims, strides);
-  if (file_.big_endian) data = byte_swapped(std::move(data), word_bytes(*type));
+  data = strided(data, width, dims, strides);
+  if (file_.big_endian) data = byte_swapped(data, word_bytes(*type));
   if (function != "qtensor")
     data = with_lazy_signs(std::move(data), *type, objects, objects.at(arguments, names_dtype ? 7 : 6));
   if (*type == dtype::f4 && dims.empty()) dims = {1};

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "formats/advancing_reader.hpp"
+#include "formats/views/view.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {
@@ -85,10 +85,22 @@ class chunk_reader {
   byte_view held_;
 };
 
-class assembled_source final : public source {
+view_recipe recipe_of_chunks(shape const& dims, std::uint32_t element_bytes, std::vector<tensor_box> const& chunks) {
+  view_recipe recipe{formatted("assembled {} {}", element_bytes, shape_text(dims)), {}};
+  std::uint64_t const row = element_count(dims) / dims[0] * element_bytes;
+  for (auto const& [corner, own, where] : chunks) {
+    recipe.settings += shape_text(corner) + shape_text(own);
+    std::uint64_t const bytes = element_count(own) * element_bytes;
+    recipe.inputs.push_back({where, bytes, row, bytes / own[0], corner[0] * row});
+  }
+  return recipe;
+}
+
+class assembled_source final : public view_source {
  public:
   assembled_source(shape dims, std::uint32_t element_bytes, std::vector<tensor_box> chunks)
-      : dims_{std::move(dims)},
+      : view_source{recipe_of_chunks(dims, element_bytes, chunks)},
+        dims_{std::move(dims)},
         element_bytes_{element_bytes},
         chunks_{std::move(chunks)},
         adjoining_runs_(chunks_.size() + 1) {
@@ -97,13 +109,7 @@ class assembled_source final : public source {
     }
   }
 
-  [[nodiscard]] access pattern() const override {
-    access worst = access::gather;
-    for (tensor_box const& chunk : chunks_) worst = std::max(worst, chunk.where.data->pattern());
-    return worst;
-  }
-
-  [[nodiscard]] std::string origin() const override { return parent_of(chunks_[0].where.data->origin()); }
+  [[nodiscard]] std::string origin() const override { return parent_of(view_source::origin()); }
 
   [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t wanted) const override {
     constexpr std::uint64_t all_buffers = 4 << 20;

@@ -9,8 +9,7 @@
 #include <optional>
 #include <utility>
 #include <vector>
-
-#include "formats/advancing_reader.hpp"
+#include "formats/views/view.hpp"
 
 namespace gpudiff {
 namespace {
@@ -29,13 +28,12 @@ descriptor unnamed_file() {
   return file;
 }
 
-class spilled_source final : public source {
+class spilled_source final : public view_source {
  public:
   spilled_source(location inner, std::uint64_t bytes, std::shared_ptr<spill_file> spill)
-      : inner_{std::move(inner)}, bytes_{bytes}, spill_{std::move(spill)} {}
+      : view_source{{"spilled", {{inner, bytes}}}}, inner_{std::move(inner)}, bytes_{bytes}, spill_{std::move(spill)} {}
 
   [[nodiscard]] access pattern() const override { return access::random; }
-  [[nodiscard]] std::string origin() const override { return inner_.data->origin(); }
   [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t /*bytes*/) const override {
     std::lock_guard const lock{mutex_};
     if (!start_) start_ = spill_->append(inner_, bytes_);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "formats/views/transposed.hpp"
+#include "formats/views/view.hpp"
 
 namespace gpudiff {
 namespace {
@@ -152,23 +153,6 @@ class gathering_reader final : public reader {
   byte_view unread_;
 };
 
-class strided_source final : public source {
- public:
-  strided_source(location first, std::uint32_t element_bytes, std::vector<axis> axes)
-      : first_{std::move(first)}, element_bytes_{element_bytes}, axes_{std::move(axes)} {}
-
-  [[nodiscard]] access pattern() const override { return access::gather; }
-  [[nodiscard]] std::string origin() const override { return first_.data->origin(); }
-  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override {
-    return std::make_unique<gathering_reader>(first_, element_bytes_, axes_, offset, bytes);
-  }
-
- private:
-  location first_;
-  std::uint32_t element_bytes_;
-  std::vector<axis> axes_;
-};
-
 /// Large matrices, or a stack of them, that are transposed and have so long rows that few fit a slab.
 std::optional<column_major> as_wide_transpose(location const& first, std::uint32_t element_bytes,
                                               std::vector<axis> const& axes) {
@@ -205,12 +189,19 @@ std::uint64_t span_of_view(shape const& dims, shape const& strides) {
   return span;
 }
 
-location strided(location first, std::uint32_t element_bytes, shape const& dims, shape const& strides) {
+location strided(location const& first, std::uint32_t element_bytes, shape const& dims, shape const& strides) {
   if (is_row_major(dims, strides)) return first;
-  std::vector<axis> axes = simplified_axes(element_bytes, dims, strides);
+  std::vector<axis> const axes = simplified_axes(element_bytes, dims, strides);
+  std::uint64_t const bytes = span_of_view(dims, strides) * element_bytes;
+  axis const& outer = axes[0];
+  location const gathered =
+      view_of({formatted("strided {} {} {}", element_bytes, shape_text(dims), shape_text(strides)),
+               {{first, bytes, outer.to_step, outer.from_step, 0, bytes - (outer.size - 1) * outer.from_step}}},
+              [=](std::uint64_t offset, std::uint64_t wanted) {
+                return std::make_unique<gathering_reader>(first, element_bytes, axes, offset, wanted);
+              });
   std::optional<column_major> wide = as_wide_transpose(first, element_bytes, axes);
-  location gathered{std::make_shared<strided_source>(std::move(first), element_bytes, std::move(axes))};
-  return wide ? transposed_on_disk(std::move(*wide), std::move(gathered)) : gathered;
+  return wide ? transposed_on_disk(std::move(*wide), gathered) : gathered;
 }
 
 }  // namespace gpudiff

@@ -12,6 +12,6 @@ bool is_row_major(shape const& dims, shape const& strides);
 std::uint64_t span_of_view(shape const& dims, shape const& strides);
 
 /// The row-major bytes of a view whose first element is at `first`, which should allow random access.
-location strided(location first, std::uint32_t element_bytes, shape const& dims, shape const& strides);
+location strided(location const& first, std::uint32_t element_bytes, shape const& dims, shape const& strides);
 
 }  // namespace gpudiff

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "core/error.hpp"
-#include "formats/advancing_reader.hpp"
 #include "formats/views/assembled.hpp"
 #include "formats/views/spilled.hpp"
+#include "formats/views/view.hpp"
 
 namespace gpudiff {
 namespace {
@@ -33,7 +33,6 @@ void turn_strip(std::byte const* from, std::uint64_t pitch, std::byte* to, std::
 
 class tile_file final : public source {
  public:
-  [[nodiscard]] access pattern() const override { return access::random; }
   [[nodiscard]] std::string origin() const override { return "a temporary file"; }
   [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t /*bytes*/) const override {
     return read_from(offset, [this](std::uint64_t at, byte_span out) { file_.read(at, out); });
@@ -83,13 +82,13 @@ location turned(column_major const& stored) {
   return assembled({stored.matrices.size() * stored.rows, stored.columns}, stored.element_bytes, std::move(tiles));
 }
 
-class transposed_source final : public source {
+class transposed_source final : public view_source {
  public:
   transposed_source(column_major stored, location gathered)
-      : stored_{std::move(stored)}, gathered_{std::move(gathered)} {}
+      : view_source{{"transposed", {{gathered, UINT64_MAX, 1, 1}}}},
+        stored_{std::move(stored)},
+        gathered_{std::move(gathered)} {}
 
-  [[nodiscard]] access pattern() const override { return access::gather; }
-  [[nodiscard]] std::string origin() const override { return gathered_.data->origin(); }
   [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override {
     location const copy = copy_for(bytes);
     if (!copy.data) return gathered_.open(offset, bytes);

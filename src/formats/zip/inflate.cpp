@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <new>
 #include <vector>
+#include "formats/views/view.hpp"
 
 namespace gpudiff::zip {
 namespace {
@@ -68,27 +69,17 @@ class inflating_reader final : public reader {
   uLong crc_ = 0;
 };
 
-class inflated_source final : public source {
- public:
-  inflated_source(location packed, entry described) : packed_{std::move(packed)}, described_{std::move(described)} {}
-
-  [[nodiscard]] access pattern() const override { return access::sequential; }
-  [[nodiscard]] std::string origin() const override { return packed_.data->origin(); }
-  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t /*bytes*/) const override {
-    auto input = std::make_unique<inflating_reader>(packed_, described_);
-    input->skip(offset);
-    return input;
-  }
-
- private:
-  location packed_;
-  entry described_;
-};
-
 }  // namespace
 
-location inflated(location packed, entry const& described) {
-  return {std::make_shared<inflated_source>(std::move(packed), described)};
+location inflated(location const& packed, entry const& described) {
+  return view_of({formatted("inflated {} {}", described.size, described.crc),
+                  {{packed, described.packed_size}},
+                  access::sequential},
+                 [=](std::uint64_t offset, std::uint64_t /*bytes*/) {
+                   auto input = std::make_unique<inflating_reader>(packed, described);
+                   input->skip(offset);
+                   return input;
+                 });
 }
 
 }  // namespace gpudiff::zip

@@ -5,6 +5,6 @@
 namespace gpudiff::zip {
 
 /// The unpacked bytes of the deflate stream at `packed`.
-location inflated(location packed, entry const& described);
+location inflated(location const& packed, entry const& described);
 
 }  // namespace gpudiff::zip

@@ -2,11 +2,12 @@
 #include <cmath>
 #include <set>
 
+#include "align/views.hpp"
 #include "core/parallel.hpp"
-#include "engine/float_stream.hpp"
 #include "ops/adapters/adapter_ops.hpp"
 #include "ops/adapters/baked_model.hpp"
 #include "ops/framework/writing.hpp"
+#include "weights/values.hpp"
 
 namespace gpudiff {
 namespace {
@@ -17,16 +18,11 @@ struct rounding_loss {
 };
 
 /// Squared norms, estimated from the first rows.
-rounding_loss loss_in(kernels::backend const& host, tensor const& start, tensor const& updated, dtype type) {
+rounding_loss loss_in(tensor const& start, tensor const& updated, dtype type) {
   std::uint64_t const count = std::min<std::uint64_t>(start.count(), 4096);
-  auto const values_of = [&](tensor const& entry) {
-    std::vector<float> values(count);
-    float_stream{host, entry, 0, count}.read(values);
-    return values;
-  };
-  std::vector<float> const before = values_of(start);
-  std::vector<float> const exact = values_of(updated);
-  std::vector<float> const stored = values_of(adapters::rounded_to(host, updated, type));
+  std::vector<float> const before = read_values<float>(start, count);
+  std::vector<float> const exact = read_values<float>(updated, count);
+  std::vector<float> const stored = read_values<float>(converted(updated, type), count);
   double const share = static_cast<double>(count) / static_cast<double>(start.count());
   rounding_loss loss;
   for (std::size_t i = 0; i < count; ++i) {
@@ -42,8 +38,7 @@ double share_lost(engine& runner, baked_model const& baked,
   std::vector<rounding_loss> losses(updated.size());
   parallel_for(updated.size(), runner.threads(), [&](std::size_t i) {
     runner.watcher().throw_if_stopped();
-    losses[i] =
-        loss_in(runner.host(), *updated[i].first->start, baked.fresh_view_of(*updated[i].first), updated[i].second);
+    losses[i] = loss_in(*updated[i].first->start, baked.fresh_view_of(*updated[i].first), updated[i].second);
   });
   rounding_loss total;
   for (rounding_loss const& loss : losses) total = {total.update + loss.update, total.error + loss.error};

@@ -11,14 +11,14 @@ namespace {
 
 using adapters::dialect;
 
-std::pair<adapters::lora_module, adapters::approximation> converted(op_context& context,
-                                                                    adapters::module_update const& source) {
+std::pair<adapters::lora_module, adapters::approximation> convert_module(op_context& context,
+                                                                         adapters::module_update const& source) {
   kernels::backend const& host = context.runner().host();
   tensor const& last = source.first.core != nullptr ? *source.first.core : *source.first.down;
   adapters::lora_module module{source.path,          {},
                                source.scale,         {last.dims.begin() + 2, last.dims.end()},
                                source.is_transposed, source.is_embedding};
-  if (source.magnitude != nullptr) module.magnitudes = adapters::load_matrix(host, *source.magnitude).values;
+  if (source.magnitude != nullptr) module.magnitudes = adapters::load_matrix(*source.magnitude).values;
   module.magnitudes_are_of_columns =
       source.magnitude != nullptr && (source.magnitude_is_of_inputs || source.is_transposed);
   adapters::low_rank factors = adapters::load_factors(host, source);
@@ -53,7 +53,7 @@ report convert_adapter(op_context& context) {
       task.option("base").is_null() ? std::nullopt : std::optional{context.open_further(task.option("base").text())};
   std::vector<std::pair<adapters::lora_module, adapters::approximation>> modules(given->modules.size());
   parallel_for(modules.size(), context.runner().threads(),
-               [&](std::size_t i) { modules[i] = converted(context, given->modules[i]); });
+               [&](std::size_t i) { modules[i] = convert_module(context, given->modules[i]); });
   adapter_draft draft;
   for (auto& [module, found] : modules) draft.add(std::move(module), std::move(found));
   output_request request{.metadata = without_own_hashes(inputs[0].index->metadata)};

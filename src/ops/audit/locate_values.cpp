@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
-#include "engine/host_reads.hpp"
+#include "weights/values.hpp"
 
 namespace gpudiff::audit {
 namespace {
@@ -12,9 +12,12 @@ namespace {
 /// Calls `visit(position, value)` until it returns false.
 template <typename Visit>
 void for_each_value(tensor const& entry, Visit visit) {
-  value_reader input{entry};
+  value_reader input{entry, 0, entry.count()};
+  std::vector<double> tile;
   for (std::uint64_t position = 0; position < entry.count();) {
-    for (double const x : input.next_tile()) {
+    tile.resize(std::min<std::uint64_t>(kernels::tile_elements, entry.count() - position));
+    input.read(tile);
+    for (double const x : tile) {
       if (!visit(position++, x)) return;
     }
   }
@@ -44,14 +47,18 @@ void find_zero_runs(audit_input const& baseline, audit_input& current, threshold
     if (!step || before == nullptr || now.zeros == now.count() || now.zeros < before->zeros + stretch / 2 ||
         !is_fractional(now.type))
       continue;
-    value_reader earlier{*baseline.weights[static_cast<std::size_t>(before - baseline.figures.tensors.data())]};
-    std::span<double const> old;
+    value_reader earlier{*baseline.weights[static_cast<std::size_t>(before - baseline.figures.tensors.data())], 0,
+                         now.count()};
+    std::vector<double> old;
     std::uint64_t length = 0;
     std::uint64_t fresh = 0;
     for_each_value(*current.weights[i], [&](std::uint64_t position, double x) {
-      old = old.size() <= 1 ? earlier.next_tile() : old.subspan(1);
+      if (position % kernels::tile_elements == 0) {
+        old.resize(std::min<std::uint64_t>(kernels::tile_elements, now.count() - position));
+        earlier.read(old);
+      }
       length = x == 0 ? length + 1 : 0;
-      fresh = x == 0 ? fresh + (old[0] != 0 ? 1 : 0) : 0;
+      fresh = x == 0 ? fresh + (old[position % kernels::tile_elements] != 0 ? 1 : 0) : 0;
       if (length > step->zero_run_length && 2 * fresh >= std::min(length, stretch)) {
         step->zero_run_length = length;
         step->zero_run_start = position + 1 - length;

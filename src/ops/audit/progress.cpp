@@ -6,10 +6,10 @@
 #include <limits>
 
 #include "core/error.hpp"
-#include "engine/host_reads.hpp"
 #include "formats/folders/settings.hpp"
 #include "formats/runs/series_name.hpp"
 #include "io/paths.hpp"
+#include "weights/values.hpp"
 
 namespace gpudiff::audit {
 namespace {
@@ -30,7 +30,7 @@ std::optional<double> first_scalar(index_list indexes, std::initializer_list<cha
     for (auto const& index : indexes) {
       if (auto const found = number_or_numeral(index->metadata[key])) return found;
       tensor const* const entry = index->find(key);
-      if (entry != nullptr && entry->count() == 1 && is_real(entry->type)) return value_reader{*entry}.next_tile()[0];
+      if (entry != nullptr && entry->count() == 1 && is_real(entry->type)) return read_values<double>(*entry)[0];
     }
   }
   return std::nullopt;

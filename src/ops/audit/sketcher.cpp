@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/host_reads.hpp"
 #include "rules/roles.hpp"
+#include "weights/values.hpp"
 
 namespace gpudiff::audit {
 namespace {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "align/views.hpp"
 #include "ops/adapters/adapter_ops.hpp"
 #include "ops/diff/precision.hpp"
 #include "ops/framework/writing.hpp"
@@ -53,8 +54,7 @@ void expect_merge(op_context& context, comparison& result) {
     // In the base's own dtype much of a small update is rightly lost, so the same rounding is expected.
     bool const is_rounded = entry.result != entry.original && entry.original != nullptr && !is_coded(*entry.original) &&
                             entry.original->type == merged_type;
-    index->tensors.push_back(is_rounded ? adapters::rounded_to(context.runner().host(), *entry.result, merged_type)
-                                        : *entry.result);
+    index->tensors.push_back(is_rounded ? converted(*entry.result, merged_type) : *entry.result);
     if (entry.start != nullptr) expected.starts.emplace(entry.start->name, entry.start);
   }
   result.inputs[0].index = index;

@@ -7,8 +7,8 @@
 #include "core/decode_text.hpp"
 #include "core/json_read.hpp"
 #include "core/text.hpp"
-#include "engine/host_reads.hpp"
 #include "io/paths.hpp"
+#include "weights/values.hpp"
 
 namespace gpudiff {
 
@@ -76,8 +76,7 @@ std::optional<position_ids> read_position_ids(recognition const& found, tensor c
       entry.count() > kernels::tile_elements)
     return std::nullopt;
   position_ids ids;
-  value_reader input{entry};
-  for (double const id : input.next_tile()) {
+  for (double const id : read_values<double>(entry)) {
     double const whole = std::rint(id);
     if (whole != static_cast<double>(ids.values.size())) ids.broken.push_back(ids.values.size());
     ids.values.push_back(std::abs(whole) < 0x1p62 ? static_cast<std::int64_t>(whole) : 0);

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "adapters/matrix.hpp"
-#include "engine/float_stream.hpp"
 #include "ops/adapters/baked_model.hpp"
+#include "weights/values.hpp"
 
 namespace gpudiff {
 namespace {
@@ -15,12 +15,10 @@ constexpr char const* apply_each = "apply each to the base, and merge the result
 /// The cosine between many pairs of factors, from their first values.
 class factor_cosine {
  public:
-  void add(kernels::backend const& host, tensor const* a, tensor const* b) {
+  void add(tensor const* a, tensor const* b) {
     if (a == nullptr || b == nullptr || a->dims != b->dims) return;
-    std::vector<float> x(std::min<std::uint64_t>(a->count(), 4096));
-    std::vector<float> y(x.size());
-    float_stream{host, *a, 0, x.size()}.read(x);
-    float_stream{host, *b, 0, y.size()}.read(y);
+    std::vector<float> const x = read_values<float>(*a, 4096);
+    std::vector<float> const y = read_values<float>(*b, 4096);
     aa_ += adapters::dot(x, x);
     bb_ += adapters::dot(y, y);
     ab_ += adapters::dot(x, y);
@@ -39,7 +37,6 @@ void require_match(op_context& context, adapters::adapter const& first, std::str
   for (adapters::module_update const& module : first.modules) by_name[module.path.shown() + module.leaf] = &module;
   factor_cosine downs;
   factor_cosine ups;
-  kernels::backend const& host = context.runner().host();
   for (adapters::module_update const& theirs : other.modules) {
     auto const found = by_name.find(theirs.path.shown() + theirs.leaf);
     if (found == by_name.end() || theirs.kind == adapters::update_kind::difference) continue;
@@ -53,8 +50,8 @@ void require_match(op_context& context, adapters::adapter const& first, std::str
     }
     // The update is linear in each side, so one side in common is enough. LoKr's sides are its two matrices.
     auto const right = [](adapters::stored_matrix const& m) { return m.whole != nullptr ? m.whole : m.down; };
-    downs.add(host, right(ours.first), right(theirs.first));
-    ups.add(host, ours.first.up != nullptr ? ours.first.up : right(ours.second),
+    downs.add(right(ours.first), right(theirs.first));
+    ups.add(ours.first.up != nullptr ? ours.first.up : right(ours.second),
             theirs.first.up != nullptr ? theirs.first.up : right(theirs.second));
     context.runner().watcher().throw_if_stopped();
   }

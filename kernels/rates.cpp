@@ -22,13 +22,14 @@ void add_segments(batch& target, batch_limits const& limits, kernel kind) {
   std::size_t const bytes = padded_bytes(dtype::bf16, count);
   while (target.input_used + (takes_two ? 2 : 1) * bytes + combine_tile_bytes(2) <= limits.input_bytes &&
          target.output_used + bytes <= limits.output_bytes) {
-    segment& work = target.segments.emplace_back(
-        segment{.kind = kind, .op = transform_op::subtract, .ends_run = false, .count = count});
+    segment& work = target.segments.emplace_back(segment{
+        .kind = kind, .op = transform_op::subtract, .ends_run = false, .count = count, .row_length = sort_limit});
     work.a = add_input(target, dtype::bf16, count);
     work.b = takes_two ? add_input(target, dtype::bf16, count) : work.a;
     if (kind == kernel::combine)
       work.a = add_combine_tile(target, {.divisor = 2}, std::array{combine_term{work.a}, combine_term{work.b}});
-    if (has_output(kind)) work.out = add_output(target, dtype::bf16, count);
+    if (has_output(kind))
+      work.out = add_output(target, kind == kernel::row_pieces ? dtype::f32 : dtype::bf16, work.output_count());
   }
 }
 

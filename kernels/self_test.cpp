@@ -5,6 +5,7 @@
 #include <cmath>
 #include <random>
 
+#include <cfloat>
 #include "kernels/common/combine.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
 
@@ -33,7 +34,7 @@ batch const& run_sample(lane& worker) {
   batch& sample = worker.acquire(0, 0, 0);
   std::minstd_rand random{1};  // NOLINT(cert-*): both backends must see the same values.
   for (dtype const type : {dtype::bf16, dtype::f16, dtype::f32, dtype::q4_k}) {
-    segment work{.count = is_blocked(type) ? count : count - 3};
+    segment work{.count = is_blocked(type) ? count : count - 3, .first_element = 7, .row_length = 100};
     work.a = add_random(sample, type, count, random);
     work.b = add_random(sample, type, count, random);
     work.filter = {thinning::at_random, 1U << 30, 0, {1, 2}};
@@ -43,6 +44,7 @@ batch const& run_sample(lane& worker) {
       work.op = transform_op::subtract;
       if (work.kind == kernel::sort) work.out = add_output(sample, pattern_type(type), count);
       if (work.kind == kernel::transform) work.out = add_output(sample, dtype::f16, count);
+      if (work.kind == kernel::row_pieces) work.out = add_output(sample, dtype::f32, work.output_count());
       sample.segments.push_back(work.kind == kernel::combine ? combination_of(sample, work) : work);
     }
   }
@@ -61,7 +63,7 @@ bool same_moments(moments_partial const& a, moments_partial const& b) {
 }
 
 bool same_pair(pair_partial const& a, pair_partial const& b) {
-  return a.changed == b.changed && a.non_finite == b.non_finite && a.max_abs == b.max_abs &&
+  return a.changed == b.changed && a.unequal == b.unequal && a.non_finite == b.non_finite && a.max_abs == b.max_abs &&
          close(a.sum_abs, b.sum_abs) && close(a.sum_dd, b.sum_dd) && close(a.sum_aa, b.sum_aa) &&
          close(a.sum_bb, b.sum_bb) && std::abs(a.sum_ab - b.sum_ab) <= 1e-9 * (a.sum_aa + a.sum_bb);
 }
@@ -83,6 +85,11 @@ bool same_result(batch const& a, batch const& b, std::size_t index) {
                         b.bins.begin() + right.bins.begin, b.bins.begin() + right.bins.end,
                         [](bin_count const& x, bin_count const& y) { return x.bin == y.bin && x.count == y.count; });
     case kernel::sort: return same_output();
+    case kernel::row_pieces: {
+      auto const* const sums = reinterpret_cast<float const*>(&a.output[work.out.offset]);
+      return std::equal(sums, sums + work.output_count(), reinterpret_cast<float const*>(&b.output[work.out.offset]),
+                        [](float x, float y) { return std::abs(x - y) <= 1e-5F * x + FLT_MIN; });
+    }
     case kernel::survey: return std::ranges::equal(left.survey.sums, right.survey.sums);
     case kernel::combine: return same_output() && left.combine.spoiled_by == right.combine.spoiled_by;
     case kernel::transform:

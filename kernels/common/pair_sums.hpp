@@ -19,11 +19,15 @@ struct pair_accumulator {
   GPUDIFF_SHARED void add(number const& a, number const& b, tolerance const& allowed) {
     if (!is_finite(a.real) || !is_finite(b.real) || !is_finite(a.imaginary) || !is_finite(b.imaginary)) {
       ++sums.non_finite;
-      sums.changed += same_or_both_nan(a.real, b.real) && same_or_both_nan(a.imaginary, b.imaginary) ? 0 : 1;
+      if (same_or_both_nan(a.real, b.real) && same_or_both_nan(a.imaginary, b.imaginary)) return;
+      ++sums.changed;
+      ++sums.unequal;
+      ++sums.unequal_non_finite;
       return;
     }
     double const distance = modulus((b.real - a.real) + (b.residue - a.residue), b.imaginary - a.imaginary);
     sums.changed += distance > allowed.absolute + allowed.relative * modulus(a.real, a.imaginary) ? 1 : 0;
+    sums.unequal += distance > 0 ? 1 : 0;
     sums.max_abs = distance > sums.max_abs ? distance : sums.max_abs;
     sums.sum_abs += distance;
     sums.sum_dd += distance * distance;
@@ -35,6 +39,8 @@ struct pair_accumulator {
   GPUDIFF_SHARED void merge(pair_accumulator const& other) {
     sums.changed += other.sums.changed;
     sums.non_finite += other.sums.non_finite;
+    sums.unequal += other.sums.unequal;
+    sums.unequal_non_finite += other.sums.unequal_non_finite;
     sums.max_abs = other.sums.max_abs > sums.max_abs ? other.sums.max_abs : sums.max_abs;
     sums.sum_abs += other.sums.sum_abs;
     sums.sum_dd += other.sums.sum_dd;
@@ -43,5 +49,23 @@ struct pair_accumulator {
     sums.sum_ab += other.sums.sum_ab;
   }
 };
+
+GPUDIFF_SHARED void merge_pieces(piece_sums& sums, piece_sums const& other) {
+  sums = {sums.dd + other.dd, sums.aa + other.aa, sums.bb + other.bb,
+          other.largest_a > sums.largest_a ? other.largest_a : sums.largest_a,
+          other.largest_b > sums.largest_b ? other.largest_b : sums.largest_b};
+}
+
+/// Of `size` values from `first`. It starts at the `turn`th, so that a GPU's threads use different memory banks.
+GPUDIFF_SHARED piece_sums sums_of_piece(elements a, elements b, u32 first, u32 size, u32 turn = 0) {
+  piece_sums sums;
+  for (u32 i = turn % size, left = size; left != 0; --left, i = i + 1 == size ? 0 : i + 1) {
+    auto const x = static_cast<float>(a.real(first + i));
+    auto const y = static_cast<float>(b.real(first + i));
+    if (is_finite(x) && is_finite(y))
+      merge_pieces(sums, {(y - x) * (y - x), x * x, y * y, x < 0 ? -x : x, y < 0 ? -y : y});
+  }
+  return sums;
+}
 
 }  // namespace gpudiff::kernels

@@ -26,11 +26,12 @@ enum class kernel : u8 {
   transform,    ///< a or a, b -> out, loss_partial
   survey,       ///< a, b -> survey_partial, or ties_partial if the filter goes by magnitude
   combine,      ///< the inputs that the combine_tile at a lists -> out, combine_partial
+  row_pieces,   ///< a, b -> out: a piece_sums for each piece of a row that the tile touches
 };
-constexpr u32 kernel_count = 8;
+constexpr u32 kernel_count = 9;
 
 constexpr bool has_output(kernel kind) {
-  return kind == kernel::sort || kind == kernel::transform || kind == kernel::combine;
+  return kind == kernel::sort || kind == kernel::transform || kind == kernel::combine || kind == kernel::row_pieces;
 }
 
 enum class transform_op : u8 {
@@ -52,6 +53,7 @@ struct operand {
   [[nodiscard]] constexpr dtype decoded_type() const { return blocked ? dtype::f32 : type; }
   [[nodiscard]] constexpr u32 decoded_width() const { return blocked ? 4 : block_bytes; }
   [[nodiscard]] constexpr u32 bytes(u32 count) const { return (count + block_values - 1) / block_values * block_bytes; }
+  bool operator==(operand const&) const = default;
 };
 
 /// Counts the digit `(pattern >> shift) & 0xFFFF`. With prefixes there is a table of bins for each, and a pattern
@@ -82,7 +84,25 @@ struct delta_filter {
   /// Magnitudes at the cut are kept before this index.
   u32 ties_end = 0;
   u32 keys[2] = {};
+
+  bool operator==(delta_filter const&) const = default;
 };
+
+/// Each row is cut into pieces of this many values, from its start. The last may be short.
+constexpr u32 piece_values = 32;
+
+/// With d = b - a, over the positions of a piece where both are finite. They are taken and summed in F32, so backends
+/// agree within 1e-6.
+struct piece_sums {
+  float dd = 0, aa = 0, bb = 0;
+  float largest_a = 0, largest_b = 0;  ///< magnitudes
+};
+
+/// The number of the piece that holds a position of a tensor.
+constexpr u64 piece_at(u64 position, u64 row_length) {
+  return position / row_length * ((row_length + piece_values - 1) / piece_values) +
+         position % row_length / piece_values;
+}
 
 /// One kernel applied to one tile.
 struct segment {
@@ -98,6 +118,9 @@ struct segment {
   /// The histogram is of b - a in F32.
   bool of_difference = false;
   u32 count = 0;
+  /// Where the tile starts in its tensor, and how long that tensor's rows are.
+  u64 first_element = 0;
+  u64 row_length = 0;
   operand a{};
   operand b{};
   operand out{};
@@ -105,6 +128,15 @@ struct segment {
   digit_query digits{};
   double scale = 1;
   delta_filter filter{};
+
+  /// The elements of `out` for a tile from `first` with `size` values.
+  [[nodiscard]] constexpr u32 output_count(u64 first, u32 size) const {
+    if (kind != kernel::row_pieces) return size;
+    return static_cast<u32>((piece_at(first + size - 1, row_length) + 1 - piece_at(first, row_length)) *
+                            sizeof(piece_sums) / sizeof(float));
+  }
+  [[nodiscard]] constexpr u32 output_count() const { return output_count(first_element, count); }
+  bool operator==(segment const&) const = default;
 };
 
 struct moments_partial {
@@ -122,6 +154,8 @@ struct moments_partial {
 struct pair_partial {
   u64 changed, non_finite;
   double max_abs, sum_abs, sum_dd, sum_aa, sum_bb, sum_ab;
+  /// What `changed` would be without a tolerance, and how many of those are not finite.
+  u64 unequal, unequal_non_finite;
 };
 
 struct sigmoid_partial {

@@ -84,6 +84,7 @@ class cpu_lane final : public lane {
       case kernel::transform: return {.loss = transform(work)};
       case kernel::survey: return survey(work);
       case kernel::combine: return {.combine = combine(work)};
+      case kernel::row_pieces: row_pieces(work); break;
       case kernel::sort: sorter_.sort(patterns(work.a, work.count), work.count, output_of(work)); break;
     }
     return {};
@@ -107,6 +108,13 @@ class cpu_lane final : public lane {
     if (a.type == b.type && result.non_finite == 0)
       last_pair_ = {{{work.a.offset, work.count, result.sum_aa}, {work.b.offset, work.count, result.sum_bb}}};
     return result;
+  }
+
+  void row_pieces(segment const& work) {
+    elements const a = values(work.a, work.count);
+    elements const b = values(work.b, work.count);
+    auto* const out = reinterpret_cast<piece_sums*>(output_of(work));
+    if (!vectors_.row_pieces(work, a, b, out)) scalar_row_pieces(work, a, b, out);
   }
 
   sigmoid_partial sigmoid_sum(segment const& work) {

@@ -88,7 +88,9 @@ HWY_NOINLINE pair_partial whole_pair_sums(u8 const* a_data, u8 const* b_data, u3
           .sum_dd = sum_of(tag, hn::Add(even.sum_dd, odd.sum_dd)),
           .sum_aa = aa.total(),
           .sum_bb = bb.total(),
-          .sum_ab = sum_of(tag, hn::Add(even.sum_ab, odd.sum_ab))};
+          .sum_ab = sum_of(tag, hn::Add(even.sum_ab, odd.sum_ab)),
+          .unequal = static_cast<u64>(sum_of(i32_tag{}, unequal)),
+          .unequal_non_finite = 0};
 }
 
 template <dtype A, dtype B>
@@ -97,7 +99,7 @@ HWY_INLINE pair_partial typed_pair_sums(u8 const* a, u8 const* b, u32 count, tol
     // Copies and frozen layers are common, and a tile that differs usually does so in its first bytes.
     if (std::memcmp(a, b, std::size_t{count} * (A == dtype::f32 ? 4 : 2)) == 0) {
       double const squares = sum_of_squares<A>(a, count);
-      return {0, 0, 0, 0, 0, squares, squares, squares};
+      return {0, 0, 0, 0, 0, squares, squares, squares, 0, 0};
     }
   }
   return (allowed != tolerance{} ? whole_pair_sums<A, B, true> : whole_pair_sums<A, B, false>)(a, b, count, allowed);

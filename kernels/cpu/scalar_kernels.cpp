@@ -52,6 +52,11 @@ pair_partial scalar_pair_sums(segment const& work, elements a, elements b) {
   return total.sums;
 }
 
+bool scalar_row_pieces(segment const& work, elements a, elements b, piece_sums* out) {
+  for_each_piece(work, [&](u32 first, u32 size) { *out++ = sums_of_piece(a, b, first, size); });
+  return true;
+}
+
 sigmoid_partial scalar_sigmoid_sum(elements a, u32 count) {
   i32 const* const table = sigmoid_table();
   sigmoid_accumulator total;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include "kernels/common/elements.hpp"
 #include "kernels/common/segment.hpp"
 
@@ -10,6 +11,8 @@ struct combine_tile;
 
 moments_partial scalar_moments(elements a, u32 count);
 pair_partial scalar_pair_sums(segment const& work, elements a, elements b);
+/// Never declines.
+bool scalar_row_pieces(segment const& work, elements a, elements b, piece_sums* out);
 sigmoid_partial scalar_sigmoid_sum(elements a, u32 count);
 combine_partial scalar_combine(segment const& work, combine_tile const& tile, elements const* inputs, u8* out);
 loss_partial scalar_transform(segment const& work, elements a, elements b, u8* out);
@@ -18,6 +21,18 @@ void scalar_count_digits(elements a, u32 count, digit_query const& query, u32* b
 /// Decodes a block type, or one of at most 32 bits, to F32.
 /// May write up to seven values past `count`.
 void scalar_widen(operand const& source, u8 const* data, u32 count, float* out);
+
+/// Calls `visit(first, size)` for each piece of a row in the tile. The tile's ends may cut a piece short.
+template <typename Visit>
+[[gnu::always_inline]] inline void for_each_piece(segment const& work, Visit const& visit) {
+  for (u64 first = 0, column = work.first_element % work.row_length; first < work.count; column = 0) {
+    u64 const end = std::min<u64>(work.count, first + work.row_length - column);
+    for (u64 next = first + piece_values - column % piece_values; first < end; next += piece_values) {
+      visit(static_cast<u32>(first), static_cast<u32>(std::min(next, end) - first));
+      first = std::min(next, end);
+    }
+  }
+}
 
 /// A loop of table look-ups is bound by its loads, so it takes four 16-bit patterns in one. The first is lowest.
 inline u64 four_halves_at(u8 const* data, u32 index) { return load_at<u64>(data + std::size_t{2} * index, 0); }

@@ -38,6 +38,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/cpu/histogram-inl.hpp"
 #include "kernels/cpu/moments-inl.hpp"
 #include "kernels/cpu/pair_sums-inl.hpp"
+#include "kernels/cpu/row_pieces-inl.hpp"
 #include "kernels/cpu/sigmoid_sum-inl.hpp"
 #include "kernels/cpu/transform-inl.hpp"
 #include "kernels/cpu/survey-inl.hpp"
@@ -49,8 +50,8 @@ HWY_AFTER_NAMESPACE();
 namespace gpudiff::kernels::HWY_NAMESPACE {
 
 constexpr vector_kernels all_kernels(char const* target) {
-  return {target,        reads,         moments,    counting_moments, pair_sums,  sigmoid_sum, transform, count_digits,
-          decode_blocks, decode_packed, drain_bins, survey,           count_ties, combine,     multiply};
+  return {target,       reads,         moments,       counting_moments, pair_sums, row_pieces, sigmoid_sum, transform,
+          count_digits, decode_blocks, decode_packed, drain_bins,       survey,    count_ties, combine,     multiply};
 }
 
 }  // namespace gpudiff::kernels::HWY_NAMESPACE

@@ -30,6 +30,7 @@ launch_shape shape_of_kind(kernel kind) {
     case kernel::sort: return {sort_tiles, sort_shared_bytes};  // Sorting, not reading, takes its registers.
     case kernel::survey: return {survey_tiles<Plain>, 0};
     case kernel::combine: return {combine_tiles, 0};
+    case kernel::row_pieces: return {row_piece_tiles, 0};
     case kernel::transform: break;
   }
   return {transform_tiles<Plain>, 0};

@@ -64,7 +64,7 @@ class every_backend : public testing::TestWithParam<std::string> {
     work.count = a.count();
     work.a = place(target, a);
     work.b = b.bytes.empty() ? work.a : place(target, b);
-    if (work.kind == kernel::transform || work.kind == kernel::sort) work.out = add_output(target, out, work.count);
+    if (has_output(work.kind)) work.out = add_output(target, out, work.output_count());
     target.segments.push_back(work);
     lane_->submit(0);
     return lane_->receive(0);
@@ -72,7 +72,7 @@ class every_backend : public testing::TestWithParam<std::string> {
 
   static std::string output_of(batch const& done, std::size_t index = 0) {
     segment const& work = done.segments[index];
-    return {reinterpret_cast<char const*>(&done.output[work.out.offset]), work.out.bytes(work.count)};
+    return {reinterpret_cast<char const*>(&done.output[work.out.offset]), work.out.bytes(work.output_count())};
   }
 
   std::unique_ptr<backend> backend_ = GetParam() == "cuda" ? open_cuda_backend(0) : open_cpu_backend(GetParam());

@@ -27,7 +27,7 @@ void engine::scan(scan_plan const& plan) {
   for (scan_item const& item : plan.items) bytes += input_bytes_of(item);
   expect(bytes);
   if (own_) {
-    own_->scan(plan, bytes_expected_ - bytes_covered(), bytes_read_);
+    own_->scan(plan, bytes, bytes_expected_ - bytes_covered(), bytes_read_);
   } else {
     team_->scan(plan);
   }

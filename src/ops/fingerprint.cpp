@@ -4,8 +4,8 @@
 #include "core/text.hpp"
 #include "engine/file_hashes.hpp"
 #include "engine/measures/digest.hpp"
+#include "engine/measures/sigmoid.hpp"
 #include "engine/measures/statistics.hpp"
-#include "kernels/common/sigmoid_sum.hpp"
 #include "ops/adapters/adapter_ops.hpp"
 #include "ops/diffusion/components.hpp"
 #include "ops/framework/declarations.hpp"
@@ -17,8 +17,10 @@ namespace {
 constexpr std::array part_names{"unet", "vae", "clip"};
 
 struct tensor_print {
-  kernels::sigmoid_partial sigmoid{};
-  hash128 digest{};
+  explicit tensor_print(tensor const& entry) : sigmoid{entry}, digest{entry} {}
+
+  sigmoid_measure sigmoid;
+  digest_measure digest;
 };
 
 /// Of a whole model or of one part.
@@ -27,7 +29,7 @@ struct print_total {
   long double units = 0;  // Holds any 64-bit integer exactly, and does not wrap beyond.
 
   void add_sum(tensor_print const& print) {
-    units += print.sigmoid.nan != 0 ? undefined : static_cast<long double>(print.sigmoid.sum);
+    units += print.sigmoid.found.nan != 0 ? undefined : static_cast<long double>(print.sigmoid.found.sum);
   }
   [[nodiscard]] double sum() const { return static_cast<double>(units) * kernels::sigmoid_unit; }
   [[nodiscard]] std::string digest() const { return digest_text(model_digest(digests)); }
@@ -44,21 +46,18 @@ struct model_print {
 };
 using shared_print = std::shared_ptr<model_print>;
 
-std::vector<shared_print> measure(op_context& context) {
+std::vector<shared_print> measure_prints(op_context& context) {
   std::vector<shared_print> prints;
-  std::vector<std::optional<tensor_print>*> print_of_item;
   scan_plan plan;
   for (model const& input : context.open_inputs()) {
     prints.push_back(std::make_shared<model_print>(
         model_print{input, std::vector<std::optional<tensor_print>>(input.index->tensors.size())}));
     for (tensor const* entry : input.tensors) {
-      plan.items.push_back({.inputs = {entry}, .wanted = {.sigmoid_sum = is_real(entry->type), .digest = true}});
-      print_of_item.push_back(&prints.back()->of(entry));
+      tensor_print& print = prints.back()->of(entry).emplace(*entry);
+      scan_item& item = plan.add(print.digest);
+      if (is_real(entry->type)) item.add(print.sigmoid);
     }
   }
-  plan.deliver = [&](std::size_t i, scan_result const& found) {
-    *print_of_item[i] = {found.inputs[0].sigmoid, found.inputs[0].digest};
-  };
   context.runner().scan(plan);
   return prints;
 }
@@ -68,9 +67,9 @@ print_total total_of(op_context& context, model_print& print) {
   std::vector<std::string> with_nan;
   for (tensor const* entry : print.input.tensors) {
     tensor_print const& own = *print.of(entry);
-    total.digests.push_back({entry->name, own.digest});
+    total.digests.push_back({entry->name, own.digest.found});
     total.add_sum(own);
-    if (own.sigmoid.nan != 0) with_nan.push_back("'" + entry->name + "'");
+    if (own.sigmoid.found.nan != 0) with_nan.push_back("'" + entry->name + "'");
   }
   if (!with_nan.empty())
     context.warn(formatted("{}: NaN in {}, so there is no sigmoid sum or code", print.input.path, join_some(with_nan)));
@@ -88,7 +87,7 @@ value describe_part(model_print& print, recognition const& found, std::string_vi
       std::optional<tensor_print> const& own = print.of(entry);
       if (!own && is_position_ids(entry->name)) continue;
       if (!own) return {};
-      total.digests.push_back({part.bare_name(*entry), own->digest});
+      total.digests.push_back({part.bare_name(*entry), own->digest.found});
       if (is_summed(rule, total.digests.back().name)) total.add_sum(*own);
     }
   }
@@ -129,7 +128,7 @@ array tensor_row(model_print& print, std::size_t i) {
   tensor const* const entry = print.input.tensors[i];
   print_total own;
   own.add_sum(*print.of(entry));
-  return {entry->name, is_real(entry->type) ? own.sum() : undefined, digest_text(print.of(entry)->digest)};
+  return {entry->name, is_real(entry->type) ? own.sum() : undefined, digest_text(print.of(entry)->digest.found)};
 }
 
 object describe(op_context& context, shared_print const& print, std::shared_ptr<catalog const> const& tables) {
@@ -218,7 +217,7 @@ void present_many(report& result, array const& models, array const& groups, std:
 
 report run_fingerprint(op_context& context) {
   std::shared_ptr<catalog const> const tables = load_catalog(context);
-  std::vector<shared_print> const prints = measure(context);
+  std::vector<shared_print> const prints = measure_prints(context);
   array models;
   for (shared_print const& print : prints) models.emplace_back(describe(context, print, tables));
   array groups = shared_digests(models);

@@ -1,4 +1,6 @@
 #include "engine/engine.hpp"
+#include "engine/measures/moments.hpp"
+#include "engine/measures/output.hpp"
 #include "engine/scan/worker.hpp"
 #include "io/atomic_file.hpp"
 #include "tests/emulation/settings.hpp"
@@ -30,7 +32,8 @@ TEST_F(pipeline, the_timeline_shows_reading_copying_and_computing_overlap) {
   activity watcher;
   engine runner{devices, {device_choice::kind::cuda}, 1, watcher};
   emulation::start_timeline();
-  runner.scan({.items = {{.inputs = {&entry}, .wanted = {.moments = true}}}, .deliver = {}});
+  std::array sums{moments_measure{entry}};
+  runner.scan(plan_of(sums));
   std::vector<emulation::interval> const timeline = emulation::stop_timeline();
 
   auto const beside_a_kernel = [&](char const* what) {
@@ -49,8 +52,10 @@ TEST_F(pipeline, the_end_of_a_tensor_of_over_2_to_the_32_elements_lands_in_its_p
   constexpr std::uint64_t count = (5ULL << 30) + 3;
   tensor const entry{{"t", dtype::u8, {count}}, {std::make_shared<telltale_source>()}};
   atomic_file sink{path("sparse")};
-  scan_plan const plan{
-      .items = {{.inputs = {&entry}, .output = item_output{.type = dtype::f16}}}, .deliver = {}, .sinks = {&sink}};
+  output_tensor const halves{{"t", dtype::f16, {count}}, {&entry}};
+  std::array outputs{output_measure{halves}};
+  outputs[0].sink = &sink;
+  scan_plan const plan = plan_of(outputs);
   schedule chunks{plan, 1 << 30};
   // Leaves the last three elements to the device.
   for (std::uint64_t dealt = 0; dealt < tiles_of(plan.items[0]) - 1;)

@@ -67,7 +67,7 @@ class reading_ahead : public workspace {
 TEST_F(reading_ahead, fetches_a_window_beyond_the_workers_and_no_further) {
   tensor const entry = cold_tensor(1024 * mib);
   if (!caches_reads(entry)) GTEST_SKIP() << "the temporary folder has no page cache of the usual kind";
-  scan_plan const plan{.items = {{.inputs = {&entry}}}, .deliver = {}};
+  scan_plan const plan{.items = {{.inputs = {&entry}}}};
   schedule chunks{plan, chunk_bytes};
   {
     read_ahead fetcher{plan, chunk_bytes, 1};
@@ -84,7 +84,7 @@ TEST_F(reading_ahead, leaves_errors_to_the_workers) {
   device_set devices;
   activity watcher;
   engine runner{devices, {device_choice::kind::cpu}, 2, watcher};
-  EXPECT_THAT(error_of([&] { runner.scan({.items = {{.inputs = {&entry}}}, .deliver = {}}); }),
+  EXPECT_THAT(error_of([&] { runner.scan({.items = {{.inputs = {&entry}}}}); }),
               AllOf(HasSubstr("tensor 't'"), HasSubstr("shrank")));
 }
 

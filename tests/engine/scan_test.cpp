@@ -1,7 +1,13 @@
 #include <zlib.h>
 
 #include "engine/engine.hpp"
+#include "engine/measures/difference.hpp"
+#include "engine/measures/digest.hpp"
+#include "engine/measures/histogram.hpp"
+#include "engine/measures/moments.hpp"
+#include "engine/measures/output.hpp"
 #include "engine/measures/statistics.hpp"
+#include "engine/scan/transfers.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {
@@ -40,12 +46,7 @@ class scanning : public workspace, public testing::WithParamInterface<std::strin
  protected:
   engine make_engine(unsigned threads) { return {devices_, parse_device(GetParam()).value(), threads, watcher_}; }
 
-  std::vector<scan_result> scan(scan_plan plan, unsigned threads) {
-    std::vector<scan_result> results(plan.items.size());
-    plan.deliver = [&](std::size_t i, scan_result& found) { results[i] = std::move(found); };
-    make_engine(threads).scan(plan);
-    return results;
-  }
+  void scan(measure& wanted, unsigned threads) { make_engine(threads).scan({{scan_item{}.add(wanted)}}); }
 
   void expect_statistics(std::vector<tensor> const& tensors) {
     std::vector<tensor const*> pointers;
@@ -116,16 +117,25 @@ TEST_P(scanning, statistics_over_many_tiles_and_awkward_values) {
 TEST_P(scanning, walks_k_tensors_together_with_the_same_bits_on_any_thread_count) {
   std::vector<tensor> run;
   for (unsigned step = 0; step < 4; ++step) run.push_back(tensor_of(dtype::f32, reference::bell(3 * tile + 11, step)));
-  scan_plan const plan{.items = {{.inputs = {run.data(), &run[1], &run[2], &run[3]},
-                                  .wanted = {.moments = true, .digest = true, .pair_sums = true}}},
-                       .deliver = {}};
-  scan_result const alone = scan(plan, 1)[0];
-  scan_result const shared = scan(plan, 7)[0];
-  for (std::size_t i = 0; i < 3; ++i) {
-    EXPECT_CLOSE(alone.pairs[i].sum_dd, reference::distance(values_of(run[i]), values_of(run[i + 1])).dd);
-    EXPECT_EQ(std::tuple(alone.pairs[i].sum_dd, alone.inputs[i].values.m4, alone.inputs[i].digest),
-              std::tuple(shared.pairs[i].sum_dd, shared.inputs[i].values.m4, shared.inputs[i].digest));
-  }
+  auto const figures_on = [&](unsigned threads) {
+    std::deque<std::tuple<difference_measure, moments_measure, digest_measure>> steps;
+    scan_item item;
+    for (std::size_t i = 0; i < 3; ++i) {
+      auto& [distance, sums, digest] = steps.emplace_back(difference_measure{run[i], run[i + 1]}, run[i], run[i]);
+      item.add(distance).add(sums).add(digest);
+    }
+    engine runner = make_engine(threads);
+    runner.scan({{item}});
+    EXPECT_EQ(runner.bytes_read(), 4 * run[0].bytes());
+    std::vector<std::tuple<double, long double, hash128>> figures;
+    for (auto const& [distance, sums, digest] : steps)
+      figures.emplace_back(distance.found.sums.sum_dd, sums.found.m4, digest.found);
+    return figures;
+  };
+  auto const alone = figures_on(1);
+  EXPECT_EQ(figures_on(7), alone);
+  for (std::size_t i = 0; i < 3; ++i)
+    EXPECT_CLOSE(std::get<0>(alone[i]), reference::distance(values_of(run[i]), values_of(run[i + 1])).dd);
 }
 
 TEST_P(scanning, opens_a_sequential_source_once_and_splits_a_strided_one) {
@@ -133,49 +143,64 @@ TEST_P(scanning, opens_a_sequential_source_once_and_splits_a_strided_one) {
   for (access const kind : {access::sequential, access::gather}) {
     auto const data = std::make_shared<counting_source>(bytes, kind);
     tensor const entry{{"t", dtype::f32, {20 * tile}}, {data}};
-    EXPECT_EQ(scan({.items = {{.inputs = {&entry}, .wanted = {.moments = true}}}, .deliver = {}}, 4)[0]
-                  .inputs[0]
-                  .values.finite,
-              20 * tile);
+    moments_measure sums{entry};
+    scan(sums, 4);
+    EXPECT_EQ(sums.found.finite, 20 * tile);
     EXPECT_EQ(data->opened == 1, kind == access::sequential);
   }
 }
+
+/// Each tile's frame is its tensor's name and its number.
+class labelling_measure final : public measure {
+ public:
+  labelling_measure(tensor const& input, frame_sink const& sink) : measure{input}, sink_{sink} {}
+
+  // With a kernel, so that a GPU's two batches take part.
+  [[nodiscard]] tile_request request() const override { return {kernels::segment{}}; }
+  void take(finished_tile const& done, tile_result& /*result*/) override {
+    done.writes.frames_for(sink_) += formatted("{}.{};", inputs()[0]->name, done.first_element / tile);
+  }
+
+ private:
+  frame_sink const& sink_;
+};
 
 TEST_P(scanning, appends_frames_of_unknown_size_in_order) {
   tensor const large{{"large", dtype::u8, {40 * tile}}, in_memory(std::string(40 * tile, 'x'))};
   tensor const small = tensor_of(dtype::u8, {1});
   std::string written;
-  frame_sink const frames{
-      [](tile_view const& view, std::string& out) { out += formatted("{}.{};", view.item, view.tile); },
-      [&](std::string_view bytes) { written += bytes; }};
-  scan({.items = {{.inputs = {&small}}, {.inputs = {&large}}, {.inputs = {&small}}}, .deliver = {}, .frames = frames},
-       5);
-  std::string expected = "0.0;";
-  for (int i = 0; i < 40; ++i) expected += formatted("1.{};", i);
-  EXPECT_EQ(written, expected + "2.0;");
+  frame_sink const sink = [&](std::string_view bytes) { written += bytes; };
+  std::vector<labelling_measure> labels{{small, sink}, {large, sink}, {small, sink}};
+  scan_plan plan = plan_of(labels);
+  plan.is_ordered = true;
+  make_engine(5).scan(plan);
+  std::string expected = "t.0;";
+  for (int i = 0; i < 40; ++i) expected += formatted("large.{};", i);
+  EXPECT_EQ(written, expected + "t.0;");
 }
 
 TEST_P(scanning, checksums_an_output_across_threads) {
   std::vector<double> const values = reference::bell(6 * tile + 1, 1);
   tensor const entry = tensor_of(dtype::f64, values);
   std::string const expected = reference::encode(dtype::f32, values);
-  scan_result const found = scan(
-      {.items = {{.inputs = {&entry}, .output = item_output{.type = dtype::f32, .checksum = true}}}, .deliver = {}},
-      3)[0];
+  output_tensor const narrowed{{"t", dtype::f32, entry.dims}, {&entry}};
+  output_measure found{narrowed};
+  found.checksum = 0;
+  scan(found, 3);
   EXPECT_EQ(found.checksum, crc32_z(0, reinterpret_cast<Bytef const*>(expected.data()), expected.size()));
 }
 
 TEST_P(scanning, a_failed_read_names_the_tensor_and_spoils_no_later_scan) {
   tensor const cut{{"cut", dtype::u8, {64 * tile}}, in_memory(std::string(41 * tile, 'x'))};
-  EXPECT_THAT(error_of([&] { scan({.items = {{.inputs = {&cut}, .wanted = {.histogram = true}}}, .deliver = {}}, 1); }),
-              HasSubstr("tensor 'cut'"));
+  histogram_measure counts{cut, {}};
+  EXPECT_THAT(error_of([&] { scan(counts, 1); }), HasSubstr("tensor 'cut'"));
   expect_statistics({tensor_of(dtype::u8, std::vector<double>(5000, 3))});
 }
 
 TEST_P(scanning, stops_when_asked) {
   tensor const entry = tensor_of(dtype::f32, {1});
   watcher_.stop_requested = true;
-  EXPECT_EQ(error_of([&] { scan({.items = {{.inputs = {&entry}}}, .deliver = {}}, 2); }), "interrupted");
+  EXPECT_EQ(error_of([&] { make_engine(2).scan({.items = {{.inputs = {&entry}}}}); }), "interrupted");
 }
 
 }  // namespace

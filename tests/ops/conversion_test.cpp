@@ -123,6 +123,44 @@ TEST_F(conversions, quantization_explains_outliers_and_underflow_but_no_damage) 
   }
 }
 
+TEST_F(conversions, a_lost_row_is_found_with_no_option_wherever_tiles_end) {
+  shape const dims{1500, 100};
+  std::vector<double> const codes = bell_shaped(dims[0] * dims[1], 7, 100);
+  std::vector<double> weights = codes;
+  for (double& x : weights) x /= 1024;
+  save("base", {shaped("fc.weight", dims, weights)});
+  // The first tile ends inside the second piece of row 655.
+  for (int const row : {-1, 0, 654, 655, 656, 1499}) {
+    std::vector<double> damaged = codes;
+    if (row >= 0) std::fill_n(damaged.begin() + std::ptrdiff_t{100} * row, 100, 0);
+    save("fp8", {{"fc.weight", dtype::f8_e4m3, dims, reference::encode(dtype::f8_e4m3, damaged)},
+                 shaped("fc.weight_scale", {}, {1.0 / 1024})});
+    EXPECT_THAT(headline("base fp8"), testing::StartsWith(row < 0 ? "Same weights" : "Different")) << row;
+    EXPECT_EQ(failing("fp8 base --allow-rounding").empty(), row < 0);
+    if (row < 0) continue;
+    EXPECT_THAT(to_json(read_json("failing.json")["failures"]), HasSubstr(formatted("row {}, column 0", row)));
+  }
+}
+
+TEST_F(conversions, rounding_is_judged_in_one_read) {
+  shape const dims{600, 256};
+  std::vector<double> values = bell_shaped(dims[0] * dims[1], 8);
+  save("a", {shaped("w", dims, values)});
+  save("half", {{"w", dtype::f16, dims, reference::encode(dtype::f16, values)}});
+  save_q8_0("q8_0", dims, values);
+  for (auto const& [other, bytes_of_32] : {std::pair{"half", 64}, {"q8_0", 34}}) {
+    for (double const atol : {0.0, 1e-9}) {
+      write("jobs.json", to_json(object{{"jobs", array{object{{"op", "diff"},
+                                                              {"inputs", array{"a", other}},
+                                                              {"check", true},
+                                                              {"allow_rounding", true},
+                                                              {"atol", atol}}}}}));
+      EXPECT_EQ(shell("gpudiff --manifest jobs.json").exit_status, 0);
+      EXPECT_EQ(number(read_json("gpudiff-out/summary.json")["bytes_read"]), values.size() / 32 * (128 + bytes_of_32));
+    }
+  }
+}
+
 TEST_F(conversions, a_quantized_fine_tune_is_not_its_base) {
   shape const dims{600, 256};
   std::vector<double> values = bell_shaped(dims[0] * dims[1], 4);

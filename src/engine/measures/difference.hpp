@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstdint>
-
-#include "kernels/common/segment.hpp"
+#include "engine/measure.hpp"
 
 namespace gpudiff {
 
@@ -19,6 +17,23 @@ struct difference {
   [[nodiscard]] double l2() const;
   [[nodiscard]] double rel_l2() const;
   [[nodiscard]] double cosine() const;
+};
+
+class difference_measure final : public measure {
+ public:
+  /// A value has `changed` if it is further from its partner than is `allowed`.
+  difference_measure(tensor const& a, tensor const& b, kernels::tolerance allowed = {})
+      : measure{a, &b}, found{a.count()}, allowed_{allowed} {}
+
+  [[nodiscard]] tile_request request() const override {
+    return {kernels::segment{.kind = kernels::kernel::pair_sums, .allowed = allowed_}};
+  }
+  void fold(tile_result const& tile) override { found.merge({0, tile.partial.pair}); }
+
+  difference found;
+
+ private:
+  kernels::tolerance allowed_;
 };
 
 }  // namespace gpudiff

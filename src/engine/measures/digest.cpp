@@ -1,7 +1,7 @@
 #include "engine/measures/digest.hpp"
 
 #include <algorithm>
-#include <utility>
+#include <unordered_set>
 
 namespace gpudiff {
 namespace {
@@ -15,12 +15,18 @@ void add_text(hash_stream& stream, std::string_view text) {
 
 }  // namespace
 
-hash_stream start_tensor_digest(dtype type, shape const& dims) {
-  hash_stream stream;
-  add_text(stream, name_of(type));
-  add_number(stream, dims.size());
-  for (std::uint64_t const size : dims) add_number(stream, size);
-  return stream;
+hash_stream& digest_measure::stream() {
+  if (stream_) return *stream_;
+  hash_stream& started = stream_.emplace();
+  add_text(started, name_of(inputs()[0]->type));
+  add_number(started, inputs()[0]->dims.size());
+  for (std::uint64_t const size : inputs()[0]->dims) add_number(started, size);
+  return started;
+}
+
+void digest_measure::finish() {
+  found = stream().finish();
+  stream_.reset();
 }
 
 hash128 model_digest(std::vector<named_digest> tensors) {
@@ -35,26 +41,18 @@ hash128 model_digest(std::vector<named_digest> tensors) {
 }
 
 digest_collector::digest_collector(std::vector<tensor const*> wanted) : wanted_{std::move(wanted)} {
-  for (tensor const* entry : wanted_) slots_[entry];
+  for (tensor const* entry : wanted_) digests_.try_emplace(entry, *entry);
 }
 
 void digest_collector::attach(std::vector<scan_item>& items) {
+  std::unordered_set<tensor const*> unread{wanted_.begin(), wanted_.end()};
   for (scan_item& item : items) {
     for (tensor const* input : item.inputs) {
-      if (auto const found = slots_.find(input); found != slots_.end())
-        item.wanted.digest = found->second.is_read = true;
+      if (unread.erase(input) != 0) item.measures.push_back(&digests_.at(input));
     }
   }
   for (tensor const* entry : wanted_) {
-    if (!std::exchange(slots_[entry].is_read, true)) items.push_back({.inputs = {entry}, .wanted = {.digest = true}});
-  }
-}
-
-void digest_collector::take(scan_item const& item, scan_result const& found) {
-  std::lock_guard const lock{mutex_};
-  for (std::size_t i = 0; i < item.inputs.size(); ++i) {
-    if (auto const place = slots_.find(item.inputs[i]); place != slots_.end())
-      place->second.digest = found.inputs[i].digest;
+    if (unread.erase(entry) != 0) items.emplace_back().add(digests_.at(entry));
   }
 }
 

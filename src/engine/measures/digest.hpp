@@ -1,6 +1,5 @@
 #pragma once
 
-#include <mutex>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -11,8 +10,22 @@
 // Digest format g1. Users store these: docs/ops.md gives the bytes, and a change needs a new prefix.
 namespace gpudiff {
 
-/// A stream that has taken a tensor's dtype and shape, and takes its leaves next.
-hash_stream start_tensor_digest(dtype type, shape const& dims);
+class digest_measure final : public measure {
+ public:
+  using measure::measure;
+
+  [[nodiscard]] tile_request request() const override { return {.host_kernel = hash_bytes}; }
+  void fold(tile_result const& tile) override { stream().add(tile.of_host_kernel); }
+  void finish() override;
+
+  hash128 found{};
+
+ private:
+  hash_stream& stream();
+
+  /// Only while the tensor is read, since it is large.
+  std::optional<hash_stream> stream_;
+};
 
 struct named_digest {
   std::string name;
@@ -26,23 +39,16 @@ class digest_collector {
  public:
   explicit digest_collector(std::vector<tensor const*> wanted);
 
-  /// Asks the items that read a wanted tensor for digests, and appends an item for each that none reads.
+  /// Adds a measure to the first item that reads each wanted tensor, and appends an item for each that none reads.
   void attach(std::vector<scan_item>& items);
-  /// For each delivered item. Thread-safe.
-  void take(scan_item const& item, scan_result const& found);
 
-  [[nodiscard]] hash128 const& of(tensor const* entry) const { return slots_.at(entry).digest; }
+  [[nodiscard]] hash128 const& of(tensor const* entry) const { return digests_.at(entry).found; }
   [[nodiscard]] std::string model_digest_text(std::span<tensor const* const> tensors) const;
   [[nodiscard]] std::string model_digest_text() const { return model_digest_text(wanted_); }
 
  private:
-  struct slot {
-    hash128 digest{};
-    bool is_read = false;
-  };
   std::vector<tensor const*> wanted_;
-  std::unordered_map<tensor const*, slot> slots_;
-  std::mutex mutex_;
+  std::unordered_map<tensor const*, digest_measure> digests_;
 };
 
 /// "g1:" and 32 hex digits.

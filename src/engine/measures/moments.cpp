@@ -55,4 +55,6 @@ moments moments_of_tile(kernels::moments_partial const& tile) {
   return shifted(result, first, first / tile.finite);
 }
 
+void moments_measure::fold(tile_result const& tile) { found.merge(moments_of_tile(tile.partial.moments)); }
+
 }  // namespace gpudiff

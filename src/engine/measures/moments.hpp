@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstdint>
-
-#include "kernels/common/segment.hpp"
+#include "engine/measure.hpp"
 
 namespace gpudiff {
 
@@ -20,5 +18,21 @@ struct moments {
 };
 
 moments moments_of_tile(kernels::moments_partial const& tile);
+
+class moments_measure final : public measure {
+ public:
+  /// With `sizes_only`, which is cheaper, only the counts, the extremes and `rms` mean anything.
+  explicit moments_measure(tensor const& input, bool sizes_only = false) : measure{input}, sizes_only_{sizes_only} {}
+
+  [[nodiscard]] tile_request request() const override {
+    return {kernels::segment{.kind = kernels::kernel::moments, .sizes_only = sizes_only_}};
+  }
+  void fold(tile_result const& tile) override;
+
+  moments found;
+
+ private:
+  bool sizes_only_;
+};
 
 }  // namespace gpudiff

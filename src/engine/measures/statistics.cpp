@@ -4,9 +4,11 @@
 #include <cmath>
 #include <utility>
 
+#include "engine/measures/histogram.hpp"
+#include "engine/measures/moments.hpp"
 #include "engine/measures/quartiles.hpp"
 #include "engine/scan/read_ahead.hpp"
-#include "engine/scan/transfers.hpp"
+#include "weights/packed_source.hpp"
 
 namespace gpudiff {
 namespace {
@@ -85,20 +87,6 @@ void set_bars(statistics& result, value_list const& values) {
     result.bars[i] = static_cast<std::uint8_t>(std::ceil(100 * counts[i] / tallest));
 }
 
-scan_plan first_pass_over(std::span<tensor const* const> tensors) {
-  scan_plan pass;
-  pass.items.reserve(tensors.size());
-  for (tensor const* input : tensors) {
-    pass.items.push_back(
-        {.inputs = {input},
-         .wanted = {.moments = is_small(*input) || !is_narrow(*input),
-                    .sorted = is_small(*input),
-                    .histogram = !is_small(*input)},
-         .digits = {.shift = is_narrow(*input) ? 0 : 8 * pattern_bytes(*input) - kernels::digit_bits}});
-  }
-  return pass;
-}
-
 /// The first few. Their later passes follow soon after the first, and find their bytes in the page cache.
 std::span<tensor const* const> first_group_of(std::span<tensor const* const> tensors, unsigned threads) {
   std::uint64_t const group_bytes = std::uint64_t{std::max(4U, threads)} << 26;
@@ -109,75 +97,96 @@ std::span<tensor const* const> first_group_of(std::span<tensor const* const> ten
   return tensors.first(size);
 }
 
-/// Measures some tensors to the end, in as many passes as they need.
-class group_measurement {
+/// Measures one tensor to the end, in as many passes as it needs.
+class tensor_statistics {
  public:
-  group_measurement(std::span<tensor const* const> tensors, std::span<statistics> results, bool with_bars)
-      : tensors_{tensors}, results_{results}, searches_(tensors.size()), with_bars_{with_bars} {}
+  tensor_statistics(tensor const& input, statistics& result, bool with_bars)
+      : input_{input}, result_{result}, moments_{input}, sorted_{input}, with_bars_{with_bars} {}
 
-  /// Takes this group's first pass, and the next one's to fetch ahead.
-  void run(engine& runner, scan_plan first, scan_plan const& next) {
-    first.deliver = [this](std::size_t i, scan_result const& found) { take_first_pass(i, found); };
-    runner.scan(first);
-    // The later passes would leave the disk idle.
-    read_ahead fetcher{next, 8 << 20, runner.threads()};
-    if (!next.items.empty()) fetcher.start();
-    while (refine(runner)) {
+  void add_first_pass(scan_item& item) {
+    if (is_small(input_) || !is_narrow(input_)) item.add(moments_);
+    if (is_small(input_)) {
+      item.add(sorted_);
+    } else {
+      item.add(new_histogram({.shift = is_narrow(input_) ? 0 : 8 * pattern_bytes(input_) - kernels::digit_bits}));
     }
+  }
+
+  /// Null once the quartiles are known.
+  measure* next_pass() { return search_ && !search_->is_done() ? &new_histogram(search_->query()) : nullptr; }
+
+  void finish_pass() {
+    std::unique_ptr<histogram_measure> const counted = std::move(histogram_);
+    if (!search_)
+      return finish_first_pass(counted ? counted->found : std::span<kernels::bin_count const>{},
+                               std::exchange(sorted_.found, {}));
+    try {
+      search_->narrow(counted->found, moments_.found.finite);
+    } catch (error const& cause) {
+      fail_reading(input_, cause);
+    }
+    if (search_->is_done()) set_quartiles(result_, search_->result());
   }
 
  private:
-  void take_first_pass(std::size_t i, scan_result const& found) {
-    tensor const& input = *tensors_[i];
-    dtype const type = kernels::pattern_type(input.type);
-    moments const& measured = found.inputs[0].values;
-    if (is_small(input) && !with_bars_ && measured.finite != 0 && measured.finite == input.count()) {
-      results_[i] = statistics_of(measured);
-      return set_quartiles(results_[i], quartiles_of_sorted(type, found.sorted));
+  measure& new_histogram(kernels::digit_query const& digits) {
+    return *(histogram_ = std::make_unique<histogram_measure>(input_, digits));
+  }
+
+  void finish_first_pass(std::span<kernels::bin_count const> bins, byte_view sorted) {
+    dtype const type = kernels::pattern_type(input_.type);
+    moments const& measured = moments_.found;
+    if (is_small(input_) && !with_bars_ && measured.finite != 0 && measured.finite == input_.count()) {
+      result_ = statistics_of(measured);
+      return set_quartiles(result_, quartiles_of_sorted(type, sorted));
     }
-    if (is_small(input) || is_narrow(input)) {
-      value_list const values =
-          is_small(input) ? values_of_sorted(type, found.sorted) : values_of_bins(type, found.bins);
-      results_[i] = statistics_of(is_small(input) ? measured : moments_of_list(values));
-      if (values.finite_count != 0) set_quartiles(results_[i], quartiles_of(values));
-      if (with_bars_) set_bars(results_[i], values);
+    if (is_small(input_) || is_narrow(input_)) {
+      value_list const values = is_small(input_) ? values_of_sorted(type, sorted) : values_of_bins(type, bins);
+      result_ = statistics_of(is_small(input_) ? measured : moments_of_list(values));
+      if (values.finite_count != 0) set_quartiles(result_, quartiles_of(values));
+      if (with_bars_) set_bars(result_, values);
       return;
     }
-    results_[i] = statistics_of(measured);
+    result_ = statistics_of(measured);
     if (measured.finite == 0) return;
-    if (with_bars_) set_bars(results_[i], values_of_bins(type, found.bins));
-    if (measured.min == measured.max) return set_quartiles(results_[i], {measured.min, measured.min, measured.min});
-    searches_[i] = std::make_unique<radix_select>(type);
-    searches_[i]->narrow(found.bins, measured.finite);
+    if (with_bars_) set_bars(result_, values_of_bins(type, bins));
+    if (measured.min == measured.max) return set_quartiles(result_, {measured.min, measured.min, measured.min});
+    search_ = std::make_unique<radix_select>(type);
+    search_->narrow(bins, measured.finite);
   }
 
-  /// Returns whether there was anything left to refine.
-  bool refine(engine& runner) {
-    scan_plan pass;
-    std::vector<std::size_t> tensor_of_item;
-    for (std::size_t i = 0; i < searches_.size(); ++i) {
-      if (!searches_[i] || searches_[i]->is_done()) continue;
-      pass.items.push_back({.inputs = {tensors_[i]}, .wanted = {.histogram = true}, .digits = searches_[i]->query()});
-      tensor_of_item.push_back(i);
-    }
-    pass.deliver = [&](std::size_t item, scan_result const& found) {
-      std::size_t const i = tensor_of_item[item];
-      try {
-        searches_[i]->narrow(found.bins, tensors_[i]->count() - results_[i].nan - results_[i].inf);
-      } catch (error const& cause) {
-        fail_reading(*tensors_[i], cause);
-      }
-      if (searches_[i]->is_done()) set_quartiles(results_[i], searches_[i]->result());
-    };
-    runner.scan(pass);
-    return !pass.items.empty();
-  }
-
-  std::span<tensor const* const> tensors_;
-  std::span<statistics> results_;
-  std::vector<std::unique_ptr<radix_select>> searches_;
+  tensor const& input_;
+  statistics& result_;
+  moments_measure moments_;
+  sort_measure sorted_;
+  std::unique_ptr<histogram_measure> histogram_;
+  std::unique_ptr<radix_select> search_;
   bool with_bars_;
 };
+
+/// `next` is fetched during the later passes, which would leave the disk idle.
+void measure_group(engine& runner, std::span<tensor_statistics> group, std::span<tensor const* const> next) {
+  std::vector<tensor_statistics*> measured;
+  scan_plan pass{.on_finished = [&](std::size_t item) { measured[item]->finish_pass(); }};
+  pass.items.reserve(group.size());
+  for (tensor_statistics& one : group) measured.emplace_back(&one)->add_first_pass(pass.items.emplace_back());
+  runner.scan(pass);
+
+  scan_plan upcoming;
+  for (tensor const* input : next) upcoming.items.push_back({{input}});
+  read_ahead fetcher{upcoming, 8 << 20, runner.threads()};
+  if (!next.empty()) fetcher.start();
+  while (!pass.items.empty()) {
+    pass.items.clear();
+    for (tensor_statistics* const one : std::exchange(measured, {})) {
+      measure* const wanted = one->next_pass();
+      if (wanted == nullptr) continue;
+      pass.add(*wanted);
+      measured.push_back(one);
+    }
+    runner.scan(pass);
+  }
+}
 
 }  // namespace
 
@@ -187,16 +196,12 @@ std::vector<statistics> measure_statistics(engine& runner, std::span<tensor cons
   runner.expect(total_bytes);
 
   std::vector<statistics> results(tensors.size());
-  auto const first_pass_from = [&](std::size_t first) {
-    return first_pass_over(first_group_of(tensors.subspan(first), runner.threads()));
-  };
-  scan_plan next = first_pass_from(0);
-  for (std::size_t first = 0; first < tensors.size();) {
-    std::size_t const size = next.items.size();
-    scan_plan current = std::exchange(next, first_pass_from(first + size));
-    group_measurement measurement{tensors.subspan(first, size), std::span{results}.subspan(first, size), with_bars};
-    measurement.run(runner, std::move(current), next);
-    first += size;
+  for (std::size_t done = 0; done < tensors.size();) {
+    std::span<tensor const* const> const inputs = first_group_of(tensors.subspan(done), runner.threads());
+    std::vector<tensor_statistics> group;
+    group.reserve(inputs.size());
+    for (tensor const* input : inputs) group.emplace_back(*input, results[done++], with_bars);
+    measure_group(runner, group, first_group_of(tensors.subspan(done), runner.threads()));
   }
   return results;
 }

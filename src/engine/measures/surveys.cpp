@@ -2,13 +2,38 @@
 
 #include <algorithm>
 
-#include "engine/scan/fold.hpp"
+#include <deque>
+#include "engine/measures/histogram.hpp"
 #include "weights/values.hpp"
 
 namespace gpudiff {
 namespace {
 
 using kernels::bin_count;
+
+/// The sums of a pair that its filter calls for; if that goes by magnitude, each tile's ties at the cut.
+class survey_measure final : public measure {
+ public:
+  explicit survey_measure(surveyed_pair const& pair) : measure{*pair.base, pair.tuned}, filter_{*pair.filter} {}
+
+  [[nodiscard]] tile_request request() const override {
+    return {.kernel = kernels::segment{.kind = kernels::kernel::survey}, .varies = true};
+  }
+  void adapt(kernels::segment& work, kernels::batch& /*batch*/,
+             std::span<kernels::operand const> /*operands*/) const override {
+    work.filter = filter_.of_tile(work.first_element / kernels::tile_elements);
+  }
+  void fold(tile_result const& tile) override {
+    if (filter_.kind == kernels::thinning::by_magnitude) return ties.push_back(tile.partial.ties);
+    for (std::size_t k = 0; k < 3; ++k) found.sums[k] += tile.partial.survey.sums[k];
+  }
+
+  kernels::survey_partial found{};
+  std::vector<kernels::ties_partial> ties;
+
+ private:
+  tensor_filter filter_;
+};
 
 /// The search for the smallest magnitude that is kept.
 struct cut_search {
@@ -57,32 +82,28 @@ std::uint64_t end_of_ties(engine& runner, cut_search const& search, std::span<ke
 
 void find_next_digit(engine& runner, std::span<cut_search> searches, bool is_first) {
   constexpr std::uint32_t sign = kernels::table_bins / 2;
-  scan_plan plan;
+  std::deque<histogram_measure> counts;
   for (cut_search const& search : searches) {
     std::uint32_t const top = search.pair.filter->threshold;
-    plan.items.push_back({.inputs = {search.pair.base, search.pair.tuned},
-                          .wanted = {.histogram = true, .of_difference = true},
-                          .digits = is_first ? kernels::digit_query{.shift = kernels::digit_bits}
-                                             : kernels::digit_query{.prefix_count = 2, .prefixes = {top, top | sign}}});
+    counts.emplace_back(*search.pair.base,
+                        is_first ? kernels::digit_query{.shift = kernels::digit_bits}
+                                 : kernels::digit_query{.prefix_count = 2, .prefixes = {top, top | sign}},
+                        search.pair.tuned);
   }
-  plan.deliver = [&](std::size_t i, scan_result const& found) {
-    searches[i].narrow(found.bins, is_first ? sign : kernels::table_bins);
+  scan_plan plan = plan_of(counts);
+  plan.on_finished = [&](std::size_t i) {
+    searches[i].narrow(std::exchange(counts[i].found, {}), is_first ? sign : kernels::table_bins);
   };
   runner.scan(plan);
-}
-
-scan_item survey_of(surveyed_pair const& pair) {
-  return {.inputs = {pair.base, pair.tuned}, .wanted = {.survey = true}, .filter = *pair.filter};
 }
 
 }  // namespace
 
 std::vector<kernels::survey_partial> survey_pairs(engine& runner, std::span<surveyed_pair const> pairs) {
+  std::vector<survey_measure> surveys(pairs.begin(), pairs.end());
+  runner.scan(plan_of(surveys));
   std::vector<kernels::survey_partial> sums(pairs.size());
-  scan_plan plan;
-  for (surveyed_pair const& pair : pairs) plan.items.push_back(survey_of(pair));
-  plan.deliver = [&](std::size_t i, scan_result const& found) { sums[i] = found.survey; };
-  runner.scan(plan);
+  std::ranges::transform(surveys, sums.begin(), &survey_measure::found);
   return sums;
 }
 
@@ -96,10 +117,11 @@ void keep_largest(engine& runner, std::span<surveyed_pair const> pairs, double d
   find_next_digit(runner, searches, true);
   find_next_digit(runner, searches, false);
   std::erase_if(searches, [](cut_search const& search) { return !search.splits_ties(); });
-  scan_plan plan;
-  for (cut_search const& search : searches) plan.items.push_back(survey_of(search.pair));
-  plan.deliver = [&](std::size_t i, scan_result const& found) {
-    searches[i].pair.filter->ties_end = end_of_ties(runner, searches[i], found.ties);
+  std::deque<survey_measure> surveys;
+  for (cut_search const& search : searches) surveys.emplace_back(search.pair);
+  scan_plan plan = plan_of(surveys);
+  plan.on_finished = [&](std::size_t i) {
+    searches[i].pair.filter->ties_end = end_of_ties(runner, searches[i], std::exchange(surveys[i].ties, {}));
   };
   runner.scan(plan);
 }

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/combination.hpp"
 #include "engine/engine.hpp"
 
 // The passes that come before a merge's own.

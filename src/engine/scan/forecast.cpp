@@ -9,6 +9,7 @@
 #include "engine/scan/tile_recipe.hpp"
 #include "kernels/cuda/cuda_backend.hpp"
 #include "kernels/self_test.hpp"
+#include "weights/packed_source.hpp"
 
 namespace gpudiff {
 
@@ -47,12 +48,9 @@ rate_table rates_with(std::string_view changes) {
 }
 
 bool has_kernels(scan_plan const& plan) {
-  tile_recipe recipe;
-  for (std::size_t i = 0; i < plan.items.size(); ++i) {
-    recipe.prepare(plan, i);
-    if (!recipe.kernels().empty()) return true;
-  }
-  return false;
+  return std::ranges::any_of(plan.items, [](scan_item const& item) {
+    return std::ranges::any_of(item.measures, [](measure const* one) { return one->request().kernel.has_value(); });
+  });
 }
 
 forecast forecast_of(scan_plan const& plan, unsigned threads, rate_table const& rates) {
@@ -63,24 +61,22 @@ forecast forecast_of(scan_plan const& plan, unsigned threads, rate_table const& 
   double on_bus = 0;
   double in_gpu_kernels = 0;
   tile_recipe recipe;
-  for (std::size_t i = 0; i < plan.items.size(); ++i) {
-    scan_item const& item = plan.items[i];
-    recipe.prepare(plan, i);
+  for (scan_item const& item : plan.items) {
+    recipe.prepare(item);
     double const operand_bytes = 2 * static_cast<double>(item.count());
-    for (std::size_t place = 0; place < item.inputs.size(); ++place) {
-      tensor const& input = *item.inputs[place];
-      auto const stored = static_cast<double>(weights::stored_bytes(input));
-      on_host += stored / rates.read + (recipe.needs_bytes(place) ? stored / rates.hash : 0);
+    for (auto const& [kernel, place] : recipe.host_kernels())
+      on_host += static_cast<double>(item.inputs[place]->bytes()) / rates.hash;
+    for (tensor const* input : item.inputs) {
+      auto const stored = static_cast<double>(weights::stored_bytes(*input));
+      on_host += stored / rates.read;
       on_bus += stored / rates.bus;
-      if (is_blocked(input.type) || input.is_packed()) in_cpu_kernels += operand_bytes / rates.decode;
+      if (is_blocked(input->type) || input->is_packed()) in_cpu_kernels += operand_bytes / rates.decode;
     }
-    for (std::size_t number = 0; number < recipe.kernels().size(); ++number) {
-      double const bytes = static_cast<double>(recipe.operands_of(number)) * operand_bytes;
-      in_cpu_kernels += bytes / rates.cpu_kernels.at(static_cast<std::size_t>(recipe.kernels()[number].kind));
+    for (tile_recipe::kernel_step const& step : recipe.kernels()) {
+      double const bytes = recipe.uses()[step.use].inputs * operand_bytes;
+      in_cpu_kernels += bytes / rates.cpu_kernels.at(static_cast<std::size_t>(step.settings.kind));
       in_gpu_kernels += bytes / rates.gpu_kernel;
     }
-    for (std::size_t number = 0; number < requests_of(item); ++number)
-      result.bytes_asked += input_bytes_of(request{plan, i, number}.item());
   }
   result.cpu_seconds = 1e-9 * (on_host + in_cpu_kernels) / threads;
   result.gpu_seconds =

@@ -14,7 +14,7 @@ struct rate_table {
   double read = 24;
   double hash = 50;
   double decode = 5;
-  std::array<double, kernels::kernel_count> cpu_kernels{6.6, 11, 6.1, 7.4, 1.2, 15, 9, 4.4};
+  std::array<double, kernels::kernel_count> cpu_kernels{6.6, 11, 6.1, 7.4, 1.2, 15, 9, 4.4, 20};
   // Of one card.
   double bus = 45;
   double gpu_kernel = 200;
@@ -32,8 +32,6 @@ rate_table rates_with(std::string_view changes);
 struct forecast {
   double cpu_seconds = 0;
   double gpu_seconds = 0;  ///< on a card that has started
-  /// What the plan's requests would read, each by itself.
-  std::uint64_t bytes_asked = 0;
 };
 
 bool has_kernels(scan_plan const& plan);

@@ -4,185 +4,167 @@
 #include <map>
 #include <tuple>
 
+#include <utility>
 #include "engine/scan/schedule.hpp"
+#include "engine/scan/tile_recipe.hpp"
+#include "weights/packed_source.hpp"
 
 namespace gpudiff {
 namespace {
-
-/// Equal for two tensors only if they have the same values.
-using tensor_identity = std::tuple<std::uint64_t, hash128, std::uint64_t, dtype>;
-
-tensor_identity identity_of(tensor const& entry) {
-  return {entry.where.offset, entry.where.data->identity(), entry.count(), entry.type};
-}
 
 std::uint64_t tile_bytes_of(dtype type, scan_item const& item) {
   return bytes_of(type, std::min<std::uint64_t>(item.count(), kernels::tile_elements));
 }
 
-/// An item of the merged plan, as it is put together.
-struct carrier {
-  scan_item reading;
-  std::vector<std::size_t> owners;  ///< the waiting plan of each rider
-  std::uint64_t input_bytes = 0;    ///< of one tile
-  std::uint64_t output_bytes = 0;
-  std::uint32_t tables = 0;
+struct grouped_item {
+  std::size_t owner;  ///< its waiting plan
+  std::size_t item;
+  /// Of the inputs that it was the first in its group to ask for.
+  std::uint64_t new_bytes = 0;
 };
 
-/// Seats items on carriers.
-class seating {
+/// What one tile takes of a batch.
+struct batch_share {
+  std::size_t inputs = 0;
+  std::uint64_t input_bytes = 0;
+  std::uint64_t output_bytes = 0;
+  std::uint32_t tables = 0;
+  std::vector<std::pair<tensor_identity, kernels::digit_query>> histograms{};
+};
+
+/// An item of the merged plan, as it is put together.
+struct read_group {
+  scan_item merged;
+  std::vector<grouped_item> items;
+  batch_share share;
+};
+
+/// Groups the items that have a tensor in common, so that it is read once for all of them.
+class read_grouper {
  public:
-  explicit seating(std::span<waiting_plan* const> waiting) : waiting_{waiting} {
-    // Frames need their order, and an item with one input fits wherever that input is read.
-    seat_all([](scan_plan const& plan, scan_item const&) { return plan.frames.has_value(); });
-    seat_all([](scan_plan const& plan, scan_item const& item) { return !plan.frames && item.inputs.size() > 1; });
-    seat_all([](scan_plan const& plan, scan_item const& item) { return !plan.frames && item.inputs.size() == 1; });
+  explicit read_grouper(std::span<waiting_plan* const> waiting) : waiting_{waiting} {
+    // Ordered plans must keep their order, and an item with one input fits wherever that input is read.
+    add_all([](scan_plan const& plan, scan_item const&) { return plan.is_ordered; });
+    add_all([](scan_plan const& plan, scan_item const& item) { return !plan.is_ordered && item.inputs.size() > 1; });
+    add_all([](scan_plan const& plan, scan_item const& item) { return !plan.is_ordered && item.inputs.size() == 1; });
   }
 
-  std::vector<carrier> take() { return std::move(carriers_); }
+  std::vector<read_group> take() { return std::move(groups_); }
 
  private:
-  /// Where a tensor was last seated.
-  struct seat {
-    std::size_t carrier = SIZE_MAX;
-    std::uint32_t place = 0;
-  };
-
   template <typename Filter>
-  void seat_all(Filter is_its_turn) {
+  void add_all(Filter is_its_turn) {
     for (std::size_t owner = 0; owner < waiting_.size(); ++owner) {
       scan_plan const& plan = *waiting_[owner]->plan;
       std::size_t earliest = 0;
       for (std::size_t const index : waiting_[owner]->items) {
         if (!is_its_turn(plan, plan.items[index])) continue;
-        std::size_t const taken = seat_item(owner, index, earliest);
-        if (plan.frames) earliest = taken + 1;
+        std::size_t const group = add({owner, index}, plan.items[index], earliest);
+        if (plan.is_ordered) earliest = group + 1;
       }
     }
   }
 
-  std::size_t seat_item(std::size_t owner, std::size_t index, std::size_t earliest) {
-    scan_plan const& plan = *waiting_[owner]->plan;
-    scan_item const& item = plan.items[index];
-    std::vector<seat*> seats;
-    seats.reserve(item.inputs.size());
-    for (tensor const* input : item.inputs) seats.push_back(&seats_[identity_of(*input)]);
-    auto const found = std::find_if(seats.begin(), seats.end(), [&](seat const* other) {
-      return other->carrier != SIZE_MAX && other->carrier >= earliest && fits(item, seats, other->carrier);
+  /// Returns the number of the group that takes it.
+  std::size_t add(grouped_item added, scan_item const& item, std::size_t earliest) {
+    std::vector<std::size_t*> homes;
+    homes.reserve(item.inputs.size());
+    for (tensor const* input : item.inputs)
+      homes.push_back(&latest_group_.try_emplace(identity_of(*input), SIZE_MAX).first->second);
+    auto const found = std::ranges::find_if(homes, [&](std::size_t const* home) {
+      return *home != SIZE_MAX && *home >= earliest && fits_a_batch(share_with(item, homes, *home));
     });
-    std::size_t const number = found != seats.end() ? (*found)->carrier : carriers_.size();
-    carrier& chosen = found != seats.end() ? carriers_[number] : carriers_.emplace_back();
-    chosen.tables += new_tables(item, *seats[0], number);
-    chosen.output_bytes += output_bytes_of(item);
-    rider added{&plan, index, {}};
-    for (std::size_t i = 0; i < seats.size(); ++i) {
-      if (seats[i]->carrier != number) {
-        *seats[i] = {number, static_cast<std::uint32_t>(chosen.reading.inputs.size())};
-        chosen.reading.inputs.push_back(item.inputs[i]);
-        chosen.input_bytes += tile_bytes_of(item.inputs[i]->type, item);
-      }
-      added.places.push_back(seats[i]->place);
+    std::size_t const number = found != homes.end() ? **found : groups_.size();
+    read_group& group = found != homes.end() ? groups_[number] : groups_.emplace_back();
+    group.share = share_with(item, homes, number);
+    for (std::size_t i = 0; i < homes.size(); ++i) {
+      if (std::exchange(*homes[i], number) == number) continue;
+      group.merged.inputs.push_back(item.inputs[i]);
+      added.new_bytes += weights::stored_bytes(*item.inputs[i]);
     }
-    chosen.reading.riders.push_back(std::move(added));
-    chosen.owners.push_back(owner);
+    group.merged.measures.insert(group.merged.measures.end(), item.measures.begin(), item.measures.end());
+    group.merged.sink = std::max(group.merged.sink, item.sink);
+    group.items.push_back(added);
     return number;
   }
 
-  /// Each thread holds one tile of all that a carrier reads and writes, and its histograms. That must fit a GPU's
-  /// batch.
-  [[nodiscard]] bool fits(scan_item const& item, std::span<seat* const> seats, std::size_t number) const {
-    constexpr std::size_t most_inputs = 16;
-    constexpr std::uint64_t most_input_bytes = 4 << 20;
-    constexpr std::uint64_t most_output_bytes = 2 << 20;
-    constexpr std::uint32_t most_tables = 16;
-    carrier const& chosen = carriers_[number];
-    std::size_t inputs = chosen.reading.inputs.size();
-    std::uint64_t bytes = chosen.input_bytes;
-    for (std::size_t i = 0; i < seats.size(); ++i) {
-      if (seats[i]->carrier == number) continue;
-      ++inputs;
-      bytes += tile_bytes_of(item.inputs[i]->type, item);
+  /// What a group would take with this item in it.
+  [[nodiscard]] batch_share share_with(scan_item const& item, std::span<std::size_t* const> homes,
+                                       std::size_t number) const {
+    batch_share share = groups_[number].share;
+    for (std::size_t i = 0; i < homes.size(); ++i) {
+      if (*homes[i] == number) continue;
+      ++share.inputs;
+      share.input_bytes += tile_bytes_of(item.inputs[i]->type, item);
     }
-    return inputs <= most_inputs && bytes <= most_input_bytes &&
-           chosen.output_bytes + output_bytes_of(item) <= most_output_bytes &&
-           chosen.tables + new_tables(item, *seats[0], number) <= most_tables;
+    for (measure const* one : item.measures) {
+      std::optional<kernels::segment> const work = one->request().kernel;
+      if (work && has_output(work->kind)) share.output_bytes += tile_bytes_of(work->out.type, item);
+      if (!work || work->kind != kernels::kernel::histogram) continue;
+      std::pair const counts{identity_of(*one->inputs()[0]), work->digits};
+      if (!work->of_difference && contains(share.histograms, counts)) continue;
+      share.tables += work->digits.tables();
+      if (!work->of_difference) share.histograms.push_back(counts);
+    }
+    return share;
   }
 
-  static std::uint64_t output_bytes_of(scan_item const& item) {
-    return item.output && !item.copies() ? tile_bytes_of(item.output->type, item) : 0;
-  }
-
-  /// None if a rider has asked for the same histogram.
-  [[nodiscard]] std::uint32_t new_tables(scan_item const& item, seat const& first, std::size_t number) const {
-    if (!item.wanted.histogram) return 0;
-    std::vector<rider> const& riders = carriers_[number].reading.riders;
-    bool const is_repeat = first.carrier == number && !item.wanted.of_difference &&
-                           std::any_of(riders.begin(), riders.end(), [&](rider const& other) {
-                             scan_item const& theirs = other.plan->items[other.item];
-                             return theirs.wanted.histogram && !theirs.wanted.of_difference &&
-                                    other.places[0] == first.place && theirs.digits == item.digits;
-                           });
-    return is_repeat ? 0 : item.digits.tables();
+  /// Each thread holds one tile of all that a group reads and writes, and its histograms. That must fit a GPU's batch.
+  static bool fits_a_batch(batch_share const& share) {
+    return share.inputs <= 16 && share.input_bytes <= 4 << 20 && share.output_bytes <= 2 << 20 && share.tables <= 16;
   }
 
   std::span<waiting_plan* const> waiting_;
-  std::map<tensor_identity, seat> seats_;
-  std::vector<carrier> carriers_;
+  std::map<tensor_identity, std::size_t> latest_group_;
+  std::vector<read_group> groups_;
 };
 
 /// The plans to finish now. Those that share nothing go first, since their jobs' next plans may. Else the smallest
 /// does: `stats` takes a wide model a part at a time, and the others then keep step with it.
-std::vector<bool> plans_to_finish(std::span<waiting_plan* const> waiting, std::vector<carrier> const& carriers) {
+std::vector<bool> plans_to_finish(std::span<waiting_plan* const> waiting, std::vector<read_group> const& groups) {
   std::vector<bool> chosen(waiting.size(), true);
   std::vector<std::uint64_t> bytes(waiting.size());
-  for (carrier const& one : carriers) {
+  for (read_group const& group : groups) {
     bool const is_shared =
-        std::adjacent_find(one.owners.begin(), one.owners.end(), std::not_equal_to{}) != one.owners.end();
-    for (std::size_t i = 0; i < one.owners.size(); ++i) {
-      rider const& asked = one.reading.riders[i];
-      bytes[one.owners[i]] += input_bytes_of(asked.plan->items[asked.item]);
-      if (is_shared) chosen[one.owners[i]] = false;
+        std::ranges::adjacent_find(group.items, std::not_equal_to{}, &grouped_item::owner) != group.items.end();
+    for (grouped_item const& one : group.items) {
+      bytes[one.owner] += input_bytes_of(waiting[one.owner]->plan->items[one.item]);
+      if (is_shared) chosen[one.owner] = false;
     }
   }
-  if (std::find(chosen.begin(), chosen.end(), true) != chosen.end()) return chosen;
-  // Frames cannot skip an item and come back to it.
-  if (std::any_of(waiting.begin(), waiting.end(),
-                  [](waiting_plan const* one) { return one->plan->frames.has_value(); }))
-    chosen.flip();
+  if (contains(chosen, true)) return chosen;
+  // An ordered plan cannot skip an item and come back to it.
+  if (std::ranges::any_of(waiting, [](waiting_plan const* one) { return one->plan->is_ordered; })) chosen.flip();
   chosen[static_cast<std::size_t>(std::min_element(bytes.begin(), bytes.end()) - bytes.begin())] = true;
   return chosen;
-}
-
-void add_shares(carrier const& one, std::vector<plan_share>& shares) {
-  std::size_t counted = 0;  // Inputs were seated in the order of the riders that brought them.
-  for (std::size_t i = 0; i < one.owners.size(); ++i) {
-    rider const& asked = one.reading.riders[i];
-    plan_share& share = shares[one.owners[i]];
-    share.takes_part = true;
-    share.bytes_alone += input_bytes_of(asked.plan->items[asked.item]);
-    for (std::uint32_t const place : asked.places) {
-      if (place == counted) share.bytes += weights::stored_bytes(*one.reading.inputs[counted++]);
-    }
-  }
 }
 
 }  // namespace
 
 merged_plan merge_plans(std::span<waiting_plan* const> waiting) {
-  std::vector<carrier> carriers = seating{waiting}.take();
-  std::vector<bool> const is_finished = plans_to_finish(waiting, carriers);
+  std::vector<read_group> groups = read_grouper{waiting}.take();
+  std::vector<bool> const is_finished = plans_to_finish(waiting, groups);
   merged_plan merged{{}, std::vector<plan_share>(waiting.size())};
+  std::vector<std::vector<grouped_item>> members;
   for (waiting_plan* const one : waiting) one->items.clear();
-  for (carrier& one : carriers) {
-    if (std::none_of(one.owners.begin(), one.owners.end(), [&](std::size_t owner) { return is_finished[owner]; })) {
-      for (std::size_t i = 0; i < one.owners.size(); ++i)
-        waiting[one.owners[i]]->items.push_back(one.reading.riders[i].item);
+  for (read_group& group : groups) {
+    if (std::ranges::none_of(group.items, [&](grouped_item const& one) { return is_finished[one.owner]; })) {
+      for (grouped_item const& one : group.items) waiting[one.owner]->items.push_back(one.item);
       continue;
     }
-    add_shares(one, merged.shares);
-    merged.plan.carries_frames = merged.plan.carries_frames || one.reading.riders[0].plan->frames.has_value();
-    merged.plan.items.push_back(std::move(one.reading));
+    for (auto const& [owner, item, new_bytes] : group.items) {
+      plan_share& share = merged.shares[owner];
+      share = {share.bytes_alone + input_bytes_of(waiting[owner]->plan->items[item]), share.bytes + new_bytes, true};
+      merged.plan.is_ordered = merged.plan.is_ordered || waiting[owner]->plan->is_ordered;
+    }
+    merged.plan.items.push_back(std::move(group.merged));
+    members.push_back(std::move(group.items));
   }
+  merged.plan.on_finished = [waiting, members = std::move(members)](std::size_t number) {
+    for (grouped_item const& one : members[number]) {
+      if (auto const& notify = waiting[one.owner]->plan->on_finished) notify(one.item);
+    }
+  };
   return merged;
 }
 

@@ -28,8 +28,8 @@ struct merged_plan {
 };
 
 /// Makes the next scan from items of the waiting plans, and takes those out of them. Items that have inputs in common
-/// ride on one read of them. At least one plan is finished by it; the items of others are left to wait where a plan
-/// that is yet to come may read the same.
+/// share one read of them. At least one plan is finished by it; the items of others are left to wait where a plan
+/// that is yet to come may read the same. `waiting` must outlive the result.
 merged_plan merge_plans(std::span<waiting_plan* const> waiting);
 
 }  // namespace gpudiff

@@ -22,10 +22,11 @@ scanner::~scanner() {
   if (is_automatic_ && ordinal_) devices_.release_gpu(*ordinal_);
 }
 
-void scanner::scan(scan_plan const& plan, std::uint64_t bytes_to_come, std::atomic<std::uint64_t>& bytes_read) {
+void scanner::scan(scan_plan const& plan, std::uint64_t bytes_asked, std::uint64_t bytes_to_come,
+                   std::atomic<std::uint64_t>& bytes_read) {
   bool const computes = has_kernels(plan);
   if (is_automatic_ && !computes && reason_.empty()) reason_ = "it runs no kernel";
-  if (is_automatic_ && computes && !ordinal_) consider_gpu(plan, bytes_to_come);
+  if (is_automatic_ && computes && !ordinal_) consider_gpu(plan, bytes_asked, bytes_to_come);
   try {
     if (computes && ordinal_) gpu_ = &devices_.gpu(*ordinal_);
     scan_on(computes && ordinal_ ? *gpu_ : devices_.cpu(), plan, bytes_read);
@@ -36,12 +37,12 @@ void scanner::scan(scan_plan const& plan, std::uint64_t bytes_to_come, std::atom
 }
 
 // What is yet to come is taken to be work of the same kind as this plan's.
-void scanner::consider_gpu(scan_plan const& plan, std::uint64_t bytes_to_come) {
+void scanner::consider_gpu(scan_plan const& plan, std::uint64_t bytes_asked, std::uint64_t bytes_to_come) {
   rate_table const& rates = devices_.rates();
   forecast const own = forecast_of(plan, threads_, rates);
-  std::uint64_t const bytes = std::max({own.bytes_asked, bytes_to_come, devices_.bytes_ahead.load()});
-  double const scale = static_cast<double>(bytes) / static_cast<double>(std::max<std::uint64_t>(own.bytes_asked, 1));
-  choose(scale * own.cpu_seconds, scale * own.gpu_seconds, bytes, own.bytes_asked);
+  std::uint64_t const bytes = std::max({bytes_asked, bytes_to_come, devices_.bytes_ahead.load()});
+  double const scale = static_cast<double>(bytes) / static_cast<double>(std::max<std::uint64_t>(bytes_asked, 1));
+  choose(scale * own.cpu_seconds, scale * own.gpu_seconds, bytes, bytes_asked);
 }
 
 kernels::backend const& scanner::backend_for_products(double operations, double bytes) {

@@ -18,8 +18,10 @@ class scanner {
   scanner& operator=(scanner const&) = delete;
   ~scanner();
 
-  /// `bytes_to_come` is what the job will ask for from here on, as far as it knows.
-  void scan(scan_plan const& plan, std::uint64_t bytes_to_come, std::atomic<std::uint64_t>& bytes_read);
+  /// `bytes_asked` is what the plan's jobs would read if each ran alone, and `bytes_to_come` what a job will ask for
+  /// from here on, as far as it knows.
+  void scan(scan_plan const& plan, std::uint64_t bytes_asked, std::uint64_t bytes_to_come,
+            std::atomic<std::uint64_t>& bytes_read);
 
   /// For matrix products of so many operations, on so many bytes of F32.
   kernels::backend const& backend_for_products(double operations, double bytes);
@@ -33,7 +35,7 @@ class scanner {
   [[nodiscard]] bool found_no_gpu() const { return found_no_gpu_; }
 
  private:
-  void consider_gpu(scan_plan const& plan, std::uint64_t bytes_to_come);
+  void consider_gpu(scan_plan const& plan, std::uint64_t bytes_asked, std::uint64_t bytes_to_come);
   void choose(double cpu_seconds, double gpu_seconds, std::uint64_t bytes, std::uint64_t bytes_at_hand);
   void scan_on(device& target, scan_plan const& plan, std::atomic<std::uint64_t>& bytes_read);
 

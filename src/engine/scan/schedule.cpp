@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <unordered_map>
+#include "weights/packed_source.hpp"
 
 namespace gpudiff {
 namespace {
@@ -19,14 +20,6 @@ void sort_by_position(std::vector<scan_item> const& items, std::vector<std::size
   }
   std::stable_sort(order.begin(), order.end(),
                    [&](std::size_t a, std::size_t b) { return positions[a] < positions[b]; });
-}
-
-std::uint32_t sink_of(scan_plan const& plan, std::size_t item) {
-  std::uint32_t last = 0;
-  for (std::size_t number = 0; number < requests_of(plan.items[item]); ++number) {
-    if (auto const& output = request{plan, item, number}.item().output) last = std::max(last, output->sink);
-  }
-  return last;
 }
 
 bool is_sequential(scan_item const& item) {
@@ -63,16 +56,12 @@ schedule::schedule(scan_plan const& plan, std::uint64_t chunk_bytes) : plan_{pla
   constexpr std::size_t most_streams = 4;
   std::vector<std::size_t> order(plan.items.size());
   std::iota(order.begin(), order.end(), 0);
-  std::vector<std::uint32_t> sinks(order.size());
-  if (!plan.is_ordered()) {
-    sort_by_position(plan.items, order);
-    for (std::size_t const i : order) sinks[i] = sink_of(plan, i);
-    // Each stream ends one file before it starts the next, so that few are open.
-    if (std::ranges::count(sinks, 0U) != std::ssize(sinks))
-      std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) { return sinks[a] < sinks[b]; });
-  }
+  auto const sink_of = [&](std::size_t i) { return plan.is_ordered ? 0 : plan.items[i].sink; };
+  if (!plan.is_ordered) sort_by_position(plan.items, order);
+  // Each stream ends one file before it starts the next, so that few are open.
+  if (!std::ranges::is_sorted(order, {}, sink_of)) std::ranges::stable_sort(order, {}, sink_of);
   streams_.resize(most_streams);
-  for (std::size_t const i : order) streams_[sinks[i] % most_streams].items.push_back(i);
+  for (std::size_t const i : order) streams_[sink_of(i) % most_streams].items.push_back(i);
   std::erase_if(streams_, [](stream const& one) { return one.items.empty(); });
 }
 

@@ -126,7 +126,7 @@ void shared_reads::run_merged(merged_plan const& merged, std::vector<member*> co
       total.bytes -= share.bytes;
     }
   }};
-  scanner_.scan(merged.plan, 0, bytes_read);
+  scanner_.scan(merged.plan, total.bytes_alone, 0, bytes_read);
 }
 
 std::exception_ptr shared_reads::failure_to_pass_on() {

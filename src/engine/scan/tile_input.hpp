@@ -6,6 +6,7 @@
 #include "engine/scan/schedule.hpp"
 #include "engine/scan/transfers.hpp"
 #include "kernels/backend.hpp"
+#include "weights/packed_source.hpp"
 
 namespace gpudiff {
 

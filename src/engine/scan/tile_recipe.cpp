@@ -5,125 +5,94 @@
 namespace gpudiff {
 namespace {
 
-bool has_same_settings(kernels::segment const& a, kernels::segment const& b) {
-  return a.kind == b.kind && a.op == b.op && a.sizes_only == b.sizes_only && a.of_difference == b.of_difference &&
-         a.out.type == b.out.type && a.allowed == b.allowed && a.digits == b.digits && a.scale == b.scale;
-}
-
-kernels::operand place_combination(kernels::batch& batch, request const& asked,
-                                   std::span<kernels::operand const> operands, std::uint64_t tile) {
-  combination const& combined = *asked.item().output.value().combined;
-  std::vector<kernels::combine_term> terms;
-  terms.reserve(combined.inputs.size());
-  for (weighted_input const& input : combined.inputs)
-    terms.push_back({operands[asked.place(terms.size())], input.filter.of_tile(tile), input.weight});
-  return kernels::add_combine_tile(batch, combined.rule, terms);
+/// In a scan that jobs share, the item may read another job's tensor with the same values.
+std::uint32_t place_in(scan_item const& item, tensor const* input) {
+  auto found = std::ranges::find(item.inputs, input);
+  if (found == item.inputs.end())
+    found =
+        std::ranges::find(item.inputs, identity_of(*input), [](tensor const* other) { return identity_of(*other); });
+  return static_cast<std::uint32_t>(found - item.inputs.begin());
 }
 
 }  // namespace
 
-void tile_recipe::prepare(scan_plan const& plan, std::size_t item) {
-  segments_.clear();
-  places_.clear();
+void tile_recipe::prepare(scan_item const& item) {
+  kernels_.clear();
+  host_kernels_.clear();
   uses_.clear();
-  needs_bytes_.assign(plan.items[item].inputs.size(), false);
-  input_bytes_ = 0;
-  histogram_tables_ = 0;
-  histogram_runs_ = 0;
-  is_counted_.assign(needs_bytes_.size(), false);
-  for (rider const& other : plan.items[item].riders) {
-    scan_item const& theirs = other.plan->items[other.item];
-    bool const is_half = theirs.inputs[0]->type == dtype::bf16 || theirs.inputs[0]->type == dtype::f16;
-    if (is_half && theirs.wanted.histogram && !theirs.wanted.of_difference && theirs.digits == kernels::digit_query{})
-      is_counted_[other.places[0]] = true;
-  }
-  for (std::uint32_t number = 0; number < requests_of(plan.items[item]); ++number)
-    add_request({plan, item, number}, number);
-}
-
-void tile_recipe::add_request(request const& asked, std::uint32_t number) {
-  using kernels::kernel;
-  scan_item const& item = asked.item();
-  measures const& wanted = item.wanted;
-  auto const last = static_cast<std::uint32_t>(item.inputs.size() - 1);
-  auto const add = [&](kernels::segment const& work, std::uint32_t a, std::uint32_t b) {
-    bool const is_own = work.kind == kernel::survey || work.kind == kernel::combine;
-    uses_.push_back(
-        {find_or_add(work, {asked.place(a), asked.place(b), is_own ? std::optional{asked} : std::nullopt}), number, a});
-  };
-  for (std::uint32_t i = 0; i <= last; ++i) {
-    if (wanted.digest || wanted.checksum || asked.plan().frames) needs_bytes_[asked.place(i)] = true;
-    // Before the sizes, for which the CPU then has the squares.
-    if (wanted.pair_sums && i < last) add({.kind = kernel::pair_sums, .allowed = asked.plan().allowed}, i, i + 1);
-    if (wanted.moments || wanted.sizes) add({.kind = kernel::moments, .sizes_only = !wanted.moments}, i, i);
-    if (wanted.sigmoid_sum) {
-      add({.kind = is_counted_[asked.place(i)] ? kernel::histogram : kernel::sigmoid_sum}, i, i);
-      uses_.back().gives_sigmoid_sum = is_counted_[asked.place(i)];
+  places_.clear();
+  needs_bytes_.assign(item.inputs.size(), false);
+  input_bytes_ = histogram_tables_ = 0;
+  std::vector<std::uint32_t> with_substitutes;
+  for (measure* const owner : item.measures) {
+    tile_request const asked = owner->request();
+    auto const number = static_cast<std::uint32_t>(uses_.size());
+    measure_use& use = uses_.emplace_back(measure_use{owner, static_cast<std::uint32_t>(places_.size()),
+                                                      static_cast<std::uint32_t>(owner->inputs().size())});
+    for (tensor const* input : owner->inputs()) {
+      places_.push_back(place_in(item, input));
+      if (asked.needs_bytes || asked.host_kernel != nullptr) needs_bytes_[places_.back()] = true;
     }
+    input_bytes_ += asked.extra_input_bytes;
+    if (asked.substitute) {
+      with_substitutes.push_back(number);
+    } else if (asked.kernel) {
+      use.segment = share_kernel(*asked.kernel, number, asked.varies, true);
+    }
+    if (asked.host_kernel == nullptr) continue;
+    host_step const step{asked.host_kernel, places(use)[0]};
+    use.host_kernel = std::ranges::find(host_kernels_, step) - host_kernels_.begin();
+    if (use.host_kernel == host_kernels_.size()) host_kernels_.push_back(step);
   }
-  if (wanted.histogram)
-    add({.kind = kernel::histogram, .of_difference = wanted.of_difference, .digits = item.digits}, 0,
-        wanted.of_difference ? 1 : 0);
-  if (wanted.survey) add({.kind = kernel::survey}, 0, 1);
-  if (wanted.sorted) add({.kind = kernel::sort, .out = {.type = kernels::pattern_type(item.inputs[0]->type)}}, 0, 0);
-  if (item.output && item.output->combined != nullptr) {
-    add({.kind = kernel::combine, .out = {.type = item.output->type}}, 0, 0);
-    input_bytes_ += kernels::combine_tile_bytes(item.inputs.size());
-  } else if (item.output && !item.copies()) {
-    add({.kind = kernel::transform,
-         .op = item.output->op,
-         .out = {.type = item.output->type},
-         .scale = item.output->scale},
-        0, std::min(1U, last));
+  for (std::uint32_t const number : with_substitutes) {
+    tile_request const asked = uses_[number].owner->request();
+    uses_[number].segment = share_kernel(asked.substitute.value(), number, false, false);
+    if (!uses_[number].segment) uses_[number].segment = share_kernel(asked.kernel.value(), number, false, true);
   }
 }
 
-std::uint32_t tile_recipe::find_or_add(kernels::segment work, operand_places places) {
-  std::uint32_t index = 0;
-  for (; index < segments_.size(); ++index) {
-    if (!places.asked && places_[index].a == places.a && places_[index].b == places.b &&
-        has_same_settings(segments_[index], work))
-      return index;
-  }
-  if (work.kind == kernels::kernel::histogram) {
-    work.run = histogram_runs_++;
-    histogram_tables_ += work.digits.tables();
-  }
-  segments_.push_back(work);
-  places_.push_back(places);
-  return index;
+std::optional<std::uint32_t> tile_recipe::share_kernel(kernels::segment settings, std::uint32_t use, bool varies,
+                                                       bool may_add) {
+  std::span<std::uint32_t const> const own = places(uses_[use]);
+  shape const& dims = uses_[use].owner->inputs()[0]->dims;
+  if (settings.row_length == 0) settings.row_length = dims.empty() ? 1 : dims.back();
+  kernel_step const step{settings, own[0], own[own.size() > 1 ? 1 : 0], use, varies};
+  auto const found = std::ranges::find_if(kernels_, [&](kernel_step const& other) {
+    return !varies && !other.varies && other.a == step.a && other.b == step.b && other.settings == settings;
+  });
+  if (found != kernels_.end()) return found - kernels_.begin();
+  if (!may_add) return std::nullopt;
+  if (settings.kind == kernels::kernel::histogram) histogram_tables_ += settings.digits.tables();
+  kernels_.push_back(step);
+  return kernels_.size() - 1;
 }
 
-std::size_t tile_recipe::operands_of(std::size_t number) const {
-  auto const& [a, b, asked] = places_[number];
-  if (asked) return asked->item().inputs.size();
-  return a != b || segments_[number].kind == kernels::kernel::pair_sums ? 2 : 1;
-}
-
-std::size_t tile_recipe::output_bytes(std::uint32_t count) const {
+std::size_t tile_recipe::output_bytes(std::uint64_t first, std::uint32_t count) const {
   std::size_t bytes = 0;
-  for (kernels::segment const& work : segments_)
-    bytes += has_output(work.kind) ? kernels::padded_bytes(work.out.type, count) : 0;
+  for (kernel_step const& step : kernels_) {
+    if (has_output(step.settings.kind))
+      bytes += kernels::padded_bytes(step.settings.out.type, step.settings.output_count(first, count));
+  }
   return bytes;
 }
 
-void tile_recipe::apply(kernels::batch& batch, std::span<kernels::operand const> operands, std::uint64_t tile,
-                        std::uint32_t count, bool ends_range, std::vector<segment_use>& uses) const {
-  auto const first = static_cast<std::uint32_t>(batch.segments.size());
-  for (std::size_t i = 0; i < segments_.size(); ++i) {
-    kernels::segment& work = batch.segments.emplace_back(segments_[i]);
+void tile_recipe::apply(kernels::batch& batch, std::span<kernels::operand const> operands, std::uint64_t first,
+                        std::uint32_t count, bool ends_range) const {
+  std::uint8_t histograms = 0;
+  for (kernel_step const& step : kernels_) {
+    kernels::segment& work = batch.segments.emplace_back(step.settings);
+    work.first_element = first;
     work.count = count;
     work.ends_run = ends_range;
-    work.a = operands[places_[i].a];
-    work.b = operands[places_[i].b];
-    if (std::optional<request> const& asked = places_[i].asked) {
-      work.filter = asked->item().filter.of_tile(tile);
-      if (work.kind == kernels::kernel::combine) work.a = place_combination(batch, *asked, operands, tile);
-    }
-    if (has_output(work.kind)) work.out = kernels::add_output(batch, work.out.type, count);
+    work.a = operands[step.a];
+    work.b = operands[step.b];
+    if (work.kind == kernels::kernel::histogram) work.run = histograms++;
+    if (has_output(work.kind)) work.out = kernels::add_output(batch, work.out.type, work.output_count());
+    if (!step.varies) continue;
+    std::vector<kernels::operand> own;
+    for (std::uint32_t const place : places(uses_[step.use])) own.push_back(operands[place]);
+    uses_[step.use].owner->adapt(work, batch, own);
   }
-  for (segment_use const& use : uses_)
-    uses.push_back({first + use.segment, use.request, use.input, use.gives_sigmoid_sum});
 }
 
 }  // namespace gpudiff

@@ -2,60 +2,70 @@
 
 #include <span>
 #include <vector>
-
 #include "engine/plan.hpp"
-#include "kernels/backend.hpp"
 
 namespace gpudiff {
 
-/// A segment of a batch whose result a request is waiting for.
-struct segment_use {
-  std::uint32_t segment;
-  std::uint32_t request;
-  std::uint32_t input;  ///< the request's own number for it
-  /// A histogram that another request wants stands in for this one's sigmoid sum.
-  bool gives_sigmoid_sum = false;
+/// Where a measure finds its part of a tile.
+struct measure_use {
+  measure* owner;
+  /// The places of its inputs among the item's, as a range of `tile_recipe::places`.
+  std::uint32_t first_place;
+  std::uint32_t inputs;
+  /// Among the tile's segments and host kernels.
+  std::optional<std::uint32_t> segment{}, host_kernel{};
 };
 
-/// The kernels that each tile of an item needs. One that several requests ask for runs once.
+/// The work that each tile of an item needs. What several measures ask for is in it once.
 class tile_recipe {
  public:
-  /// Replaces the recipe, and keeps its memory.
-  void prepare(scan_plan const& plan, std::size_t item);
+  struct kernel_step {
+    kernels::segment settings;
+    std::uint32_t a, b;
+    /// The first to ask for it, in `uses`.
+    std::uint32_t use;
+    bool varies;
+  };
+  using host_step = std::pair<hash128 (*)(byte_view), std::uint32_t>;
 
-  [[nodiscard]] std::span<kernels::segment const> kernels() const { return segments_; }
+  /// Replaces the recipe, and keeps its memory.
+  void prepare(scan_item const& item);
+
+  [[nodiscard]] std::span<kernel_step const> kernels() const { return kernels_; }
+  /// Each function, with the place of its input.
+  [[nodiscard]] std::span<host_step const> host_kernels() const { return host_kernels_; }
+  [[nodiscard]] std::span<measure_use const> uses() const { return uses_; }
+  [[nodiscard]] std::span<std::uint32_t const> places(measure_use const& use) const {
+    return std::span{places_}.subspan(use.first_place, use.inputs);
+  }
   /// Whether the host looks at this input's bytes.
   [[nodiscard]] bool needs_bytes(std::size_t place) const { return needs_bytes_[place]; }
   [[nodiscard]] std::size_t histogram_tables() const { return histogram_tables_; }
-  /// How many tensors this one of `kernels` reads.
-  [[nodiscard]] std::size_t operands_of(std::size_t number) const;
   /// Besides the operands.
   [[nodiscard]] std::size_t input_bytes() const { return input_bytes_; }
-  [[nodiscard]] std::size_t output_bytes(std::uint32_t count) const;
+  [[nodiscard]] std::size_t output_bytes(std::uint64_t first, std::uint32_t count) const;
 
-  /// Adds one tile's segments to the batch that holds its operands, and their uses to `uses`, by request.
-  void apply(kernels::batch& batch, std::span<kernels::operand const> operands, std::uint64_t tile, std::uint32_t count,
-             bool ends_range, std::vector<segment_use>& uses) const;
+  /// Adds one tile's segments to the batch that holds its operands.
+  void apply(kernels::batch& batch, std::span<kernels::operand const> operands, std::uint64_t first,
+             std::uint32_t count, bool ends_range) const;
 
  private:
-  struct operand_places {
-    std::uint32_t a, b;
-    /// Of a kernel whose settings differ from tile to tile. It serves no other.
-    std::optional<request> asked{};
-  };
+  /// Returns the kernel's place in `kernels`, if it is there or `may_add`.
+  std::optional<std::uint32_t> share_kernel(kernels::segment settings, std::uint32_t use, bool varies, bool may_add);
 
-  void add_request(request const& asked, std::uint32_t number);
-  /// Returns its index in `segments_`.
-  std::uint32_t find_or_add(kernels::segment work, operand_places places);
-
-  std::vector<kernels::segment> segments_;
-  std::vector<operand_places> places_;  ///< parallel to `segments_`
-  std::vector<segment_use> uses_;
+  std::vector<kernel_step> kernels_;
+  std::vector<host_step> host_kernels_;
+  std::vector<measure_use> uses_;
+  std::vector<std::uint32_t> places_;
   std::vector<bool> needs_bytes_;
-  std::vector<bool> is_counted_;  ///< for each input, whether a histogram has all of its values
   std::size_t input_bytes_ = 0;
   std::size_t histogram_tables_ = 0;
-  std::uint8_t histogram_runs_ = 0;
 };
+
+/// Equal for two tensors only if they have the same values.
+using tensor_identity = std::tuple<std::uint64_t, hash128, std::uint64_t, dtype>;
+inline tensor_identity identity_of(tensor const& entry) {
+  return {entry.where.offset, entry.where.data->identity(), entry.count(), entry.type};
+}
 
 }  // namespace gpudiff

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include <functional>
+#include <map>
 #include "formats/checkpoint.hpp"
 #include "io/output_file.hpp"
 #include "kernels/common/segment.hpp"
@@ -25,28 +27,37 @@ class read_queue {
   void flush();
 
  private:
-  struct request {
+  struct pending_read {
     input_file const* file;
     std::uint64_t offset;
     byte_span out;
     tensor const* input;
   };
-  std::vector<request> requests_;
+  std::vector<pending_read> pending_;
   std::vector<iovec> parts_;
 };
+
+/// Receives output whose size is not known in advance, such as compressed tiles, in the order of an ordered plan.
+using frame_sink = std::function<void(std::string_view)>;
 
 class write_queue {
  public:
   void add(output_file& sink, std::uint64_t offset, byte_view bytes);
   void flush();
 
+  /// Where to append a tile's frame. Frames are held until this thread's turn.
+  std::string& frames_for(frame_sink const& sink) { return frames_[&sink]; }
+  [[nodiscard]] std::size_t frame_bytes() const;
+  void append_frames();
+
  private:
-  struct request {
+  struct pending_write {
     output_file* sink;
     std::uint64_t offset;
     byte_view bytes;
   };
-  std::vector<request> requests_;
+  std::vector<pending_write> pending_;
+  std::map<frame_sink const*, std::string> frames_;
   std::vector<iovec> parts_;
 };
 

@@ -1,29 +1,39 @@
 #include "engine/scan/worker.hpp"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
-#include "engine/scan/collector.hpp"
 #include "engine/scan/tile_input.hpp"
+#include "engine/scan/tile_recipe.hpp"
+#include "engine/scan/transfers.hpp"
 
 namespace gpudiff {
 namespace {
 
+/// A tile in a batch, and where its parts start in the lists of that batch.
+struct placed_tile {
+  tile_range span;
+  std::uint64_t tile;
+  std::uint32_t count;
+  std::size_t recipe, first_input, first_segment, first_hash;
+};
+
+/// What a worker remembers about a batch between filling it and receiving it.
 struct slot_record {
   kernels::batch* batch = nullptr;  ///< null while the slot is idle
-  batch_contents contents;
+  std::vector<placed_tile> tiles;
+  std::vector<byte_view> inputs;
+  std::vector<hash128> hashes;
+  /// The first `recipes_used` are those of its tiles. The rest keep their memory.
+  std::vector<tile_recipe> recipes;
+  std::size_t recipes_used = 0;
+  std::size_t histogram_tables = 0;
 };
 
 class worker {
  public:
   worker(running_scan const& scan, kernels::lane& lane)
-      : scan_{scan},
-        plan_{scan.plan},
-        lane_{lane},
-        limits_{lane.limits()},
-        slots_(lane.slots()),
-        collector_{scan.plan, scan.results} {}
+      : scan_{scan}, plan_{scan.plan}, lane_{lane}, limits_{lane.limits()}, slots_(lane.slots()) {}
 
   void run() {
     while (std::optional<chunk> const dealt = scan_.chunks.next()) {
@@ -35,16 +45,18 @@ class worker {
         if (scan_.chunks.is_abandoned()) return;
       }
       submit();
-      if (plan_.is_ordered() && append_frames()) scan_.chunks.end_turn();
+      if (!plan_.is_ordered) continue;
+      receive_all();
+      if (append_frames()) scan_.chunks.end_turn();
     }
-    for (std::size_t i = 0; i < slots_.size(); ++i) receive((current_ + i) % slots_.size());
+    receive_all();
   }
 
  private:
   void open_item(std::vector<tile_range> const& ranges, std::size_t first) {
     std::size_t last = first;
     while (last + 1 < ranges.size() && ranges[last + 1].item == ranges[first].item) ++last;
-    recipe_.prepare(plan_, ranges[first].item);
+    recipe_.prepare(plan_.items[ranges[first].item]);
     inputs_.clear();
     for (tensor const* input : plan_.items[ranges[first].item].inputs)
       inputs_.emplace_back(*input, ranges[first].first_tile, ranges[last].end_tile,
@@ -52,29 +64,34 @@ class worker {
   }
 
   void add_range(tile_range const& span) {
-    if (span.first_tile == span.end_tile) collector_.collect_empty(span);
+    if (std::vector<tile_result> none; span.first_tile == span.end_tile) scan_.results.add(span, none);
     for (std::uint64_t tile = span.first_tile; tile < span.end_tile; ++tile) add_tile(span, tile);
   }
 
   void add_tile(tile_range const& span, std::uint64_t tile) {
     // A GPU's batch is larger than a core's cache, so the host does its part piece by piece.
     constexpr std::size_t cached_bytes = 1 << 20;
-    auto const count = static_cast<std::uint32_t>(std::min<std::uint64_t>(
-        kernels::tile_elements, plan_.items[span.item].count() - tile * kernels::tile_elements));
+    std::uint64_t const first = tile * kernels::tile_elements;
+    auto const count = static_cast<std::uint32_t>(
+        std::min<std::uint64_t>(kernels::tile_elements, plan_.items[span.item].count() - first));
     std::size_t input_bytes = recipe_.input_bytes();
     for (tile_input const& input : inputs_) input_bytes += input.room_needed(tile, count);
-    auto& [batch, contents] = make_room(input_bytes, recipe_.output_bytes(count), tile == span.first_tile);
-    placed_tile placed{span, tile, count, contents.inputs.size(), contents.uses.size(), 0};
+    slot_record& slot = make_room(input_bytes, recipe_.output_bytes(first, count), tile == span.first_tile);
+    if (slot.tiles.empty() || slot.tiles.back().span.item != span.item) {
+      slot.recipes.resize(std::max(slot.recipes.size(), slot.recipes_used + 1));
+      slot.recipes[slot.recipes_used++] = recipe_;
+    }
+    slot.tiles.push_back({span, tile, count, slot.recipes_used - 1, slot.inputs.size(), slot.batch->segments.size(),
+                          slot.hashes.size()});
+    slot.hashes.resize(slot.hashes.size() + recipe_.host_kernels().size());
     operands_.clear();
     for (tile_input& input : inputs_) {
-      tile_input::placed const added = input.add(*batch, tile, count, reads_);
+      tile_input::placed const added = input.add(*slot.batch, tile, count, reads_);
       operands_.push_back(added.operand);
-      contents.inputs.push_back(added.bytes);
+      slot.inputs.push_back(added.bytes);
     }
-    recipe_.apply(*batch, operands_, tile, count, tile + 1 == span.end_tile, contents.uses);
-    placed.end_use = contents.uses.size();
-    contents.tiles.push_back(placed);
-    if (batch->input_used - bytes_seen_ >= cached_bytes) do_host_work();
+    recipe_.apply(*slot.batch, operands_, first, count, tile + 1 == span.end_tile);
+    if (slot.batch->input_used - bytes_seen_ >= cached_bytes) do_host_work();
   }
 
   slot_record& make_room(std::size_t input_bytes, std::size_t output_bytes, bool starts_range) {
@@ -84,7 +101,7 @@ class worker {
       if (batch.input_used + input_bytes > limits_.input_bytes ||
           batch.output_used + output_bytes > limits_.output_bytes ||
           batch.segments.size() + recipe_.kernels().size() > limits_.segments ||
-          (starts_range && slot.contents.histogram_tables + tables > limits_.histogram_tables)) {
+          (starts_range && slot.histogram_tables + tables > limits_.histogram_tables)) {
         submit();
       }
     }
@@ -94,7 +111,7 @@ class worker {
       tiles_seen_ = 0;
       bytes_seen_ = 0;
     }
-    if (starts_range || !filling_) slots_[current_].contents.histogram_tables += tables;
+    if (starts_range || !filling_) slots_[current_].histogram_tables += tables;
     filling_ = true;
     return slots_[current_];
   }
@@ -106,58 +123,72 @@ class worker {
     current_ = (current_ + 1) % slots_.size();
   }
 
-  /// Reads the tiles that were added since the last call, and hashes, inspects and encodes them.
+  /// Reads the tiles that were added since the last call, and runs their host kernels.
   void do_host_work() {
     scan_.watcher.throw_if_stopped();
     reads_.flush();
-    auto& [batch, contents] = slots_[current_];
+    slot_record& slot = slots_[current_];
     std::uint64_t bytes = 0;
-    for (std::size_t i = contents.leaves.size(); i < contents.inputs.size(); ++i) bytes += contents.inputs[i].size();
+    for (; tiles_seen_ < slot.tiles.size(); ++tiles_seen_) {
+      placed_tile const& placed = slot.tiles[tiles_seen_];
+      for (std::size_t i = 0; i < plan_.items[placed.span.item].inputs.size(); ++i)
+        bytes += slot.inputs[placed.first_input + i].size();
+      std::size_t next = placed.first_hash;
+      for (auto const& [kernel, place] : slot.recipes[placed.recipe].host_kernels())
+        slot.hashes[next++] = kernel(slot.inputs[placed.first_input + place]);
+    }
     scan_.bytes_read += bytes;
     scan_.watcher.bytes_done += bytes;
-    contents.leaves.resize(contents.inputs.size());
-    for (; tiles_seen_ < contents.tiles.size(); ++tiles_seen_) {
-      placed_tile const& placed = contents.tiles[tiles_seen_];
-      for (std::size_t number = 0; number < requests_of(plan_.items[placed.span.item]); ++number)
-        serve_on_host({plan_, placed.span.item, number}, placed, contents);
-    }
-    bytes_seen_ = batch->input_used;
-  }
-
-  void serve_on_host(request const& asked, placed_tile const& placed, batch_contents& contents) {
-    constexpr std::size_t most_frame_bytes = 4 << 20;
-    bool const wants_digest = asked.item().wanted.digest;
-    scan_plan const& own = asked.plan();
-    if (!wants_digest && !own.frames) return;
-    views_.clear();
-    for (std::size_t i = 0; i < asked.item().inputs.size(); ++i) {
-      std::size_t const index = placed.first_input + asked.place(i);
-      views_.push_back(contents.inputs[index]);
-      if (wants_digest && !contents.leaves[index]) contents.leaves[index] = hash_bytes(views_.back());
-    }
-    tile_view const view{asked.index(), placed.tile, placed.count, views_};
-    if (own.inspect && wants_digest) own.inspect(view);
-    if (!own.frames) return;
-    std::string& frames = frames_[&*own.frames];
-    own.frames->encode(view, frames);
-    if (frames.size() > most_frame_bytes) append_frames();
+    bytes_seen_ = slot.batch->input_used;
   }
 
   bool append_frames() {
     bool const has_turn = scan_.chunks.wait_for_turn(chunk_number_);
-    for (auto& [sink, frames] : frames_) {
-      if (has_turn) sink->append(frames);
-      frames.clear();
-    }
+    if (has_turn) writes_.append_frames();
     return has_turn;
   }
 
+  void receive_all() {
+    for (std::size_t i = 0; i < slots_.size(); ++i) receive((current_ + i) % slots_.size());
+  }
+
+  /// Batches must come back in the order in which they were filled.
   void receive(std::size_t index) {
+    constexpr std::size_t most_frame_bytes = 4 << 20;
     slot_record& slot = slots_[index];
-    if (slot.batch == nullptr) return;
-    collector_.collect(slot.contents, lane_.receive(index));
-    slot.batch = nullptr;
-    slot.contents.clear();
+    if (std::exchange(slot.batch, nullptr) == nullptr) return;
+    kernels::batch const& batch = lane_.receive(index);
+    for (placed_tile const& placed : slot.tiles) {
+      for (measure_use const& use : slot.recipes[placed.recipe].uses()) hand_over(slot, batch, placed, use);
+      if (placed.tile + 1 == placed.span.end_tile) scan_.results.add(placed.span, results_);
+    }
+    writes_.flush();
+    if (writes_.frame_bytes() > most_frame_bytes) append_frames();
+    slot.tiles.clear();
+    slot.inputs.clear();
+    slot.hashes.clear();
+    slot.recipes_used = slot.histogram_tables = 0;
+  }
+
+  void hand_over(slot_record const& slot, kernels::batch const& batch, placed_tile const& placed,
+                 measure_use const& use) {
+    views_.clear();
+    for (std::uint32_t const place : slot.recipes[placed.recipe].places(use))
+      views_.push_back(slot.inputs[placed.first_input + place]);
+    finished_tile tile{placed.tile * kernels::tile_elements, placed.count, views_, nullptr, {}, {}, writes_};
+    tile_result& result = results_.emplace_back();
+    if (use.host_kernel) result.of_host_kernel = slot.hashes[placed.first_hash + *use.host_kernel];
+    if (use.segment) {
+      kernels::segment const& work = batch.segments[placed.first_segment + *use.segment];
+      result.partial = batch.partials[placed.first_segment + *use.segment];
+      tile.work = &work;
+      if (has_output(work.kind))
+        tile.output = batch.output.subspan(work.out.offset, work.out.bytes(work.output_count()));
+      if (work.kind == kernels::kernel::histogram)
+        tile.bins = std::span{batch.bins}.subspan(result.partial.bins.begin,
+                                                  result.partial.bins.end - result.partial.bins.begin);
+    }
+    use.owner->take(tile, result);
   }
 
   running_scan const& scan_;
@@ -177,8 +208,8 @@ class worker {
   std::vector<kernels::operand> operands_;
   std::vector<byte_view> views_;
   read_queue reads_;
-  std::map<frame_sink const*, std::string> frames_;
-  collector collector_;
+  write_queue writes_;
+  std::vector<tile_result> results_;  ///< of the oldest range that is not yet complete
 };
 
 }  // namespace

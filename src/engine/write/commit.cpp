@@ -33,15 +33,9 @@ void checkpoint_writer::copy(side_file const& source) {
   }
 }
 
-void checkpoint_writer::scan(scan_plan& plan) {
-  plan.sinks = sinks_;
-  if (plan.frames) {
-    plan.frames->append = [this](std::string_view frames) {
-      if (!sinks_.empty() && !frames.empty()) sinks_[0]->write(end_, bytes_in(frames));
-      end_ += frames.size();
-    };
-  }
-  runner_.scan(plan);
+void checkpoint_writer::append_frames(std::string_view frames) {
+  if (!sinks_.empty() && !frames.empty()) sinks_[0]->write(end_, bytes_in(frames));
+  end_ += frames.size();
 }
 
 void checkpoint_writer::complete(std::size_t file, std::vector<placed_bytes> const& framing) {

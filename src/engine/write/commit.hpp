@@ -37,8 +37,10 @@ class checkpoint_writer {
   checkpoint_writer(engine& runner, output_target target, std::span<weights_file const> files,
                     std::span<side_file const> side_files);
 
-  /// Directs the plan's outputs to the files, and its frames to the end of the first.
-  void scan(scan_plan& plan);
+  /// Null in a dry run.
+  [[nodiscard]] output_file* sink(std::size_t file) const { return sinks_.empty() ? nullptr : sinks_[file]; }
+  /// Writes at the end of the first file.
+  void append_frames(std::string_view frames);
   [[nodiscard]] std::uint64_t end_of_frames() const { return end_; }
 
   /// For the bytes that the scans did not write, once they have ended.

@@ -12,7 +12,7 @@
 namespace gpudiff {
 namespace {
 
-void require_computable(output_tensor const& output, scan_item const& item) {
+void require_computable(output_tensor const& output, output_measure const& made) {
   tensor const& first = *output.inputs[0];
   if (is_quantized(output.header.type)) {
     fail(errc::refused,
@@ -20,7 +20,7 @@ void require_computable(output_tensor const& output, scan_item const& item) {
          "it",
          first.where.data->origin(), first.name, name_of(first.type));
   }
-  if (item.copies()) return;
+  if (made.copies()) return;
   for (tensor const* input : output.inputs) {
     if (!is_real(input->type) || !kernels::is_encodable(output.header.type)) {
       fail(errc::unsupported, "{}: tensor '{}': cannot convert {} to {}; leave it out with --exclude",
@@ -36,20 +36,16 @@ class rewriter {
         plan_{plan},
         metadata_{plan.metadata},
         shards_{plan.folder.shards},
-        items_(plan.tensors.size()),
-        checksums_(plan.tensors.size()) {
-    result_.losses.resize(plan.tensors.size());
+        outputs_(plan.tensors.begin(), plan.tensors.end()),
+        items_(plan.tensors.size()) {
     if (!names_folder(plan.target.path)) {
       shards_ = {{"", std::vector<std::size_t>(plan.tensors.size())}};
       std::iota(shards_[0].tensors.begin(), shards_[0].tensors.end(), 0);
     }
     for (std::size_t i = 0; i < items_.size(); ++i) {
-      output_tensor const& output = plan.tensors[i];
-      items_[i] = {
-          .inputs = output.inputs,
-          .output = item_output{
-              .op = output.op, .type = output.header.type, .scale = output.scale, .combined = output.combined}};
-      require_computable(output, items_[i]);
+      require_computable(plan.tensors[i], outputs_[i]);
+      items_[i].add(outputs_[i]);
+      if (plan.target.dry_run && outputs_[i].copies()) items_[i].measures.clear();
     }
     for (std::uint32_t number = 0; number < shards_.size(); ++number) place_tensors(number);
     for (side_file const& file : plan.folder.side_files) result_.files.push_back({file.name, file.bytes});
@@ -57,10 +53,16 @@ class rewriter {
 
   rewrite_result run() {
     checkpoint_writer writer{runner_, plan_.target, files_, plan_.folder.side_files};
-    write_tensors(writer);
+    for (std::size_t i = 0; i < outputs_.size(); ++i) outputs_[i].sink = writer.sink(items_[i].sink);
+    write_tensors();
+    std::vector<std::uint32_t> checksums;
+    for (output_measure const& output : outputs_) {
+      result_.losses.push_back(output.found.loss);
+      checksums.push_back(output.checksum.value_or(0));
+    }
     if (plan_.before_commit) plan_.before_commit(result_, metadata_);
     for (std::size_t number = 0; number < shards_.size(); ++number) {
-      file_layout const layout = lay_out(number, checksums_);
+      file_layout const layout = lay_out(number, checksums);
       if (layout.size != files_[number].known_bytes)
         throw std::logic_error{"late metadata changed the size of the header"};
       writer.complete(number, layout.framing);
@@ -87,49 +89,46 @@ class rewriter {
     files_.push_back({shard.name, layout.size, 0});
     result_.files.push_back({shard.name, layout.size});
     for (std::size_t place = 0; place < shard.tensors.size(); ++place) {
-      item_output& output = items_[shard.tensors[place]].output.value();
-      output.sink = number;
+      items_[shard.tensors[place]].sink = number;
+      output_measure& output = outputs_[shard.tensors[place]];
       output.offset = layout.offsets[place];
-      output.checksum = layout.needs_checksums && !plan_.target.dry_run;
+      if (layout.needs_checksums && !plan_.target.dry_run) output.checksum = 0;
       files_.back().tensor_bytes += plan_.tensors[shard.tensors[place]].header.bytes();
     }
   }
 
-  void write_tensors(checkpoint_writer& writer) {
+  void write_tensors() {
     constexpr std::uint64_t cached_bytes = 1 << 30;
     if (plan_.digests != nullptr) plan_.digests->attach(items_);
     for (std::size_t first = 0, end = 0; first < items_.size(); first = end) {
       for (std::uint64_t bytes = 0; end < items_.size() && (bytes < cached_bytes || !plan_.combining.prepare); ++end)
         bytes += input_bytes_of(items_[end]);
       if (plan_.combining.prepare && first < plan_.tensors.size()) prepare(first, std::min(end, plan_.tensors.size()));
-      write_some(writer, first, end);
+      write_some(first, end);
     }
   }
 
   void prepare(std::size_t first, std::size_t end) {
     std::vector<combination const*> combinations(end - first);
     plan_.combining.prepare(std::span{plan_.tensors}.subspan(first, end - first), combinations);
-    for (std::size_t i = first; i < end; ++i) items_[i].output.value().combined = combinations[i - first];
+    for (std::size_t i = first; i < end; ++i) outputs_[i].combined = combinations[i - first];
   }
 
   /// The items after the tensors' own are read for their digests.
-  void write_some(checkpoint_writer& writer, std::size_t first, std::size_t end) {
+  void write_some(std::size_t first, std::size_t end) {
     std::vector<std::size_t> numbers;
     scan_plan scan;
     for (std::size_t i = first; i < end; ++i) {
-      if (plan_.target.dry_run && items_[i].copies()) items_[i].output.reset();
-      if (!items_[i].output && !items_[i].wanted.digest) continue;
+      if (items_[i].measures.empty()) continue;
       scan.items.push_back(std::move(items_[i]));
       numbers.push_back(i);
     }
-    scan.deliver = [&](std::size_t item, scan_result const& found) {
-      if (plan_.digests != nullptr) plan_.digests->take(scan.items[item], found);
-      if (!scan.items[item].output) return;
-      result_.losses[numbers[item]] = found.loss;
-      checksums_[numbers[item]] = found.checksum;
-      if (found.spoiled_by != 0) plan_.combining.on_spoiled(plan_.tensors[numbers[item]], found.spoiled_by - 1);
+    scan.on_finished = [&](std::size_t item) {
+      std::size_t const i = numbers[item];
+      if (i < outputs_.size() && outputs_[i].found.spoiled_by != 0)
+        plan_.combining.on_spoiled(plan_.tensors[i], outputs_[i].found.spoiled_by - 1);
     };
-    writer.scan(scan);
+    runner_.scan(scan);
   }
 
   engine& runner_;
@@ -137,8 +136,8 @@ class rewriter {
   object metadata_;
   std::vector<shard_plan> shards_;
   std::vector<weights_file> files_;
+  std::vector<output_measure> outputs_;
   std::vector<scan_item> items_;
-  std::vector<std::uint32_t> checksums_;
   rewrite_result result_;
 };
 

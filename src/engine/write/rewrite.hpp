@@ -5,20 +5,11 @@
 #include <vector>
 
 #include "engine/measures/digest.hpp"
+#include "engine/measures/output.hpp"
 #include "engine/write/commit.hpp"
 #include "formats/folders/folder_layout.hpp"
 
 namespace gpudiff {
-
-/// A tensor to write, and how to make it: a copy or cast of one input, the second minus the first, or the first plus
-/// `scale` times the second, or a combination of any number.
-struct output_tensor {
-  tensor_header header;
-  std::vector<tensor const*> inputs;
-  kernels::transform_op op = kernels::transform_op::cast;
-  double scale = 1;
-  combination const* combined = nullptr;
-};
 
 struct written_file {
   std::string name;  ///< within a folder

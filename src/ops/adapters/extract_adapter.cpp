@@ -3,6 +3,7 @@
 #include "adapters/placement.hpp"
 #include "align/alignment.hpp"
 #include "core/text.hpp"
+#include "engine/measures/difference.hpp"
 #include "ops/adapters/adapter_draft.hpp"
 #include "ops/adapters/adapter_ops.hpp"
 
@@ -30,16 +31,13 @@ std::optional<adapters::lora_module> module_for(tensor_pair const& pair, bool in
 
 /// Those that changed, and the squared norm of their changes.
 std::pair<std::vector<std::string>, double> changes_in(engine& runner, std::vector<tensor_pair> const& pairs) {
-  std::vector<kernels::pair_partial> sums(pairs.size());
-  scan_plan plan;
-  for (tensor_pair const& pair : pairs)
-    plan.items.push_back({.inputs = {pair.a, pair.b}, .wanted = {.pair_sums = true}});
-  plan.deliver = [&](std::size_t i, scan_result const& found) { sums[i] = found.pairs[0]; };
-  runner.scan(plan);
+  std::deque<difference_measure> measures;
+  for (tensor_pair const& pair : pairs) measures.emplace_back(*pair.a, *pair.b);
+  runner.scan(plan_of(measures));
   std::pair<std::vector<std::string>, double> changes;
   for (std::size_t i = 0; i < pairs.size(); ++i) {
-    if (sums[i].changed != 0) changes.first.push_back(pairs[i].b->name);
-    changes.second += is_fractional(pairs[i].b->type) ? sums[i].sum_dd : 0;
+    if (measures[i].found.sums.changed != 0) changes.first.push_back(pairs[i].b->name);
+    changes.second += is_fractional(pairs[i].b->type) ? measures[i].found.sums.sum_dd : 0;
   }
   return changes;
 }

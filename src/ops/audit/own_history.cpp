@@ -6,7 +6,7 @@
 
 #include "core/text.hpp"
 #include "ops/audit/file_state.hpp"
-#include "ops/audit/measure.hpp"
+#include "ops/audit/measure_window.hpp"
 
 namespace gpudiff::audit {
 namespace {
@@ -18,7 +18,7 @@ bool has_recorded_weights(op_context& context, save const& source, record const&
     if (!stored.holds.beside.contains(t.name)) names.push_back(t.name);
   }
   audit_input input = open_audit_input(context, source, names);
-  recording_failure(input, [&] { measure(context, std::array{&input}, 0); });
+  recording_failure(input, [&] { measure_window(context, std::array{&input}, 0); });
   return input.figures.digest == stored.figures.digest;
 }
 

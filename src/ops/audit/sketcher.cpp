@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "rules/roles.hpp"
 #include "weights/values.hpp"
 
 namespace gpudiff::audit {
@@ -24,18 +23,18 @@ std::uint64_t scrambled(std::uint64_t x) {
 
 }  // namespace
 
-sketcher::sample::sample(tensor_figures const& t, std::uint64_t ordinal, std::uint64_t size)
-    : type_{t.type},
+sketcher::sample::sample(tensor const& input, std::uint64_t ordinal, std::uint64_t size)
+    : measure{input},
       seed_{scrambled(ordinal + 1)},
-      values_(std::min(size, t.count())),
-      stride_{t.count() / values_.size()} {}
+      values_(std::min(size, input.count())),
+      stride_{input.count() / values_.size()} {}
 
-void sketcher::sample::take(std::uint64_t tile, std::uint32_t count, byte_view bytes) {
-  std::uint64_t const first = tile * kernels::tile_elements;
-  for (std::uint64_t i = first / stride_; i < values_.size() && i * stride_ < first + count; ++i) {
+void sketcher::sample::take(finished_tile const& tile, tile_result& /*result*/) {
+  std::uint64_t const first = tile.first_element;
+  for (std::uint64_t i = first / stride_; i < values_.size() && i * stride_ < first + tile.count; ++i) {
     std::uint64_t const position = i * stride_ + scrambled(seed_ + 2 * i) % stride_;
-    if (position >= first && position < first + count)
-      values_[i] = value_in_tile(type_, bytes, static_cast<std::uint32_t>(position - first));
+    if (position >= first && position < first + tile.count)
+      values_[i] = value_in_tile(inputs()[0]->type, tile.inputs[0], static_cast<std::uint32_t>(position - first));
   }
 }
 
@@ -47,10 +46,11 @@ void sketcher::sample::add_to(std::vector<double>& sketch) const {
   }
 }
 
-sketcher::sketcher(std::vector<tensor_figures> const& tensors) : positions_{model_matrices(tensors)} {
+sketcher::sketcher(std::span<tensor const* const> tensors, std::vector<std::size_t> positions)
+    : positions_{std::move(positions)} {
   samples_.reserve(positions_.size());
   for (std::size_t const position : positions_) {
-    samples_.emplace_back(tensors[position], samples_.size(),
+    samples_.emplace_back(*tensors[position], samples_.size(),
                           std::max<std::uint64_t>(least_samples_of_a_matrix, sketch_samples / positions_.size()));
   }
 }

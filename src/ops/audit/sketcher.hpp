@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "core/bytes.hpp"
-#include "rules/figures.hpp"
+#include "engine/measure.hpp"
 
 namespace gpudiff::audit {
 
@@ -13,23 +13,23 @@ namespace gpudiff::audit {
 class sketcher {
  public:
   /// The sample of one tensor: a value from each of equal stretches.
-  class sample {
+  class sample final : public measure {
    public:
-    sample(tensor_figures const& t, std::uint64_t ordinal, std::uint64_t size);
+    sample(tensor const& input, std::uint64_t ordinal, std::uint64_t size);
 
-    /// Different tiles may come on different threads at once.
-    void take(std::uint64_t tile, std::uint32_t count, byte_view bytes);
+    [[nodiscard]] tile_request request() const override { return {.needs_bytes = true}; }
+    void take(finished_tile const& tile, tile_result& result) override;
     void add_to(std::vector<double>& sketch) const;
 
    private:
-    dtype type_;
     std::uint64_t seed_;
     std::vector<double> values_;
     std::uint64_t stride_;
   };
 
   sketcher() = default;
-  explicit sketcher(std::vector<tensor_figures> const& tensors);
+  /// `positions` are those of the matrices among `tensors`.
+  sketcher(std::span<tensor const* const> tensors, std::vector<std::size_t> positions);
 
   /// Null for a tensor that has no part in the sketch.
   [[nodiscard]] sample* sample_of(std::size_t position);

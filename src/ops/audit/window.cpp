@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "ops/audit/locate_values.hpp"
-#include "ops/audit/measure.hpp"
+#include "ops/audit/measure_window.hpp"
 
 namespace gpudiff::audit {
 namespace {
@@ -74,12 +74,12 @@ void window::fill(std::span<save const> upcoming, shared_save before, std::vecto
     }
   }
   try {
-    measure(context_, members, before ? 1 : 0);
+    measure_window(context_, members, before ? 1 : 0);
   } catch (error const& cause) {
     if (cause.code() != errc::io) throw;
     // Something was rotated away. Alone, each is either read or blamed.
     for (shared_save const& one : ready_)
-      recording_failure(one->input, [&] { measure(context_, std::array{&one->input}, 0); });
+      recording_failure(one->input, [&] { measure_window(context_, std::array{&one->input}, 0); });
     return;
   }
   for (shared_save const& one : ready_) {
@@ -92,7 +92,7 @@ bool window::compare(measured_save& current, shared_save const& baseline) {
   try {
     if (baseline && reopen(*baseline)) {
       if (std::exchange(current.compared_with, baseline).lock() != baseline)
-        measure(context_, std::array{&baseline->input, &current.input}, 2);
+        measure_window(context_, std::array{&baseline->input, &current.input}, 2);
       find_zero_runs(baseline->input, current.input, limits_);
       return true;
     }

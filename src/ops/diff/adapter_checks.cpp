@@ -61,27 +61,16 @@ void expect_merge(op_context& context, comparison& result) {
   result.inputs[0].tensors = context.select(*index);
 }
 
-void judge_merge(engine& runner, comparison& result) {
-  std::vector<compared_pair*> entries;
-  scan_plan plan;
-  for (compared_pair& entry : result.compared) {
-    auto const start = result.expected->starts.find(entry.pair.a->name);
-    // A pair that alignment has rearranged keeps the judgement that any other gets.
-    if (start == result.expected->starts.end() || entry.pair.a != result.inputs[0].index->find(start->first) ||
-        entry.judged == closeness::equal || entry.found.sums.non_finite != 0)
-      continue;
-    entries.push_back(&entry);
-    plan.items.push_back({.inputs = {entry.pair.a, start->second, entry.pair.b}, .wanted = {.pair_sums = true}});
-  }
-  std::vector<std::optional<std::string>> flaws(entries.size());
-  plan.deliver = [&](std::size_t i, scan_result const& found) {
-    flaws[i] = flaw_in_merge(*entries[i], *plan.items[i].inputs[1], found.pairs[0], found.pairs[1]);
-  };
-  runner.scan(plan);
-  for (std::size_t i = 0; i < entries.size(); ++i) {
-    entries[i]->judged = flaws[i] ? closeness::apart : closeness::rounded;
-    if (auto const& flaw = flaws[i]) result.excesses[entries[i]] = *flaw;
-  }
+tensor const* start_of_updates(comparison const& result, tensor_pair const& pair) {
+  if (!result.expected || pair.a != result.inputs[0].index->find(pair.a->name)) return nullptr;
+  auto const start = result.expected->starts.find(pair.a->name);
+  return start != result.expected->starts.end() ? start->second : nullptr;
+}
+
+void merge_judge::conclude() const {
+  if (entry_.judged == closeness::equal || entry_.found.sums.non_finite != 0) return;
+  entry_.excess = flaw_in_merge(entry_, *moved_.inputs()[0], effect_.found.sums, moved_.found.sums).value_or("");
+  entry_.judged = entry_.excess.empty() ? closeness::rounded : closeness::apart;
 }
 
 void compare_modules(op_context& context, comparison& result) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "align/views.hpp"
+#include "engine/measures/moments.hpp"
 #include "ops/diff/precision.hpp"
 
 namespace gpudiff {
@@ -38,18 +39,17 @@ double residual_of_offset(difference const& d, double offset) {
 /// everywhere are read again.
 void try_offsets(engine& runner, std::vector<suspect>& suspects) {
   scan_plan plan;
-  std::vector<suspect*> owners;
+  std::deque<std::tuple<suspect&, moments_measure, moments_measure>> tried;
   for (suspect& s : suspects) {
     if (!(residual_of_offset(*s.measured, s.measured->mean_abs()) < s.to_beat)) continue;
-    plan.items.push_back({.inputs = {s.pair.a, s.pair.b}, .wanted = {.moments = true}});
-    owners.push_back(&s);
+    auto& [owner, a, b] = tried.emplace_back(s, *s.pair.a, *s.pair.b);
+    plan.add(a).add(b);
   }
-  plan.deliver = [&](std::size_t i, scan_result const& found) {
-    auto const offset = static_cast<double>(found.inputs[1].values.mean - found.inputs[0].values.mean);
-    owners[i]->offer(residual_of_offset(*owners[i]->measured, offset),
-                     {cause_kind::offset, formatted("b = a {:+.4g}", offset)});
-  };
   runner.scan(plan);
+  for (auto const& [owner, a, b] : tried) {
+    auto const offset = static_cast<double>(b.found.mean - a.found.mean);
+    owner.offer(residual_of_offset(*owner.measured, offset), {cause_kind::offset, formatted("b = a {:+.4g}", offset)});
+  }
 }
 
 void try_factor(suspect& s) {
@@ -123,17 +123,17 @@ std::uint64_t probe_size(tensor const& entry) {
 
 std::vector<difference> measure_views(engine& runner, std::vector<rearrangement> const& candidates, bool is_probe) {
   std::deque<tensor> starts;
-  std::vector<difference> results(candidates.size());
-  scan_plan plan;
+  std::deque<difference_measure> measures;
   for (rearrangement const& c : candidates) {
     std::uint64_t const size = is_probe ? probe_size(c.view) : c.view.count();
     auto const start_of = [&](tensor const& t) {
-      return &starts.emplace_back(tensor{{t.name, t.type, {size}, t.packed_as}, t.where});
+      return std::cref(starts.emplace_back(tensor{{t.name, t.type, {size}, t.packed_as}, t.where}));
     };
-    plan.items.push_back({.inputs = {start_of(c.view), start_of(c.other)}, .wanted = {.pair_sums = true}});
+    measures.emplace_back(start_of(c.view), start_of(c.other));
   }
-  plan.deliver = [&](std::size_t i, scan_result const& found) { results[i] = {plan.items[i].count(), found.pairs[0]}; };
-  runner.scan(plan);
+  runner.scan(plan_of(measures));
+  std::vector<difference> results(measures.size());
+  std::ranges::transform(measures, results.begin(), &difference_measure::found);
   return results;
 }
 

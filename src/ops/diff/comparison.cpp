@@ -204,7 +204,7 @@ table moved_table(shared_comparison const& c) {
            {"nan+inf", count}},
           moved->size(),
           [c, moved](std::size_t i) -> array {
-            auto const& [pair, d, why, judged] = *(*moved)[i].second;
+            auto const& [pair, d, why, judged, excess] = *(*moved)[i].second;
             return {pair.a->name,     static_cast<double>(d.sums.changed) / static_cast<double>(d.count),
                     d.rel_l2(),       d.max_abs(),
                     d.rmse(),         d.cosine(),
@@ -250,7 +250,7 @@ std::vector<chart> charts_of(comparison const& c) {
   constexpr std::size_t most_modules = 48;
   change_map map;
   std::vector<std::string> modules;
-  for (auto const& [pair, d, why, judged] : c.compared) {
+  for (auto const& [pair, d, why, judged, excess] : c.compared) {
     layer_and_module const place = split_name(pair.a->name);
     auto const column =
         static_cast<std::size_t>(std::find(modules.begin(), modules.end(), place.module) - modules.begin());

@@ -30,8 +30,7 @@ struct explanation {
 
 enum class closeness {
   equal,
-  rounded,   ///< its types explain its changes
-  doubtful,  ///< only another reading can tell
+  rounded,  ///< its types explain its changes
   apart,
   non_finite,  ///< a side has a NaN or infinity that the other has not
 };
@@ -41,6 +40,8 @@ struct compared_pair {
   difference found{};
   explanation why{};
   closeness judged = closeness::equal;
+  /// Why it is `apart` though its distance would pass for rounding.
+  std::string excess{};
 };
 
 struct mismatched_pair {
@@ -62,8 +63,6 @@ struct comparison {
   std::vector<tensor const*> not_compared;
   /// The parts of either input that may be weights and were not read: "ema in A".
   std::vector<std::string> unread;
-  /// For pairs that another reading found `apart`, what it found.
-  std::map<compared_pair const*, std::string> excesses;
   settings_comparison settings;
   /// Kept where --check has terms of its own, since the other lists do not then tell what failed.
   std::optional<std::vector<check_failure>> failures;

@@ -37,55 +37,55 @@ void set_aside_unknown_packings(comparison& result) {
                    [](tensor const* x, tensor const* y) { return natural_less(x->name, y->name); });
 }
 
-void compare_values(op_context& context, comparison& result, bool aligns) {
+bool is_comparable(tensor_pair const& pair) {
+  return is_decodable(pair.a->type) && is_decodable(pair.b->type) && is_understood(pair);
+}
+
+/// One read gives every figure and judgement.
+void measure_pairs(engine& runner, comparison& result, kernels::tolerance allowed, bool aligns) {
+  bool const is_weighted = std::ranges::any_of(
+      result.inputs, [](model const& input) { return input.index->metadata.find("quantize.imatrix.file") != nullptr; });
   scan_plan plan;
-  plan.allowed = {context.task().amount("atol"), context.task().amount("rtol")};
-  result.has_tolerance = plan.allowed.absolute != 0 || plan.allowed.relative != 0;
-  auto const is_comparable = [](tensor_pair const& pair) {
-    return is_decodable(pair.a->type) && is_decodable(pair.b->type) && is_understood(pair);
-  };
-  std::vector<difference*> results;
-  auto const compare = [&](tensor_pair const& pair, difference& into) {
-    into.count = pair.a->count();
-    results.push_back(&into);
-    plan.items.push_back(
-        {.inputs = {pair.a, pair.b}, .wanted = {.pair_sums = true, .pair_tiles = has_quantized_side(pair)}});
-  };
+  plan.items.reserve(result.compared.size());
+  std::deque<pair_judge> judges;
+  std::deque<merge_judge> merges;
+  for (compared_pair& entry : result.compared) {
+    scan_item& item = judges.emplace_back(entry, allowed, is_weighted).add_to(plan);
+    if (tensor const* const start = start_of_updates(result, entry.pair))
+      merges.emplace_back(entry, *start).add_to(item);
+  }
+  std::deque<std::pair<mismatched_pair&, difference_measure>> resized;
+  for (mismatched_pair& entry : result.mismatched) {
+    if (!aligns || entry.pair.same_shape() || !is_comparable(entry.pair)) continue;
+    if (auto const rows = shared_rows(entry.pair, result.aligned))
+      plan.add(resized.emplace_back(entry, difference_measure{*rows->a, *rows->b, allowed}).second);
+  }
+  runner.scan(plan);
+  for (pair_judge const& judge : judges) judge.conclude();
+  for (merge_judge const& judge : merges) judge.conclude();
+  for (auto const& [entry, rows] : resized) entry.shared_rows = rows.found;
+}
+
+void compare_values(op_context& context, comparison& result, bool aligns) {
+  kernels::tolerance const allowed{context.task().amount("atol"), context.task().amount("rtol")};
+  result.has_tolerance = allowed != kernels::tolerance{};
   result.compared.reserve(result.aligned.names.pairs.size());
-  plan.items.reserve(result.aligned.names.pairs.size());
   for (tensor_pair const& pair : result.aligned.names.pairs) {
     if (!pair.same_shape() && is_understood(pair)) continue;
     if (is_comparable(pair)) {
-      compare(pair, result.compared.emplace_back(compared_pair{pair}).found);
+      result.compared.push_back({pair});
     } else {
       result.not_compared.push_back(pair.a);
     }
   }
   set_aside_unknown_packings(result);
-  for (mismatched_pair& entry : result.mismatched) {
-    if (!aligns || entry.pair.same_shape() || !is_comparable(entry.pair)) continue;
-    if (auto const rows = shared_rows(entry.pair, result.aligned)) compare(*rows, entry.shared_rows.emplace());
-  }
-  plan.deliver = [&](std::size_t i, scan_result const& found) {
-    results[i]->sums = found.pairs[0];
-    if (i < result.compared.size()) result.compared[i].judged = judge_by_sums(result.compared[i], found.pair_tiles);
-  };
-  context.runner().scan(plan);
+  measure_pairs(context.runner(), result, allowed, aligns);
   for (compared_pair const& entry : result.compared) result.total.merge(entry.found);
   find_causes(context.runner(), result);
   if (!result.not_compared.empty()) {
     context.warn(formatted("not compared, since their dtype or quantization is unsupported: {}",
                            join_some(names_of(result.not_compared))));
   }
-}
-
-/// Pairs are read again only where the verdict or the check depends on it.
-void judge_changes(engine& runner, comparison& result, check_terms const& terms) {
-  bool const may_be_same = result.is_all_paired() &&
-                           std::none_of(result.compared.begin(), result.compared.end(),
-                                        [](compared_pair const& entry) { return entry.judged == closeness::apart; });
-  if (may_be_same || terms.allow_rounding || terms.max_rel_l2) find_new_non_finite(runner, result);
-  if (may_be_same || terms.allow_rounding) settle_rounding(runner, result, terms.allow_rounding);
 }
 
 void warn_of_rescaling(op_context& context, comparison const& result) {
@@ -146,11 +146,7 @@ report run_diff(op_context& context) {
   if (has_terms && !task.flag("check"))
     context.warn("nothing can fail without --check, which the options for rounding, dtypes and settings refine");
   result->structure_only = task.flag("structure_only");
-  if (!result->structure_only) {
-    compare_values(context, *result, aligns);
-    if (result->expected) judge_merge(context.runner(), *result);
-    judge_changes(context.runner(), *result, terms);
-  }
+  if (!result->structure_only) compare_values(context, *result, aligns);
   std::vector<check_failure> failures;
   if (task.flag("check")) failures = failures_of(*result, terms);
   bool const fails = !failures.empty();

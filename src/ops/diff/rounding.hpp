@@ -1,16 +1,29 @@
 #pragma once
 
+#include <memory>
 #include "ops/diff/comparison.hpp"
+#include "ops/diff/lost_rows.hpp"
 
 namespace gpudiff {
 
-/// What the sums of a pair, and for a quantized one those of its tiles, say of its changes.
-closeness judge_by_sums(compared_pair const& entry, std::span<kernels::pair_partial const> tiles);
+/// Measures a pair, and finds out in the same read whether its types explain its changes.
+class pair_judge {
+ public:
+  /// `allowed` is the user's tolerance. `is_weighted` is as for `lost_rows_measure`.
+  pair_judge(compared_pair& entry, kernels::tolerance allowed, bool is_weighted);
 
-/// Reads again the pairs in which changes and NaN or infinity meet, to tell new ones from those of both sides.
-void find_new_non_finite(engine& runner, comparison& result);
+  scan_item& add_to(scan_plan& plan);
+  /// After the scan, gives the entry its figures and its closeness.
+  void conclude() const;
 
-/// Reads again the pairs that are `doubtful`, and if `thorough` also those whose sums alone looked like rounding.
-void settle_rounding(engine& runner, comparison& result, bool thorough);
+ private:
+  compared_pair& entry_;
+  /// For two float types, how far rounding can move one value.
+  std::optional<kernels::tolerance> rounding_;
+  /// Without a tolerance of the user's, it counts the values beyond rounding too.
+  difference_measure distance_;
+  std::unique_ptr<difference_measure> beyond_rounding_;
+  std::unique_ptr<lost_rows_measure> lost_rows_;
+};
 
 }  // namespace gpudiff

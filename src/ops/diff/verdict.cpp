@@ -9,13 +9,13 @@
 namespace gpudiff {
 namespace {
 
-std::optional<std::string> objection_to(comparison const& c, compared_pair const& entry, check_terms const& terms) {
+std::optional<std::string> objection_to(compared_pair const& entry, check_terms const& terms) {
   double const distance = entry.found.rel_l2();
   if (entry.judged == closeness::non_finite) return "NaN or infinity differs";
   if (entry.judged == closeness::equal || (terms.allow_rounding && entry.judged == closeness::rounded) ||
       (terms.max_rel_l2 && distance <= *terms.max_rel_l2))
     return std::nullopt;
-  if (terms.allow_rounding && c.excesses.contains(&entry)) return c.excesses.at(&entry);
+  if (terms.allow_rounding && !entry.excess.empty()) return entry.excess;
   std::string const figure = std::isnan(distance) ? "it changed" : formatted("rel_l2 is {:.3g}", distance);
   if (!terms.allow_rounding) return figure;
   if (entry.pair.same_type()) return formatted("{}, and both are {}", figure, entry.pair.a->type_name());
@@ -106,7 +106,7 @@ std::vector<check_failure> failures_of(comparison const& c, check_terms const& t
   for (tensor const* entry : c.aligned.names.only_in_b) failures.emplace_back(entry->name, "only in B");
   for (tensor const* entry : c.not_compared) failures.emplace_back(entry->name, "not compared");
   for (compared_pair const& entry : c.compared) {
-    if (auto reason = objection_to(c, entry, terms)) failures.emplace_back(entry.pair.a->name, std::move(*reason));
+    if (auto reason = objection_to(entry, terms)) failures.emplace_back(entry.pair.a->name, std::move(*reason));
   }
   for (mismatched_pair const& entry : c.mismatched) {
     tensor_pair const& pair = entry.pair;

@@ -8,6 +8,6 @@ namespace gpudiff::audit {
 
 /// Reads a window of a run once, for every figure and for each step from one readable input to the next.
 /// The first `known` already have their figures.
-void measure(op_context& context, std::span<audit_input* const> window, std::size_t known);
+void measure_window(op_context& context, std::span<audit_input* const> window, std::size_t known);
 
 }  // namespace gpudiff::audit

@@ -8,6 +8,7 @@
 
 #include "engine/engine.hpp"
 #include "engine/scan/transfers.hpp"
+#include "formats/views/mapped.hpp"
 #include "io/local_store.hpp"
 #include "tests/support/workspace.hpp"
 
@@ -16,6 +17,37 @@ namespace {
 
 constexpr std::uint64_t mib = 1 << 20;
 constexpr std::uint64_t chunk_bytes = 8 * mib;
+
+/// A file of which nothing is ever cached. It notes how far it was asked to fetch.
+class cold_file final : public input_file {
+ public:
+  [[nodiscard]] std::string const& path() const override { return path_; }
+  [[nodiscard]] file_status const& status() const override { return status_; }
+  void read_parts(std::uint64_t /*offset*/, std::span<iovec> /*parts*/) const override {
+    fail(errc::io, "it was read");
+  }
+  void require_unchanged() const override {}
+  [[nodiscard]] bool is_cached(std::uint64_t /*offset*/) const override { return false; }
+  void fetch(std::uint64_t offset, std::uint64_t bytes) const override {
+    std::lock_guard const lock{mutex_};
+    furthest_ = std::max(furthest_, offset + bytes);
+    fetched_.notify_all();
+  }
+
+  /// Waits for it to get that far.
+  [[nodiscard]] std::uint64_t furthest(std::uint64_t awaited) const {
+    std::unique_lock lock{mutex_};
+    fetched_.wait_for(lock, std::chrono::seconds{60}, [&] { return furthest_ >= awaited; });
+    return furthest_;
+  }
+
+ private:
+  std::string path_ = "cold";
+  file_status status_{.size = 1024 * mib};
+  mutable std::mutex mutex_;
+  mutable std::condition_variable fetched_;
+  mutable std::uint64_t furthest_ = 0;
+};
 
 class reading_ahead : public workspace {
  protected:
@@ -46,16 +78,6 @@ class reading_ahead : public workspace {
     return (state & 1) != 0;
   }
 
-  /// Any of six chunks will do, since a fast disk and a busy processor can make several in a row pass for cached.
-  [[nodiscard]] bool is_fetched_soon(std::uint64_t offset) const {
-    for (int tries = 0; tries < 20000; ++tries, ::usleep(1000)) {
-      for (std::uint64_t back = 0; back < 6; ++back) {
-        if (is_resident(offset - back * chunk_bytes)) return true;
-      }
-    }
-    return false;
-  }
-
   /// Whether this file system reads into the page cache at all. Those in memory or in a sandbox may not.
   bool caches_reads(tensor const& entry) {
     bool const was_resident = is_resident(0);
@@ -65,16 +87,27 @@ class reading_ahead : public workspace {
 };
 
 TEST_F(reading_ahead, fetches_a_window_beyond_the_workers_and_no_further) {
+  for (bool const is_view : {false, true}) {
+    auto const file = std::make_shared<cold_file>();
+    tensor const entry{{"t", dtype::u8, {file->size()}},
+                       is_view ? byte_swapped(whole_file(file), 2) : whole_file(file)};
+    scan_plan const plan{.items = {{.inputs = {&entry}}}};
+    schedule chunks{plan, chunk_bytes};
+    {
+      read_ahead fetcher{plan, chunk_bytes, 1};
+      for (int taken = 0; taken < 8; ++taken) fetcher.keep_ahead_of(chunks.next().value());
+      EXPECT_EQ(file->furthest(192 * mib), 192 * mib);
+    }
+    EXPECT_EQ(file->furthest(0), 192 * mib);
+  }
+}
+
+TEST_F(reading_ahead, a_local_file_fetches_into_the_page_cache) {
   tensor const entry = cold_tensor(1024 * mib);
   if (!caches_reads(entry)) GTEST_SKIP() << "the temporary folder has no page cache of the usual kind";
-  scan_plan const plan{.items = {{.inputs = {&entry}}}};
-  schedule chunks{plan, chunk_bytes};
-  {
-    read_ahead fetcher{plan, chunk_bytes, 1};
-    // The first chunks may be within the kernel's own reach.
-    for (int taken = 0; taken < 8; ++taken) fetcher.keep_ahead_of(chunks.next().value());
-    EXPECT_TRUE(is_fetched_soon(188 * mib));
-  }
+  input_file const& file = *entry.where.data->plain_file();
+  file.fetch(184 * mib, chunk_bytes);
+  EXPECT_TRUE(is_resident(188 * mib) && file.is_cached(188 * mib));
   EXPECT_FALSE(is_resident(512 * mib));
 }
 

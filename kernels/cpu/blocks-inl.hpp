@@ -88,19 +88,21 @@ HWY_INLINE void decode_q6_k(u8 const* block, float* out) {
 template <dtype Type>
 HWY_NOINLINE bool decode_bytes(u8 const* data, u32 count, float* out) {
   run_tag const tag;
-  code_tag const codes;
   for (u32 i = 0; i < count; i += run_lanes) {
-    auto const code = hn::PromoteTo(
-        codes, hn::LoadU(hn::Rebind<std::int8_t, code_tag>{}, reinterpret_cast<std::int8_t const*>(data + i)));
+    auto const code = hn::LoadU(hn::Rebind<std::int8_t, code_tag>{}, reinterpret_cast<std::int8_t const*>(data + i));
     if constexpr (Type == dtype::i8) {
-      hn::StoreU(hn::ConvertTo(tag, code), tag, out + i);
+      hn::StoreU(hn::ConvertTo(tag, hn::PromoteTo(code_tag{}, code)), tag, out + i);
+    } else if constexpr (has_f16) {
+      // Moved into the fields of an F16, a code is 1/256 of its value, subnormal or not. NaN's would be 480.
+      hn::Rebind<std::int16_t, run_tag> const halves;
+      auto const half = hn::And(hn::ShiftLeft<7>(hn::PromoteTo(halves, code)), hn::Set(halves, ~0x4000));
+      auto const value =
+          hn::Mul(hn::PromoteTo(tag, hn::BitCast(hn::Rebind<hwy::float16_t, run_tag>{}, half)), hn::Set(tag, 256));
+      hn::StoreU(
+          hn::IfThenElse(hn::Eq(hn::Abs(value), hn::Set(tag, 480)), hn::Set(tag, same_bits<float>(f32_nan)), value),
+          tag, out + i);
     } else {
-      auto const size = hn::And(code, hn::Set(codes, 0x7F));
-      auto const normal = hn::Add(hn::ShiftLeft<e4m3_format::dropped_bits>(size), hn::Set(codes, e4m3_format::rebias));
-      auto bits = hn::IfThenElse(hn::Lt(size, hn::Set(codes, 8)), hn::BitCast(codes, scaled(0x1p-9F, size)), normal);
-      bits = hn::Or(bits, hn::And(code, hn::Set(codes, INT32_MIN)));
-      bits = hn::IfThenElse(hn::Eq(size, hn::Set(codes, 0x7F)), hn::Set(codes, f32_nan), bits);
-      hn::StoreU(hn::BitCast(tag, bits), tag, out + i);
+      return false;
     }
   }
   return true;

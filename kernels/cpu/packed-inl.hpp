@@ -20,14 +20,17 @@ HWY_INLINE hn::Vec<group_tag> levels_of(hn::Vec<hn::RebindToSigned<group_tag>> c
   return found;
 }
 
-template <bool HasLevels>
-HWY_NOINLINE void decode_fields(packed_tile const& tile, u32 count, float* HWY_RESTRICT out) {
+/// Eight fields of up to four bits lie in `OneWord`.
+template <bool HasLevels, bool OneWord>
+HWY_NOINLINE void decode_fields(packed_tile const& tile, u32 first, u32 count, float* HWY_RESTRICT out) {
   if constexpr (!is_portable) {
     group_tag const tag;
     field_tag const words;
     u32 const bits = tile.bits;
-    // Each four lanes take their fields from a word of their own.
-    auto const in_word = hn::And(hn::Xor(hn::Iota(words, 0), hn::Set(words, tile.swapped)), hn::Set(words, 3));
+    // Else each four lanes take their fields from a word of their own.
+    constexpr bool splits = !OneWord || field_lanes == 4;
+    auto const in_word =
+        hn::And(hn::Xor(hn::Iota(words, 0), hn::Set(words, tile.swapped)), hn::Set(words, splits ? 3 : 7));
     auto const shifts = hn::Mul(in_word, hn::Set(words, bits));
     auto const mask = hn::Set(words, (1U << bits) - 1);
     auto const* const levels = reinterpret_cast<float const*>(tile.at(tile.levels));
@@ -35,34 +38,34 @@ HWY_NOINLINE void decode_fields(packed_tile const& tile, u32 count, float* HWY_R
       auto const code = hn::BitCast(hn::RebindToSigned<group_tag>{}, hn::And(hn::Shr(sources, shifts), mask));
       hn::StoreU(HasLevels ? levels_of(code, levels) : hn::ConvertTo(tag, code), tag, out + at);
     };
-    u8 const* codes = tile.at(tile.codes.offset);
+    u8 const* codes = tile.at(tile.codes.offset + first / group_values * bits);
+    HWY_UNROLL(2)
     for (u32 i = 0; i < count; i += group_values, codes += bits) {
-      u64 fields = 0;
+      std::conditional_t<splits, u64, u32> fields = 0;
       std::memcpy(&fields, codes, sizeof fields);
       auto const low = hn::Set(words, static_cast<u32>(fields));
       auto const high = hn::Set(words, static_cast<u32>(fields >> 4 * bits));
-      store(hn::IfThenElse(hn::FirstN(words, 4), low, high), i);
+      store(splits ? hn::IfThenElse(hn::FirstN(words, 4), low, high) : low, i);
       if constexpr (field_lanes == 4) store(high, i + 4);
     }
   } else {
     for (u32 i = 0; i < count; i += group_values) {
-      u64 const fields = eight_fields(tile, i);
+      u64 const fields = eight_fields(tile, first + i);
       for (u32 k = 0; k < group_values; ++k) out[i + k] = level_of_field(tile, fields, k);
     }
   }
 }
 
-/// Scales whole vectors from `column` to `end`, and returns where it stopped. `take(array, column)` gives a vector of
-/// their scales, zeros or biases.
-template <typename Take>
-HWY_INLINE u32 scale_vectors(packed_tile const& tile, u32 column, u32 end, float* HWY_RESTRICT out, Take take) {
+/// Scales whole vectors from `column` to `end`, and returns where it stopped. `take(k, column)` gives a vector of their
+/// zeros, scales or biases, for a `k` of 0, 1 or 2.
+template <bool Shifts = true, typename Take>
+HWY_INLINE u32 scale_vectors(u32 column, u32 end, float* out, Take take) {
   run_tag const tag;
-  auto const array = [&](u32 offset) { return reinterpret_cast<float const*>(tile.at(offset)); };
-  for (; column + run_lanes <= end; column += run_lanes, out += run_lanes) {
+  HWY_UNROLL(4)
+  for (u32 left = (end - column) / run_lanes; left != 0; --left, column += run_lanes, out += run_lanes) {
     auto values = hn::LoadU(tag, out);
-    if (tile.zeros != 0) values = hn::Sub(values, take(array(tile.zeros), column));
-    values = hn::Mul(values, take(array(tile.scales), column));
-    if (tile.biases != 0) values = hn::Add(values, take(array(tile.biases), column));
+    values = Shifts ? hn::Add(hn::Mul(hn::Sub(values, take(0, column)), take(1, column)), take(2, column))
+                    : hn::Mul(values, take(1, column));
     hn::StoreU(hn::IfThenElse(hn::Eq(values, values), values, hn::Set(tag, same_bits<float>(f32_nan))), tag, out);
   }
   return column;
@@ -71,41 +74,59 @@ HWY_INLINE u32 scale_vectors(packed_tile const& tile, u32 column, u32 end, float
 /// Scales the columns from `column` to `end` of one row, whose levels start at `out`.
 HWY_INLINE void scale_row(packed_tile const& tile, u32 row, u32 column, u32 end, float* out) {
   run_tag const tag;
-  u32 const start = load_at<u32>(tile.at(tile.row_starts), row);
-  for (u32 group = column / tile.group_columns; column < end; ++group) {
-    u32 stop = end;
-    u32 done = 0;
-    if (tile.column_groups != 0) {
-      auto const* const groups = reinterpret_cast<i32 const*>(tile.at(tile.column_groups));
-      done = scale_vectors(tile, column, stop, out, [&](float const* array, u32 at) HWY_ATTR {
-        return hn::GatherIndex(tag, array + start, hn::LoadU(code_tag{}, groups + at));
-      });
-    } else if (tile.group_columns == 1) {
-      done = scale_vectors(tile, column, stop, out,
-                           [&](float const* array, u32 at) HWY_ATTR { return hn::LoadU(tag, array + start + at); });
-    } else {
-      stop = std::min(end, (group + 1) * tile.group_columns);
-      done = scale_vectors(tile, column, stop, out,
-                           [&](float const* array, u32 /*at*/) HWY_ATTR { return hn::Set(tag, array[start + group]); });
-    }
-    for (; done < stop; ++done) out[done - column] = scaled_level(tile, out[done - column], row, done);
-    out += stop - column;
-    column = stop;
+  auto const array = [&, start = load_at<u32>(tile.at(tile.row_starts), row)](u32 offset) {
+    return offset != 0 ? reinterpret_cast<float const*>(tile.at(offset)) + start : nullptr;
+  };
+  std::array const arrays{array(tile.zeros), array(tile.scales), array(tile.biases)};
+  constexpr std::array absent{0.0F, 1.0F, -0.0F};  // These change no bit.
+  auto const* const groups =
+      reinterpret_cast<i32 const*>(tile.column_groups != 0 ? tile.at(tile.column_groups) : nullptr);
+  u32 const width = tile.group_columns;
+  auto const scale_rest = [&](u32 from, u32 stop) {
+    for (; from < stop; ++from) out[from - column] = scaled_level(tile, out[from - column], row, from);
+  };
+  if (groups != nullptr || width == 1) {
+    return scale_rest(scale_vectors(column, end, out,
+                                    [&](u32 k, u32 at) HWY_ATTR {
+                                      if (arrays[k] == nullptr) return hn::Set(tag, absent[k]);
+                                      return groups != nullptr
+                                                 ? hn::GatherIndex(tag, arrays[k], hn::LoadU(code_tag{}, groups + at))
+                                                 : hn::LoadU(tag, arrays[k] + at);
+                                    }),
+                      end);
+  }
+  bool const shifts = arrays[0] != nullptr || arrays[2] != nullptr;
+  for (u32 group = column / width, from = column; from < end; from = ++group * width) {
+    auto const of_group = [&](u32 k) { return arrays[k] != nullptr ? arrays[k][group] : absent[k]; };
+    std::array const numbers{of_group(0), of_group(1), of_group(2)};
+    u32 const stop = std::min(end, (group + 1) * width);
+    auto const take = [&](u32 k, u32 /*at*/) HWY_ATTR { return hn::Set(tag, numbers[k]); };
+    float* const levels = out + (from - column);
+    u32 const done = shifts ? scale_vectors(from, stop, levels, take) : scale_vectors<false>(from, stop, levels, take);
+    if (HWY_UNLIKELY(done != stop)) scale_rest(done, stop);
   }
 }
 
 inline void decode_packed(packed_tile const& tile, u32 count, float* out) {
-  u8 const* const codes = tile.at(tile.codes.offset);
-  if (tile.bits != 0) {
-    (tile.levels != 0 ? decode_fields<true> : decode_fields<false>)(tile, count, out);
-  } else if (!decode_blocks(tile.codes.type, codes, count, out)) {
-    scalar_widen(tile.codes, codes, count, out);
-  }
-  for (u32 row = 0, column = tile.first_column; count != 0; ++row, column = 0) {
-    u32 const size = std::min(count, tile.columns - column);
-    scale_row(tile, row, column, column + size, out);
-    out += size;
-    count -= size;
+  constexpr u32 cached_values = 4096;  // Their levels are still in the L1 cache when they are scaled.
+  for (u32 done = 0, decoded = 0, row = 0, column = tile.first_column; done < count;) {
+    if (done == decoded) {
+      u32 const more = std::min(cached_values, count - done);
+      u8 const* const codes = tile.at(tile.codes.offset + (tile.bits != 0 ? 0 : tile.codes.bytes(done)));
+      if (tile.bits != 0) {
+        (tile.levels != 0 ? decode_fields<true, true>
+         : tile.bits <= 4 ? decode_fields<false, true>
+                          : decode_fields<false, false>)(tile, done, more, out + done);
+      } else if (!decode_blocks(tile.codes.type, codes, more, out + done)) {
+        scalar_widen(tile.codes, codes, more, out + done);
+      }
+      decoded += more;
+    }
+    u32 const size = std::min(decoded - done, tile.columns - column);
+    scale_row(tile, row, column, column + size, out + done);
+    done += size;
+    column = (column + size) % tile.columns;
+    row += column == 0 ? 1 : 0;
   }
 }
 

@@ -53,7 +53,11 @@ pair_partial scalar_pair_sums(segment const& work, elements a, elements b) {
 }
 
 bool scalar_row_pieces(segment const& work, elements a, elements b, piece_sums* out) {
-  for_each_piece(work, [&](u32 first, u32 size) { *out++ = sums_of_piece(a, b, first, size); });
+  u64 column = work.first_element % work.row_length;
+  for (u32 first = 0, size = 0; first < work.count; first += size) {
+    size = next_piece(column, work.row_length, work.count - first);
+    *out++ = sums_of_piece(a, b, first, size);
+  }
   return true;
 }
 

@@ -22,16 +22,11 @@ void scalar_count_digits(elements a, u32 count, digit_query const& query, u32* b
 /// May write up to seven values past `count`.
 void scalar_widen(operand const& source, u8 const* data, u32 count, float* out);
 
-/// Calls `visit(first, size)` for each piece of a row in the tile. The tile's ends may cut a piece short.
-template <typename Visit>
-[[gnu::always_inline]] inline void for_each_piece(segment const& work, Visit const& visit) {
-  for (u64 first = 0, column = work.first_element % work.row_length; first < work.count; column = 0) {
-    u64 const end = std::min<u64>(work.count, first + work.row_length - column);
-    for (u64 next = first + piece_values - column % piece_values; first < end; next += piece_values) {
-      visit(static_cast<u32>(first), static_cast<u32>(std::min(next, end) - first));
-      first = std::min(next, end);
-    }
-  }
+/// The size of the piece that starts at `column` of a row, with `left` values to the tile's end. Moves `column` on.
+inline u32 next_piece(u64& column, u64 row_length, u32 left) {
+  u64 const size = std::min<u64>(std::min<u64>(piece_values - column % piece_values, left), row_length - column);
+  column = column + size == row_length ? 0 : column + size;
+  return static_cast<u32>(size);
 }
 
 /// A loop of table look-ups is bound by its loads, so it takes four 16-bit patterns in one. The first is lowest.

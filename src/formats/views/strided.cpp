@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include <utility>
 #include "formats/views/transposed.hpp"
 #include "formats/views/view.hpp"
 
@@ -41,7 +42,8 @@ std::vector<axis> simplified_axes(std::uint32_t element_bytes, shape const& dims
 }
 
 template <std::size_t Bytes>
-void copy_elements(std::byte const* from, std::byte* to, axis const& along) {
+void copy_elements(std::byte const* from, std::byte* to, axis along) {
+#pragma GCC unroll 8
   for (std::uint64_t i = 0; i < along.size; ++i) std::memcpy(to + i * along.to_step, from + i * along.from_step, Bytes);
 }
 
@@ -84,10 +86,11 @@ class gathering_reader final : public reader {
         bytes = part.axes[0].size * along.to_step;
       }
     }
-    if (slab_.size() < bytes) slab_.resize(bytes);
-    part.to = slab_.data();
+    // No later slab has more room.
+    if (!slab_) slab_ = std::make_unique_for_overwrite<std::byte[]>(room);
+    part.to = slab_.get();
     gather(part);
-    unread_ = byte_view{slab_}.first(bytes);
+    unread_ = byte_view{slab_.get(), bytes};
     next_ += bytes;
   }
 
@@ -108,6 +111,18 @@ class gathering_reader final : public reader {
       return copy(window_.data(), part.to, part.axes);
     }
     std::uint64_t const size = widest->size;
+    // A few columns side by side fill whole cache lines of the output.
+    if (std::uint64_t const run = span - (size - 1) * widest->from_step;
+        size <= 16 && run * size <= std::min(2 * window_bytes, 4 * wanted)) {
+      std::uint64_t const pitch = round_up(run, 128) + 64;
+      if (window_.size() < size * pitch) window_.resize(size * pitch);
+      std::uint64_t const step = std::exchange(widest->from_step, pitch);
+      for (std::uint64_t i = 0; i < size; ++i)
+        storage_.open(part.from + i * step, run)->read(byte_span{window_}.subspan(i * pitch, run));
+      copy(window_.data(), part.to, part.axes);
+      widest->from_step = step;
+      return;
+    }
     std::uint64_t const half = size / 2;
     widest->size = half;
     gather(part);
@@ -148,7 +163,7 @@ class gathering_reader final : public reader {
   std::vector<axis> const& axes_;
   std::uint64_t next_;
   std::uint64_t end_;
-  std::vector<std::byte> slab_;
+  std::unique_ptr<std::byte[]> slab_;
   std::vector<std::byte> window_;
   byte_view unread_;
 };

@@ -10,14 +10,16 @@ namespace {
 using kernels::piece_sums;
 using kernels::piece_values;
 
-piece_sums total_of_pieces(std::span<piece_sums const> pieces) {
-  piece_sums total;
-  for (piece_sums const& piece : pieces) merge_pieces(total, piece);
-  return total;
-}
-
 /// Of the side where it is smaller, so that damage does not excuse itself.
-double largest_in(piece_sums const& sums) { return std::min(sums.largest_a, sums.largest_b); }
+double largest_in(std::span<piece_sums const> pieces) {
+  float a = 0;
+  float b = 0;
+  for (piece_sums const& piece : pieces) {
+    a = std::max(a, piece.largest_a);
+    b = std::max(b, piece.largest_b);
+  }
+  return std::min(a, b);
+}
 
 }  // namespace
 
@@ -84,17 +86,18 @@ void lost_rows_measure::judge_row(pieces row, std::uint64_t start, findings& fou
   };
   // A packed weight's scale may serve its whole row.
   std::size_t const step = is_packed_ ? row.size() : block_pieces_;
-  piece_sums whole;
   for (std::size_t first = 0; first < row.size(); first += step) {
-    piece_sums block;
-    for (std::size_t i = first; i < std::min(first + step, row.size()); ++i) {
-      merge_pieces(block, row[i]);
-      if (is_mostly_error(row[i]) && (!may_give_up_runs_ || largest_near(row, i) == 0)) [[unlikely]]
-        suspect_of(i, row[i].dd / values_in(i, 1), largest_near(row, i));
-    }
-    double const allowed = types_.underflow + 0.7 * types_.usual * largest_in(block);
+    double const allowed =
+        types_.underflow + 0.7 * types_.usual * largest_in(row.subspan(first, std::min(step, row.size() - first)));
     found.allowed_dd += values_in(first, step) * allowed * allowed;
-    merge_pieces(whole, block);
+  }
+  // A row is mostly error only if some piece is.
+  if (std::ranges::none_of(row, [&](piece_sums const& piece) { return is_mostly_error(piece); })) return;
+  piece_sums whole;
+  for (std::size_t i = 0; i < row.size(); ++i) {
+    merge_pieces(whole, row[i]);
+    if (is_mostly_error(row[i]) && (!may_give_up_runs_ || largest_near(row, i) == 0))
+      suspect_of(i, row[i].dd / values_in(i, 1), largest_near(row, i));
   }
   if (!is_mostly_error(whole)) return;
   double squares = 0;
@@ -112,7 +115,7 @@ double lost_rows_measure::largest_near(pieces row, std::size_t piece) const {
   std::size_t const block = piece - piece % block_pieces_;
   std::size_t const first = std::min(block, piece - std::min(piece, reach));
   std::size_t const end = std::min(row.size(), std::max(block + block_pieces_, piece + reach + 1));
-  return largest_in(total_of_pieces(row.subspan(first, end - first)));
+  return largest_in(row.subspan(first, end - first));
 }
 
 std::uint64_t lost_rows_measure::end_of_row(std::uint64_t position) const {

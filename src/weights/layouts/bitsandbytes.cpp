@@ -1,6 +1,7 @@
 // bitsandbytes: NF4 and FP4, whose shape and block size are JSON in a tensor, and int8 with a scale for each row.
 #include <algorithm>
 
+#include <numeric>
 #include "core/contains.hpp"
 #include "core/json_read.hpp"
 #include "weights/layouts/layouts.hpp"
@@ -52,11 +53,13 @@ recognised_weight four_bit_weight(candidate& found) {
 
   std::uint64_t const block = std::min(block_size_in(state, "blocksize"), count);
   std::uint64_t const blocks = divide_up(count, block);
+  // Blocks ignore the weight's rows. Decoding is quicker with many of them to a row of the grid.
+  std::uint64_t const in_row = std::gcd(blocks, divide_up(4096, block));
   packed_matrix matrix{.codes = codes.where,
                        .bits = 4,
                        .high_nibble_first = true,
                        .levels = numbers_of(found.take(name + ".quant_map", {dtype_kind::floating}, {16})),
-                       .grid = {1, block, 1, block, 1}};
+                       .grid = {1, in_row * block, 1, block, in_row}};
   matrix.scales = state["nested_blocksize"].is_null()
                       ? numbers_of(found.take(name + ".absmax", {dtype_kind::floating}, {blocks}))
                       : nested_scales(found, name, state, blocks);

@@ -5,11 +5,11 @@
 #include <map>
 
 #include "adapters/peft_settings.hpp"
-#include "align/conventions.hpp"
 #include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "formats/folders/settings.hpp"
+#include "models/names.hpp"
 #include "weights/values.hpp"
 
 namespace gpudiff::adapters {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "adapters/factorise.hpp"
-#include "align/pairing.hpp"
 #include "engine/engine.hpp"
+#include "models/pairing.hpp"
 
 namespace gpudiff::adapters {
 

@@ -2,10 +2,9 @@
 
 #include <algorithm>
 
-#include "align/conventions.hpp"
 #include "core/format.hpp"
-#include "core/json_read.hpp"
 #include "core/text.hpp"
+#include "models/names.hpp"
 
 namespace gpudiff::adapters {
 namespace {
@@ -19,13 +18,7 @@ std::string renamed(std::string const& flat, object const& renames) {
 
 }  // namespace
 
-value const& tables() {
-  constexpr std::string_view text =
-#include "embedded/adapters.inc"
-      ;
-  static value const parsed = parse_relaxed_json(std::string{text});
-  return parsed;
-}
+value const& tables() { return names_table()["adapters"]; }
 
 std::string flattened(std::string_view name) { return replace_all(name, ".", "_"); }
 
@@ -55,12 +48,7 @@ bool is_conv1d(module_path const& path) {
   return any_glob_matches({"*.c_attn", "*.c_proj", "*.c_fc", "*.q_attn"}, path.name);
 }
 
-std::string piece::key() const {
-  std::string flat = "_" + flattened(path.name);
-  for (char const* wrapper : {"_base_model_", "_language_model_", "_text_model_", "_orig_mod_", "_base_layer_"})
-    flat = replace_all(flat, wrapper, "_");
-  return path.component + ":" + plain_name(replace_all(flat.substr(1), "_", "."));
-}
+std::string piece::key() const { return path.component + ":" + plain_module_name(path.name); }
 
 std::vector<piece> pieces_of(module_path const& path, std::uint64_t rows) {
   value const& layout = tables()["layouts"][layout_of(path)];

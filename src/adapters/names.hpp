@@ -9,7 +9,7 @@
 // One module has many names: dotted or flat, in the layout of diffusers or of its authors, alone or fused with others.
 namespace gpudiff::adapters {
 
-/// components/adapters.json.
+/// The part of components/names.json that is about adapters.
 value const& tables();
 
 struct module_path {

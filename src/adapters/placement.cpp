@@ -18,11 +18,17 @@ using piece_index = std::multimap<std::string, base_piece>;
 bool place_piece(module_update const& module, piece const& part, piece_index const& known, placed_adapter& placed) {
   auto const [first, last] = known.equal_range(part.key() + module.leaf);
   std::uint64_t covered = 0;
+  // Equal names win, as where a file holds both `params.` and `params_ema.`.
+  auto const is_namesake = [&](auto const& one) {
+    return flattened(one.second.part.path.name) == flattened(part.path.name);
+  };
+  auto const namesake = std::find_if(first, last, is_namesake);
   for (auto next = first; next != last; ++next) {
     auto const& [entry, theirs] = next->second;
-    if (entry != first->second.entry)
-      fail(errc::refused, "module '{}' fits both '{}' and '{}'", module.path.shown(), first->second.entry->name,
-           entry->name);
+    if (namesake != last && !is_namesake(*next)) continue;
+    tensor const* const chosen = (namesake != last ? namesake : first)->second.entry;
+    if (entry != chosen)
+      fail(errc::refused, "module '{}' fits both '{}' and '{}'", module.path.shown(), chosen->name, entry->name);
     std::optional<overlap> const shared = overlap_of(part, theirs);
     if (!shared) continue;
     bool const is_halved = theirs.rows * 2 == entry->dims[0] || part.rows * 2 == module.rows;

@@ -6,10 +6,10 @@
 
 namespace gpudiff {
 
-enum class file_format { safetensors, torch, gguf, dcp };
+enum class file_format { safetensors, torch, gguf, dcp, memory };
 
-constexpr std::array<std::string_view, 4> names_of_enum(file_format /*tag*/) {
-  return {"safetensors", "torch", "gguf", "dcp"};
+constexpr std::array<std::string_view, 5> names_of_enum(file_format /*tag*/) {
+  return {"safetensors", "torch", "gguf", "dcp", "memory"};
 }
 
 }  // namespace gpudiff

@@ -23,4 +23,8 @@ inline bool is_exact_delta(checkpoint const& index) {
   return index.metadata[format].text().starts_with("exact-delta/");
 }
 
+inline std::string exact_delta_message(std::string const& path) {
+  return path + ": this is an exact delta, not a model; `gpudiff apply BASE DELTA` gives the model";
+}
+
 }  // namespace gpudiff::delta_keys

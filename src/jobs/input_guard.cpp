@@ -6,10 +6,10 @@
 #include "core/text.hpp"
 #include "formats/containers.hpp"
 #include "formats/folders/folder.hpp"
-#include "formats/open.hpp"
 #include "io/local_store.hpp"
 #include "io/observed_store.hpp"
 #include "io/paths.hpp"
+#include "models/model.hpp"
 
 namespace gpudiff {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 std::vector<std::string> files_opened_for(std::string const& input, std::string const& root) {
   auto const files = std::make_shared<observed_store const>(local_store(), false);
   try {
-    open_checkpoint(input, {.files = files, .root = root});
+    open_model(input, {.files = files, .root = root});
   } catch (error const&) {
     // What was reached of a damaged input is kept safe too.
   }

@@ -1,9 +1,9 @@
 #include "catalog/recognise.hpp"
 
-#include "align/pairing.hpp"
 #include "catalog/family.hpp"
 #include "catalog/metric.hpp"
 #include "catalog/pruning.hpp"
+#include "models/model.hpp"
 #include "tests/support/diffusion_models.hpp"
 #include "tests/support/workspace.hpp"
 

@@ -1,11 +1,11 @@
 #include <random>
 
-#include "align/views.hpp"
 #include "formats/open.hpp"
 #include "formats/views/assembled.hpp"
 #include "formats/views/mapped.hpp"
 #include "formats/views/strided.hpp"
 #include "io/local_store.hpp"
+#include "models/views.hpp"
 #include "tests/support/workspace.hpp"
 #include "weights/decode.hpp"
 

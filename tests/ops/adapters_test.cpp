@@ -51,6 +51,30 @@ TEST_F(lora_files, are_baked_in_at_their_scale) {
               HasSubstr("the update is missing"));
 }
 
+TEST_F(lora_files, fit_a_base_under_every_wrapper_that_diff_pairs) {
+  for (std::string const name :
+       {"_orig_mod.model.mlp.up_proj", "_fsdp_wrapped_module.model.mlp._fsdp_wrapped_module.up_proj",
+        "model._fpw_module.mlp.up_proj", "model.mlp._checkpoint_wrapped_module.up_proj",
+        "_forward_module.model.mlp.up_proj", "model.mlp.up_proj.base_layer", "module.gpt_neox.mlp.up_proj",
+        "params_ema.mlp.up_proj"}) {
+    save("wrapped", {matrix_of(name + ".weight", {2, 2}, {1, 1, 1, 1}), vector_of("ids", dtype::i64, {7})});
+    run(R"({"op": "diff", "inputs": ["base", "wrapped"], "check": true})");
+    for (char const* adapter : {"four", "kohya"}) {
+      run(formatted(R"({{"op": "apply", "inputs": ["wrapped", "{}"], "output": "out.safetensors"}})", adapter));
+      EXPECT_THAT(load("out.safetensors"), testing::Contains(matrix_of(name + ".weight", {2, 2}, {13, 17, 25, 33})))
+          << name;
+    }
+  }
+}
+
+TEST_F(lora_files, go_to_the_tensor_of_their_own_name_where_several_fit) {
+  save("both", {matrix_of("model.mlp.up_proj.weight", {2, 2}, {1, 1, 1, 1}),
+                matrix_of("params_ema.mlp.up_proj.weight", {2, 2}, {1, 1, 1, 1})});
+  run(R"({"op": "apply", "inputs": ["both", "one"], "output": "out.safetensors"})");
+  EXPECT_THAT(load("out.safetensors"), ElementsAre(matrix_of("model.mlp.up_proj.weight", {2, 2}, {4, 5, 7, 9}),
+                                                   matrix_of("params_ema.mlp.up_proj.weight", {2, 2}, {1, 1, 1, 1})));
+}
+
 TEST_F(lora_files, with_other_scales_are_neither_identical_nor_duplicates) {
   value const report = run(R"({"op": "diff", "inputs": ["one", "four"], "check": true})", 1);
   EXPECT_EQ(to_json(array{report["identical"], report["same_weights"], report["total"]["changed"]}), "[false,false,0]");

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <set>
 
-#include "align/views.hpp"
 #include "core/parallel.hpp"
+#include "models/views.hpp"
 #include "ops/adapters/adapter_ops.hpp"
 #include "ops/adapters/baked_model.hpp"
 #include "ops/framework/writing.hpp"
@@ -49,7 +49,8 @@ double share_lost(engine& runner, baked_model const& baked,
 
 report apply_adapter(op_context& context, std::vector<model> inputs, adapters::adapter updates) {
   job const& task = context.task();
-  inputs[0] = context.decoded_view_of(inputs[0]);
+  context.show(inputs[0], view::decoded);
+  inputs[0].tensors = context.select(*inputs[0].index);
   context.require_includes_matched();
   model const& base = inputs[0];
   baked_model const baked{context, base, inputs[1].path, std::move(updates), task.amount("scale")};

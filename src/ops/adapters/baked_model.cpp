@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "align/conventions.hpp"
 #include "core/text.hpp"
+#include "models/pair_models.hpp"
 
 namespace gpudiff {
 
@@ -55,19 +55,17 @@ tensor baked_model::fresh_view_of(baked_tensor const& entry) const {
 void baked_model::take_replacements(op_context& context, model const& base, std::string const& path) {
   start_.tensors = base.index->tensors;
   start_.settings = base.index->settings;
-  std::map<std::string, std::size_t> by_name;
-  for (std::size_t i = 0; i < start_.tensors.size() && !updates_.replacements.empty(); ++i)
-    by_name.emplace(plain_name(start_.tensors[i].name), i);
-  std::vector<std::string> added;
-  for (auto const& [name, values] : updates_.replacements) {
-    tensor const* const exact = base.index->find(name);
-    auto const found = by_name.find(plain_name(name));
-    if (exact == nullptr && found == by_name.end()) added.push_back(name);
-    tensor& place = exact != nullptr ? start_.tensors[static_cast<std::size_t>(exact - base.index->tensors.data())]
-                    : found != by_name.end() ? start_.tensors[found->second]
-                                             : start_.tensors.emplace_back(tensor{{name, {}, {}}, {}});
-    place = {{place.name, values->type, values->dims}, values->where};
-  }
+  checkpoint whole;
+  for (auto const& [name, values] : updates_.replacements)
+    whole.tensors.push_back({{name, values->type, values->dims}, values->where});
+  with_context(path, [&] { sort_tensors(whole); });
+  pairing const places =
+      pair_models({.tensors = all_tensors(*base.index)}, {.tensors = all_tensors(whole)}, {pairing_depth::spellings});
+  for (auto const& [own, given] : places.pairs)
+    start_.tensors[static_cast<std::size_t>(own - base.index->tensors.data())] = {{own->name, given->type, given->dims},
+                                                                                  given->where};
+  for (tensor const* given : places.only_in_b) start_.tensors.push_back(*given);
+  std::vector<std::string> const added = names_of(places.only_in_b);
   sort_tensors(start_);
   if (!added.empty()) context.warn(formatted("{}: it adds {}, which {} lacks", path, join_some(added), base.path));
   if (strength_ != 1 && !updates_.replacements.empty())

@@ -50,7 +50,7 @@ report convert_adapter(op_context& context) {
   }
   dialect const wanted = dialect_for(task, given->dialect);
   std::optional<model> const base =
-      task.option("base").is_null() ? std::nullopt : std::optional{context.open_further(task.option("base").text())};
+      task.option("base").is_null() ? std::nullopt : std::optional{context.open_option("base")};
   std::vector<std::pair<adapters::lora_module, adapters::approximation>> modules(given->modules.size());
   parallel_for(modules.size(), context.runner().threads(),
                [&](std::size_t i) { modules[i] = convert_module(context, given->modules[i]); });

@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "adapters/placement.hpp"
-#include "align/alignment.hpp"
 #include "core/text.hpp"
 #include "engine/measures/difference.hpp"
+#include "models/pair_models.hpp"
 #include "ops/adapters/adapter_draft.hpp"
 #include "ops/adapters/adapter_ops.hpp"
 
@@ -47,18 +47,17 @@ std::pair<std::vector<std::string>, double> changes_in(engine& runner, std::vect
 report extract_adapter(op_context& context) {
   job const& task = context.task();
   std::vector<model> const inputs = context.open_inputs(selection::all_inputs, view::decoded);
-  alignment const aligned =
-      align({*inputs[0].index, inputs[0].tensors}, {*inputs[1].index, inputs[1].tensors}, alignment_depth::names);
+  pairing const aligned = pair_models(inputs[0], inputs[1], {pairing_depth::ties});
   dialect const wanted = dialect_for(task, task.writes_folder() ? dialect::peft : dialect::kohya);
   bool const is_gpt2 = std::ranges::any_of(inputs[1].tensors, [](tensor const* entry) {
     return entry->name.ends_with(".c_attn.weight") && entry->dims.size() == 2 && entry->dims[1] == 3 * entry->dims[0];
   });
   bool const in_pipeline = adapters::is_pipeline(*inputs[1].index);
-  std::vector<std::string> left_out = names_of(aligned.names.only_in_b);
+  std::vector<std::string> left_out = names_of(aligned.only_in_b);
   std::vector<tensor_pair> matrices;
   std::vector<tensor_pair> others;
   std::vector<adapters::lora_module> modules;
-  for (tensor_pair const& pair : aligned.names.pairs) {
+  for (tensor_pair const& pair : aligned.pairs) {
     if (!pair.same_shape() || !is_decodable(pair.a->type) || !is_decodable(pair.b->type)) {
       left_out.push_back(pair.b->name);
     } else if (auto module = module_for(pair, in_pipeline, is_gpt2, wanted)) {
@@ -93,7 +92,7 @@ report extract_adapter(op_context& context) {
     result.notes.push_back(formatted("The tensors that were left out have {} of the whole change's squared norm.",
                                      cell_text(share_left_out, cell_style::percent)));
   add_names(result, "left_out", left_out, "Left out");
-  add_names(result, "removed", names_of(aligned.names.only_in_a), "Only in the base model");
+  add_names(result, "removed", names_of(aligned.only_in_a), "Only in the base model");
   return result;
 }
 

@@ -2,24 +2,28 @@
 
 #include <algorithm>
 
-#include "align/conventions.hpp"
-#include "align/pairing.hpp"
 #include "core/text.hpp"
+#include "models/pair_models.hpp"
 #include "ops/audit/contents.hpp"
 
 namespace gpudiff::audit {
 namespace {
 
 void take_usual_names(audit_input& subject, std::vector<std::string> const& usual_names) {
-  // Those of the model come first, and keep their places.
-  std::vector<std::string> own = names_of(subject.weights);
-  own.resize(own.size() - subject.holds.beside.size());
-  if (own == usual_names) return;
-  for (name_match const& match : match_plain_names(own, usual_names)) {
-    if (own[match.a] == usual_names[match.b]) continue;
-    tensor& copy = subject.renamed->emplace_back(*subject.weights[match.a]);
-    copy.name = usual_names[match.b];
-    subject.weights[match.a] = &copy;
+  model own{.tensors = subject.weights};
+  // Those of the model come first.
+  own.tensors.resize(own.tensors.size() - subject.holds.beside.size());
+  if (names_of(own.tensors) == usual_names) return;
+  checkpoint usual;
+  for (std::string const& name : usual_names) usual.tensors.push_back({{name, {}, {}}, {}});
+  std::map<tensor const*, std::string> names;
+  for (auto const& [ours, theirs] : pair_models(own, {.tensors = all_tensors(usual)}, {pairing_depth::spellings}).pairs)
+    names[ours] = theirs->name;
+  for (tensor const*& entry : subject.weights) {
+    auto const found = names.find(entry);
+    if (found == names.end() || found->second == entry->name) continue;
+    subject.renamed->emplace_back(*entry).name = found->second;
+    entry = &subject.renamed->back();
   }
 }
 

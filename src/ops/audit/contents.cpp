@@ -5,6 +5,7 @@
 #include "core/contains.hpp"
 #include "core/text.hpp"
 #include "formats/checkpoint_files.hpp"
+#include "formats/delta_keys.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/folders/pipeline.hpp"
 #include "formats/folders/settings.hpp"
@@ -56,8 +57,8 @@ class contents_reader {
   }
 
   void read() {
-    std::string const model = path_of_model();
-    checkpoint const& main = open(model, root_);
+    std::string const model_path = path_of_model();
+    checkpoint const& main = open(model_path, root_);
     subject_.format = main.format;
     for (tensor const* entry : context_.select(main)) {
       if (!is_bookkeeping(entry->name))
@@ -68,10 +69,10 @@ class contents_reader {
       if (found.kind != notice_kind::outside_root && found.kind != notice_kind::other_weights)
         subject_.notices.push_back(found);
     }
-    add_other_parts(model, main);
+    add_other_parts(model_path, main);
     for (piece const& one : pieces_) {
       if (one.is_state()) subject_.holds.parts.insert(replace_numbers(one.label, "#"));
-      if (one.path != model && !is_read(one.path)) add_piece(one);
+      if (one.path != model_path && !is_read(one.path)) add_piece(one);
     }
   }
 
@@ -128,7 +129,10 @@ class contents_reader {
   }
 
   checkpoint const& open(std::string const& path, std::string const& root) {
-    checkpoint const& index = *subject_.indexes.emplace_back(context_.open_for_checking(path, root));
+    model const opened = open_model(path, {context_.task().files, root, true});
+    checkpoint const& index = *subject_.indexes.emplace_back(opened.index);
+    if (delta_keys::is_exact_delta(index)) fail(errc::refused, "{}", delta_keys::exact_delta_message(path));
+    for (auto const& file : index.files) context_.refuse_as_output(*file);
     for (notice const& found : index.notices) {
       if (found.kind == notice_kind::inconsistency) fail(errc::corrupt_file, "{}", found.message());
     }
@@ -141,10 +145,10 @@ class contents_reader {
   [[nodiscard]] bool is_read(std::string const& path) const { return read_.contains(path); }
 
   /// `ema` and the optimizer beside `model`. With --root, the other weights were left out on purpose.
-  void add_other_parts(std::string const& model, checkpoint const& main) {
+  void add_other_parts(std::string const& model_path, checkpoint const& main) {
     std::set<std::string> found;
     if (main.has_other_parts) {
-      checkpoint const& whole = open(model, ".");
+      checkpoint const& whole = open(model_path, ".");
       std::set<tensor const*> const selected = selection_of(whole);
       for (tensor const& entry : whole.tensors) {
         auto const part =
@@ -162,7 +166,7 @@ class contents_reader {
       }
     }
     for (unread_part const& part : main.unread) {
-      bool const is_file = files_.status(join_path(model, part.name)).has_value();
+      bool const is_file = files_.status(join_path(model_path, part.name)).has_value();
       bool const matters = part.may_be_weights || (!root_.empty() && !is_file && !is_training_state(part.name + "."));
       if (matters && !found.contains(part.name)) subject_.holds.unread.push_back(part.name);
     }

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "align/alignment.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "engine/write/exact_delta.hpp"
@@ -8,6 +7,7 @@
 #include "formats/delta_keys.hpp"
 #include "formats/folders/folder.hpp"
 #include "io/paths.hpp"
+#include "models/pair_models.hpp"
 #include "ops/adapters/adapter_ops.hpp"
 #include "ops/delta/side_files.hpp"
 #include "ops/framework/declarations.hpp"
@@ -19,7 +19,7 @@ namespace {
 struct delta_job {
   op_context& context;
   std::vector<model> inputs;
-  alignment aligned;
+  pairing aligned;
   std::vector<std::string> diffed{};
   std::vector<std::string> skipped{};
 
@@ -49,7 +49,7 @@ report write_exact(delta_job& d) {
                          [&] { d.context.require_inputs_unchanged(); }};
   plan.metadata.set(delta_keys::incomplete, d.is_filtered() ? "1" : "0");
   std::map<tensor const*, tensor const*> base_of;
-  for (tensor_pair const& pair : d.aligned.names.pairs) base_of[pair.b] = d.in_base(pair.a);
+  for (tensor_pair const& pair : d.aligned.pairs) base_of[pair.b] = d.in_base(pair.a);
   std::vector<tensor_header> headers;
   for (tensor const* tuned : d.inputs[1].tensors) {
     if (is_quantized(tuned->type)) {
@@ -79,8 +79,8 @@ object recipe_of(delta_job const& d, std::map<std::string, array> const& names_b
   for (auto const& [type, names] : names_by_dtype) dtypes.add(type, names);
   return {{"dtypes", std::move(dtypes)},
           {"base_names", std::move(base_names)},
-          {"whole", names_of(d.aligned.names.only_in_b)},
-          {"removed", names_of(d.aligned.names.only_in_a)},
+          {"whole", names_of(d.aligned.only_in_b)},
+          {"removed", names_of(d.aligned.only_in_a)},
           {"skipped", d.skipped},
           {"metadata", without_own_hashes(d.inputs[1].index->metadata)}};
 }
@@ -94,7 +94,7 @@ report write_plain(delta_job& d) {
   };
   object base_names;
   std::vector<tensor_pair> left_out;
-  for (tensor_pair pair : d.aligned.names.pairs) {
+  for (tensor_pair pair : d.aligned.pairs) {
     pair.a = d.in_base(pair.a);
     if (pair.a->name != pair.b->name) base_names.add(pair.b->name, pair.a->name);
     if (pair.same_shape() && is_fractional(pair.a->type) && is_fractional(pair.b->type)) {
@@ -108,7 +108,7 @@ report write_plain(delta_job& d) {
       request.digested.push_back(pair.b);
     }
   }
-  for (tensor const* added : d.aligned.names.only_in_b) {
+  for (tensor const* added : d.aligned.only_in_b) {
     request.tensors.push_back(cast_of(*added, is_fractional(added->type) ? type : added->type));
     note_dtype(*added);
   }
@@ -140,9 +140,9 @@ report run_delta(op_context& context) {
   if (writes_adapter(task)) return extract_adapter(context);
   std::vector<model> const inputs = context.open_inputs();
   delta_job d{context, inputs,
-              align({*inputs[0].index, inputs[0].tensors}, {*inputs[1].index, inputs[1].tensors},
-                    task.option("align").text() == "auto" ? alignment_depth::names : alignment_depth::none)};
-  if (d.aligned.names.pairs.empty()) {
+              pair_models(inputs[0], inputs[1],
+                          {task.option("align").text() == "auto" ? pairing_depth::ties : pairing_depth::equal_names})};
+  if (d.aligned.pairs.empty()) {
     context.warn(
         formatted("{} and {} have no tensor name in common, so the delta holds the whole tuned model; try --align auto",
                   inputs[0].path, inputs[1].path));
@@ -150,8 +150,8 @@ report run_delta(op_context& context) {
   report result = task.flag("exact") ? write_exact(d) : write_plain(d);
   sort_naturally(d.diffed);
   add_names(result, "diffed", d.diffed);
-  add_names(result, "added", names_of(d.aligned.names.only_in_b), "Only in the tuned model, stored whole");
-  add_names(result, "removed", names_of(d.aligned.names.only_in_a), "Only in the base model, left out");
+  add_names(result, "added", names_of(d.aligned.only_in_b), "Only in the tuned model, stored whole");
+  add_names(result, "removed", names_of(d.aligned.only_in_a), "Only in the base model, left out");
   add_names(result, "skipped", d.skipped, "Skipped");
   return result;
 }

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "align/views.hpp"
+#include "models/views.hpp"
 #include "ops/adapters/adapter_ops.hpp"
 #include "ops/diff/precision.hpp"
 #include "ops/framework/writing.hpp"
@@ -40,7 +40,7 @@ void expect_merge(op_context& context, comparison& result) {
   job const& task = context.task();
   expected_merge& expected = *(result.expected = std::make_shared<expected_merge>());
   expected.base = result.inputs[0];
-  expected.adapter = context.open_further(task.option("adapter").text());
+  expected.adapter = context.open_option("adapter");
   std::optional<adapters::adapter> updates = adapter_in(context, expected.adapter);
   if (!updates)
     fail(errc::refused, "{}: this is no adapter; a delta can be applied, and the result compared",

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "align/views.hpp"
 #include "engine/measures/moments.hpp"
+#include "models/views.hpp"
 #include "ops/diff/precision.hpp"
 
 namespace gpudiff {
@@ -79,7 +79,7 @@ struct rearrangement {
 };
 
 /// From the tensors as stored: an alignment's own permutation may be the wrong one.
-void add_rearrangements(suspect& s, alignment const& aligned, std::vector<rearrangement>& out) {
+void add_rearrangements(suspect& s, pairing const& aligned, std::vector<rearrangement>& out) {
   auto const stored = [&](tensor const* t) { return aligned.unarranged.contains(t) ? aligned.unarranged.at(t) : t; };
   tensor const* movable = stored(s.pair.a);
   tensor const* other = stored(s.pair.b);
@@ -138,7 +138,7 @@ std::vector<difference> measure_views(engine& runner, std::vector<rearrangement>
 }
 
 /// There are dozens of candidates for each suspect, so the start of each is tried first.
-void try_rearrangements(engine& runner, std::vector<suspect>& suspects, alignment const& aligned) {
+void try_rearrangements(engine& runner, std::vector<suspect>& suspects, pairing const& aligned) {
   constexpr std::size_t most_suspects = 1000;
   std::vector<rearrangement> candidates;
   std::size_t tried = 0;

@@ -173,8 +173,8 @@ object data_of(shared_comparison const& c) {
           {"total", c->structure_only ? value{} : value{total}},
           {"alignment", std::move(rules)},
           {"worse_than_expected", std::move(worse)},
-          {"only_in_a", list(c->aligned.names.only_in_a)},
-          {"only_in_b", list(c->aligned.names.only_in_b)},
+          {"only_in_a", list(c->aligned.only_in_a)},
+          {"only_in_b", list(c->aligned.only_in_b)},
           {"mismatched",
            lazy_array{c->mismatched.size(), [c](std::size_t i) { return describe_mismatch(c->mismatched[i]); }}},
           {"not_compared", names_of(c->not_compared)},
@@ -268,8 +268,8 @@ report report_comparison(shared_comparison const& result) {
   shown.sheet = [result] { return sheet_of(data_of(result)); };
   shown.charts = [result] { return charts_of(*result); };
   shown.tables = {moved_table(result), mismatch_table(result),
-                  one_sided_table(result, "Only in A", result->aligned.names.only_in_a),
-                  one_sided_table(result, "Only in B", result->aligned.names.only_in_b),
+                  one_sided_table(result, "Only in A", result->aligned.only_in_a),
+                  one_sided_table(result, "Only in B", result->aligned.only_in_b),
                   one_sided_table(result, "Not compared", result->not_compared)};
   shown.verdict = verdict_of(*result);
   std::vector<table> const diagnosis = diagnosis_tables(*result);

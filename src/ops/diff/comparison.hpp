@@ -7,10 +7,9 @@
 #include <vector>
 
 #include "adapters/compare.hpp"
-#include "align/alignment.hpp"
-#include "align/rename.hpp"
-#include "align/settings.hpp"
 #include "engine/measures/difference.hpp"
+#include "models/pair_models.hpp"
+#include "models/settings.hpp"
 #include "ops/adapters/baked_model.hpp"
 
 namespace gpudiff {
@@ -56,8 +55,7 @@ using check_failure = std::pair<std::string, std::string>;
 /// Everything that `diff` learned.
 struct comparison {
   std::vector<model> inputs;
-  renamed_tensors second;
-  alignment aligned;
+  pairing aligned;
   std::vector<mismatched_pair> mismatched;
   std::vector<compared_pair> compared;
   std::vector<tensor const*> not_compared;
@@ -77,8 +75,8 @@ struct comparison {
   bool has_unlike_scalings = false;
 
   [[nodiscard]] bool same_structure() const {
-    return aligned.rules.empty() && aligned.names.only_in_a.empty() && aligned.names.only_in_b.empty() &&
-           mismatched.empty() && second.changed.empty();
+    return aligned.rules.empty() && aligned.only_in_a.empty() && aligned.only_in_b.empty() && mismatched.empty() &&
+           aligned.renamed_b.changed.empty();
   }
   [[nodiscard]] bool has_other_scales() const {
     return modules ? std::ranges::any_of(modules->modules, &adapters::module_difference::is_scaled_otherwise)
@@ -87,7 +85,7 @@ struct comparison {
   [[nodiscard]] bool is_same_update() const { return modules && unread.empty() && modules->is_same_update(); }
   /// Whether each tensor has one of its shape to be compared with.
   [[nodiscard]] bool is_all_paired() const {
-    return aligned.names.only_in_a.empty() && aligned.names.only_in_b.empty() && not_compared.empty() &&
+    return aligned.only_in_a.empty() && aligned.only_in_b.empty() && not_compared.empty() &&
            std::all_of(mismatched.begin(), mismatched.end(), [](auto const& entry) { return entry.pair.same_shape(); });
   }
   /// Unknown when only the structure was compared, and agrees.

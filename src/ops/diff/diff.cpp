@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "align/views.hpp"
 #include "core/text.hpp"
 #include "formats/folders/settings.hpp"
+#include "models/views.hpp"
 #include "ops/diff/adapter_checks.hpp"
 #include "ops/diff/causes.hpp"
 #include "ops/diff/comparison.hpp"
@@ -15,7 +15,7 @@ namespace gpudiff {
 namespace {
 
 /// The rows that a grown or shrunk vocabulary shares with its namesake.
-std::optional<tensor_pair> shared_rows(tensor_pair const& pair, alignment& aligned) {
+std::optional<tensor_pair> shared_rows(tensor_pair const& pair, pairing& aligned) {
   shape const& a = pair.a->dims;
   shape const& b = pair.b->dims;
   if (a.empty() || a.size() != b.size() || !std::equal(a.begin() + 1, a.end(), b.begin() + 1)) return std::nullopt;
@@ -28,7 +28,7 @@ bool is_understood(tensor_pair const& pair) { return pair.a->is_understood() && 
 
 /// The tensors of an unknown quantization may be the weights that the other side seems to have alone.
 void set_aside_unknown_packings(comparison& result) {
-  for (auto* side : {&result.aligned.names.only_in_a, &result.aligned.names.only_in_b}) {
+  for (auto* side : {&result.aligned.only_in_a, &result.aligned.only_in_b}) {
     auto const is_unknown = [](tensor const* entry) { return !entry->is_understood(); };
     std::copy_if(side->begin(), side->end(), std::back_inserter(result.not_compared), is_unknown);
     std::erase_if(*side, is_unknown);
@@ -69,8 +69,8 @@ void measure_pairs(engine& runner, comparison& result, kernels::tolerance allowe
 void compare_values(op_context& context, comparison& result, bool aligns) {
   kernels::tolerance const allowed{context.task().amount("atol"), context.task().amount("rtol")};
   result.has_tolerance = allowed != kernels::tolerance{};
-  result.compared.reserve(result.aligned.names.pairs.size());
-  for (tensor_pair const& pair : result.aligned.names.pairs) {
+  result.compared.reserve(result.aligned.pairs.size());
+  for (tensor_pair const& pair : result.aligned.pairs) {
     if (!pair.same_shape() && is_understood(pair)) continue;
     if (is_comparable(pair)) {
       result.compared.push_back({pair});
@@ -90,7 +90,7 @@ void compare_values(op_context& context, comparison& result, bool aligns) {
 
 void warn_of_rescaling(op_context& context, comparison const& result) {
   auto const is_rescaled = [](tensor const* entry) { return entry->is_packed() && entry->packed_as->is_rescaled; };
-  for (tensor_pair const& pair : result.aligned.names.pairs) {
+  for (tensor_pair const& pair : result.aligned.pairs) {
     if (is_rescaled(pair.a) == is_rescaled(pair.b)) continue;
     return context.warn(
         formatted("{} rescales channels, and the norm or layer before them, so its distance from the base is not pure "
@@ -102,15 +102,14 @@ void warn_of_rescaling(op_context& context, comparison const& result) {
 void pair_inputs(op_context& context, comparison& result, bool aligns) {
   model const& a = result.inputs[0];
   model const& b = result.inputs[1];
-  result.second = with_context(
-      b.path, [&] { return rename_tensors(b.tensors, parse_renames(context.task().option("rename").texts())); });
-  result.aligned = align({*a.index, a.tensors}, {*b.index, result.second.tensors},
-                         aligns ? alignment_depth::values : alignment_depth::none);
-  for (std::string const& warning : result.aligned.warnings) context.warn(warning);
-  for (tensor_pair const& pair : result.aligned.names.pairs) {
+  result.aligned = pair_models(a, b,
+                               {aligns ? pairing_depth::values : pairing_depth::equal_names,
+                                parse_renames(context.task().option("rename").texts())});
+  for (notice const& found : result.aligned.notices) context.warn(found.message());
+  for (tensor_pair const& pair : result.aligned.pairs) {
     if (!pair.same_type() || !pair.same_shape()) result.mismatched.push_back({pair});
   }
-  if (result.aligned.names.pairs.empty() && !result.modules) {
+  if (result.aligned.pairs.empty() && !result.modules) {
     context.warn(
         formatted("{} and {} have no tensor name in common; --rename OLD=NEW pairs names that differ", a.path, b.path));
   }

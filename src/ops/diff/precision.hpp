@@ -1,6 +1,6 @@
 #pragma once
 
-#include "align/pairing.hpp"
+#include "models/pairing.hpp"
 
 namespace gpudiff {
 

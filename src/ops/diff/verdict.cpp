@@ -32,7 +32,7 @@ bool changed_by_rounding_only(comparison const& c) {
 }
 
 std::string size_of(comparison const& c) {
-  return formatted("{}, {}", counted(c.aligned.names.pairs.size(), "tensor"), counted(c.total.count, "value"));
+  return formatted("{}, {}", counted(c.aligned.pairs.size(), "tensor"), counted(c.total.count, "value"));
 }
 
 std::string likeness_of(comparison const& c) {
@@ -55,11 +55,11 @@ std::string list_differences(comparison const& c) {
     parts.push_back(formatted("{} of {} changed", with_commas(moved), counted(c.compared.size(), "compared tensor")));
   if (std::size_t const rounded = count_judged(c, closeness::rounded); rounded != 0)
     parts.back() += formatted(" ({} of them by about what rounding explains)", with_commas(rounded));
-  mention(c.aligned.names.only_in_a.size(), "only in A");
-  mention(c.aligned.names.only_in_b.size(), "only in B");
+  mention(c.aligned.only_in_a.size(), "only in A");
+  mention(c.aligned.only_in_b.size(), "only in B");
   mention(c.mismatched.size(), "of another shape or dtype");
   mention(c.not_compared.size(), "not compared");
-  mention(c.second.changed.size(), "renamed");
+  mention(c.aligned.renamed_b.changed.size(), "renamed");
   if (!c.aligned.rules.empty()) parts.emplace_back("after alignment");
   return join(parts, ", ");
 }
@@ -81,7 +81,7 @@ std::string verdict_on_tensors(comparison const& c) {
   if (c.has_other_scales()) return "Different: the adapters' scales differ";
   if (c.structure_only && c.same_structure()) {
     return formatted("{}: {}; values were not compared", all_read ? "Same structure" : "Incomplete",
-                     counted(c.aligned.names.pairs.size(), "tensor") + (all_read ? "" : " of one structure"));
+                     counted(c.aligned.pairs.size(), "tensor") + (all_read ? "" : " of one structure"));
   }
   if (c.identical() == true)
     return formatted("{}: {}", c.has_tolerance ? "Equal within tolerance" : "Identical", size_of(c));
@@ -90,7 +90,7 @@ std::string verdict_on_tensors(comparison const& c) {
     return formatted("Same weights, {}{}: {}", likeness_of(c), c.has_tolerance ? " and within tolerance" : "",
                      size_of(c));
   }
-  if (c.aligned.names.pairs.empty() && c.not_compared.empty())
+  if (c.aligned.pairs.empty() && c.not_compared.empty())
     return "Different: no tensor name in common, so nothing was compared";
   return "Different: " + list_differences(c);
 }
@@ -102,8 +102,8 @@ std::vector<check_failure> failures_of(comparison const& c, check_terms const& t
   if (c.is_same_update() && terms.allow_rounding && !terms.same_dtypes && !terms.same_config) return failures;
   if (c.has_other_scales()) failures.emplace_back("alpha", "the adapters' scales differ");
   for (std::string const& part : c.unread) failures.emplace_back(part, "not read");
-  for (tensor const* entry : c.aligned.names.only_in_a) failures.emplace_back(entry->name, "only in A");
-  for (tensor const* entry : c.aligned.names.only_in_b) failures.emplace_back(entry->name, "only in B");
+  for (tensor const* entry : c.aligned.only_in_a) failures.emplace_back(entry->name, "only in A");
+  for (tensor const* entry : c.aligned.only_in_b) failures.emplace_back(entry->name, "only in B");
   for (tensor const* entry : c.not_compared) failures.emplace_back(entry->name, "not compared");
   for (compared_pair const& entry : c.compared) {
     if (auto reason = objection_to(entry, terms)) failures.emplace_back(entry.pair.a->name, std::move(*reason));

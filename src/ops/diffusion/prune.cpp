@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "adapters/adapter.hpp"
-#include "align/pairing.hpp"
 #include "catalog/pruning.hpp"
 #include "core/text.hpp"
+#include "models/pairing.hpp"
 #include "ops/diffusion/components.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"

@@ -1,7 +1,6 @@
-#include "align/pairing.hpp"
-#include "align/rename.hpp"
 #include "core/text.hpp"
 #include "kernels/common/transform.hpp"
+#include "models/pair_models.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"
 
@@ -36,15 +35,13 @@ report run_transplant(op_context& context) {
   job const& task = context.task();
   std::vector<model> const inputs = context.open_inputs(selection::last_input);
   transplant_lists lists;
-  std::vector<tensor const*> offered;
-  for (tensor const* entry : inputs[1].tensors)
-    if (entry->name.starts_with("model_ema")) {
-      lists.dropped.push_back(entry->name);
-    } else {
-      offered.push_back(entry);
-    }
-  renamed_tensors const source = with_context(inputs[1].path, [&] { return rename_tensors(offered, rules_of(task)); });
-  pairing const names = pair_by_name(inputs[0].tensors, source.tensors);
+  model source = inputs[1];
+  std::erase_if(source.tensors, [&](tensor const* entry) {
+    bool const is_average = entry->name.starts_with("model_ema");
+    if (is_average) lists.dropped.push_back(entry->name);
+    return is_average;
+  });
+  pairing const names = pair_models(inputs[0], source, {pairing_depth::equal_names, rules_of(task)});
   for (tensor const* unused : names.only_in_b) lists.dropped.push_back(unused->name);
   sort_naturally(lists.dropped);
 
@@ -72,7 +69,7 @@ report run_transplant(op_context& context) {
                                 with_commas(lists.empty.size()), with_commas(lists.empty_unet.size())));
   add_names(result, "copied", lists.copied);
   add_names(result, "inflated", lists.inflated);
-  add_names(result, "renamed", source.changed, "Renamed");
+  add_names(result, "renamed", names.renamed_b.changed, "Renamed");
   add_names(result, "skipped", lists.skipped, "Skipped, since the shapes differ");
   add_names(result, "dropped", lists.dropped, "Not in the target");
   add_names(result, "empty", lists.empty, "Not filled from the source");

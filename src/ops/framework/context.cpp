@@ -6,30 +6,9 @@
 #include "core/parallel.hpp"
 #include "core/text.hpp"
 #include "formats/delta_keys.hpp"
-#include "formats/training_state.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {
-
-namespace {
-
-std::string exact_delta_message(std::string const& path) {
-  return path + ": this is an exact delta, not a model; `gpudiff apply BASE DELTA` gives the model";
-}
-
-}  // namespace
-
-std::uint64_t model::parameters() const {
-  std::uint64_t total = 0;
-  for (tensor const* entry : tensors) total += is_optimizer_state(entry->name) ? 0 : entry->count();
-  return total;
-}
-
-std::uint64_t model::bytes() const {
-  std::uint64_t total = 0;
-  for (tensor const* entry : tensors) total += entry->bytes();
-  return total;
-}
 
 op_context::op_context(job const& task, engine& runner, open_options options, model_cache& models)
     : task_{task},
@@ -47,13 +26,9 @@ std::vector<model> op_context::open_inputs(selection filtered, view wanted) {
   std::vector<model> models(paths.size());
   parallel_for(models.size(), runner_.threads(), [&](std::size_t i) {
     runner_.watcher().throw_if_stopped();
-    models[i].path = paths[i];
-    opened_model opened = models_.open(task_.resolve(paths[i]), options_, i == 0);
-    models[i].stored = std::move(opened.stored);
-    models[i].decoded = std::move(opened.decoded);
-    models[i].index = wanted == view::decoded ? models[i].decoded.index : models[i].stored;
+    models[i] = open(paths[i], options_, i == 0);
   });
-  for (model const& input : models) adopt(input, wanted);
+  for (model& input : models) adopt(input, wanted);
   auto const has_parts = [](model const& input) {
     return input.index->format == file_format::torch || input.index->format == file_format::dcp;
   };
@@ -64,16 +39,13 @@ std::vector<model> op_context::open_inputs(selection filtered, view wanted) {
   std::size_t const unfiltered = filtered == selection::last_input ? models.size() - 1
                                  : filtered == selection::none     ? models.size()
                                                                    : 0;
-  for (model& input : std::span{models}.first(unfiltered)) {
-    for (tensor const& entry : input.index->tensors) input.tensors.push_back(&entry);
-  }
   for (model& input : std::span{models}.subspan(unfiltered)) input.tensors = select(*input.index);
   require_includes_matched();
   exact_delta_use const use = task_.op->exact_deltas;
   for (model& input : models) {
     if (!delta_keys::is_exact_delta(*input.index) || (use == exact_delta_use::last_input && &input == &models.back()))
       continue;
-    std::string const message = exact_delta_message(input.path);
+    std::string const message = delta_keys::exact_delta_message(input.path);
     if (use != exact_delta_use::described) fail(errc::refused, "{}", message);
     warn(message);
     input.tensors.clear();
@@ -81,19 +53,25 @@ std::vector<model> op_context::open_inputs(selection filtered, view wanted) {
   return models;
 }
 
-model op_context::open_further(std::string const& path) {
-  opened_model opened = models_.open(task_.resolve(path), {.files = options_.files}, false);
-  model input{path, opened.decoded.index, std::move(opened.stored), std::move(opened.decoded), {}};
-  adopt(input, view::decoded);
-  for (tensor const& entry : input.index->tensors) input.tensors.push_back(&entry);
+model op_context::open(std::string const& path, open_options const& options, bool is_base) const {
+  if (auto const held = task_.held_inputs.find(path); held != task_.held_inputs.end())
+    return open_model(path, held->second);
+  model input = models_.open(task_.resolve(path), options, is_base);
+  input.path = path;
+  for (notice& found : input.decoded.notices) {
+    if (found.kind == notice_kind::not_decoded) found.path = path;
+  }
   return input;
 }
 
-model op_context::decoded_view_of(model input) {
-  adopt_decoding(input);
-  input.index = input.decoded.index;
-  input.tensors = select(*input.index);
+model op_context::open_option(std::string const& option) {
+  model input = open(task_.option(option).text(), {.files = options_.files}, false);
+  adopt(input, view::decoded);
   return input;
+}
+
+void op_context::show(model& input, view wanted) {
+  for (notice const& found : input.show(wanted)) warn(found.message());
 }
 
 std::string op_context::read_side_file(std::string const& path) {
@@ -116,24 +94,16 @@ void op_context::adopt(std::shared_ptr<input_file const> const& file) {
   files_.push_back(file);
 }
 
-void op_context::adopt(model const& input, view wanted) {
+void op_context::adopt(model& input, view wanted) {
   checkpoint const& index = *input.stored;
   for (auto const& file : index.files) adopt(file);
   for (settings_file const& settings : index.settings) {
     if (settings.file) adopt(settings.file);
   }
-  for (notice const& found : index.notices) warn(found.message());
   for (unread_part const& part : index.unread) {
     if (!contains(unread_, part.name)) unread_.push_back(part.name);
   }
-  if (wanted == view::decoded) adopt_decoding(input);
-}
-
-void op_context::adopt_decoding(model const& input) {
-  for (notice const& found : input.decoded.notices) {
-    if (found.kind == notice_kind::undecodable) fail(errc::corrupt_file, "{}", found.message());
-    warn(found.message());
-  }
+  show(input, wanted);
 }
 
 std::vector<tensor const*> op_context::select(checkpoint const& index) {
@@ -159,13 +129,6 @@ void op_context::require_includes_matched() const {
   if (unmatched_includes_.empty() || !has_selected_) return;
   fail(errc::usage, "{}: --include '{}' matches no tensor; a pattern must match a whole name{}", task_.inputs.back(),
        unmatched_includes_[0], example_name_ ? formatted(", such as '{}'", *example_name_) : "");
-}
-
-std::shared_ptr<checkpoint const> op_context::open_for_checking(std::string const& path, std::string const& root) {
-  auto index = std::make_shared<checkpoint const>(open_checkpoint(path, {options_.files, root, true}));
-  if (delta_keys::is_exact_delta(*index)) fail(errc::refused, "{}", exact_delta_message(path));
-  for (auto const& file : index->files) refuse_as_output(*file);
-  return index;
 }
 
 void op_context::warn(std::string message) {

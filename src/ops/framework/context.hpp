@@ -7,34 +7,15 @@
 #include <vector>
 
 #include "engine/engine.hpp"
+#include "models/model.hpp"
 #include "ops/framework/guards.hpp"
 #include "ops/framework/model_cache.hpp"
 #include "ops/framework/op.hpp"
-#include "weights/decode.hpp"
 
 namespace gpudiff {
 
-/// An input of a job.
-struct model {
-  std::string path;  ///< as given
-  /// In the view that the op asked for: one of the next two.
-  std::shared_ptr<checkpoint const> index;
-  std::shared_ptr<checkpoint const> stored;
-  decoded_model decoded;
-  /// Those that --include and --exclude leave, in natural order.
-  std::vector<tensor const*> tensors;
-
-  /// Whether any stored tensors are not the weights that they seem.
-  [[nodiscard]] bool is_packed() const { return decoded.index != stored; }
-  [[nodiscard]] std::uint64_t parameters() const;
-  [[nodiscard]] std::uint64_t bytes() const;
-};
-
 /// Which inputs --include and --exclude apply to.
 enum class selection { all_inputs, last_input, none };
-
-/// Whether a packed weight is its stored parts, or one tensor of the values that they stand for.
-enum class view { stored, decoded };
 
 /// What an op works with: its job, an engine, its inputs and a place for warnings.
 class op_context {
@@ -49,13 +30,12 @@ class op_context {
   std::vector<model> open_inputs(selection filtered = selection::all_inputs, view wanted = view::stored);
 
   /// One that an option names, decoded and with all of its tensors.
-  model open_further(std::string const& path);
+  model open_option(std::string const& option);
+  /// Shows a view of an input with all of its tensors, and warns of what its readers found.
+  void show(model& input, view wanted);
+  /// Throws if the job would overwrite it.
+  void refuse_as_output(input_file const& file) const;
 
-  /// Of an input that was opened as it is stored.
-  model decoded_view_of(model input);
-
-  /// For an op that opens checkpoints as it goes, and judges their damage and their changes itself.
-  std::shared_ptr<checkpoint const> open_for_checking(std::string const& path, std::string const& root);
   /// The tensors that --include and --exclude leave.
   std::vector<tensor const*> select(checkpoint const& index);
   void require_includes_matched() const;
@@ -84,9 +64,8 @@ class op_context {
   [[nodiscard]] std::vector<std::string> const& unread() const { return unread_; }
 
  private:
-  void adopt(model const& input, view wanted);
-  void adopt_decoding(model const& input);
-  void refuse_as_output(input_file const& file) const;
+  [[nodiscard]] model open(std::string const& path, open_options const& options, bool is_base) const;
+  void adopt(model& input, view wanted);
 
   job const& task_;
   guard_overrides guards_{task_};

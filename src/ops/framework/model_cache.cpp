@@ -7,12 +7,11 @@ namespace gpudiff {
 model_cache::parsed_model model_cache::parse(std::string const& path, open_options options) {
   auto const observer = std::make_shared<observed_store const>(options.files, false);
   options.files = observer;
-  auto const stored = std::make_shared<checkpoint const>(open_checkpoint(path, options));
-  return {{stored, decode_weights(stored, path)}, observer->observations()};
+  return {open_model(path, options), observer->observations()};
 }
 
-opened_model model_cache::open(std::string const& path, open_options const& options, bool is_base) {
-  if (kept_ == keeping::bases && !is_base) return parse(path, options).model;
+model model_cache::open(std::string const& path, open_options const& options, bool is_base) {
+  if (kept_ == keeping::bases && !is_base) return parse(path, options).opened;
   std::string const key = options.root + '\0' + path;
 
   std::unique_lock lock{mutex_};
@@ -37,7 +36,7 @@ opened_model model_cache::open(std::string const& path, open_options const& opti
   auto const still_holds = [&](observation const& seen) { return observe_again(options.files, seen, false) == seen; };
   try {
     parsed_model const& parsed = pending.get();
-    if (is_new || std::ranges::all_of(parsed.observations, still_holds)) return parsed.model;
+    if (is_new || std::ranges::all_of(parsed.observations, still_holds)) return parsed.opened;
   } catch (error const&) {
     // Parsing it again gives this job its own error.
   } catch (remote_error const&) {
@@ -45,7 +44,7 @@ opened_model model_cache::open(std::string const& path, open_options const& opti
     throw;
   }
   forget();
-  return parse(path, options).model;
+  return parse(path, options).opened;
 }
 
 }  // namespace gpudiff

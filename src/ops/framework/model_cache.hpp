@@ -5,16 +5,10 @@
 #include <memory>
 #include <mutex>
 
-#include "formats/open.hpp"
 #include "io/observed_store.hpp"
-#include "weights/decode.hpp"
+#include "models/model.hpp"
 
 namespace gpudiff {
-
-struct opened_model {
-  std::shared_ptr<checkpoint const> stored;
-  decoded_model decoded;
-};
 
 /// Keeps indexes, so that jobs with an input in common parse it once and see the same tensors. Thread-safe.
 class model_cache {
@@ -26,11 +20,11 @@ class model_cache {
   explicit model_cache(keeping kept = keeping::bases) : kept_{kept} {}
 
   /// Opens it anew if its files have changed, or others have appeared that it looked for.
-  opened_model open(std::string const& path, open_options const& options, bool is_base = true);
+  model open(std::string const& path, open_options const& options, bool is_base = true);
 
  private:
   struct parsed_model {
-    opened_model model;
+    model opened;
     std::vector<observation> observations;
   };
 

@@ -5,14 +5,15 @@
 #include <string>
 #include <vector>
 
+#include <map>
 #include "core/dtype.hpp"
+#include "formats/checkpoint.hpp"
 #include "ops/framework/options.hpp"
 #include "report/report.hpp"
 
 namespace gpudiff {
 
 class op_context;
-class store;
 struct job;
 
 /// What an op makes of an exact delta, which holds no weights, among its inputs.
@@ -67,6 +68,8 @@ struct job {
   object options;
   /// Where its inputs are found.
   std::shared_ptr<store const> files;
+  /// Inputs that are tensors in memory and no files, by the names that they have in `inputs`.
+  std::map<std::string, std::vector<tensor>> held_inputs{};
 
   /// The value given, else the option's default, else null.
   [[nodiscard]] value const& option(std::string_view name) const;

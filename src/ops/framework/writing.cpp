@@ -100,7 +100,9 @@ output_tensor cast_of(tensor const& source, dtype type) { return {{source.name, 
 
 dtype type_after_cast(tensor const& entry, dtype wanted) {
   bool const is_exact = wanted == dtype::f64 || (wanted == dtype::f32 && entry.type != dtype::f64);
-  return is_fractional(entry.type) && entry.is_understood() && (is_exact || !is_scale(entry)) ? wanted : entry.type;
+  return is_fractional(entry.type) && entry.is_understood() && (is_exact || role_of(entry) != tensor_role::scale)
+             ? wanted
+             : entry.type;
 }
 
 dtype type_for_decoded(checkpoint const& index) {
@@ -113,13 +115,6 @@ dtype type_for_decoded(checkpoint const& index) {
 object without_own_hashes(object metadata) {
   for (char const* key : own_hash_keys) metadata.erase(key);
   return metadata;
-}
-
-std::vector<tensor const*> all_tensors(checkpoint const& index) {
-  std::vector<tensor const*> all;
-  all.reserve(index.tensors.size());
-  for (tensor const& entry : index.tensors) all.push_back(&entry);
-  return all;
 }
 
 report write_output(op_context& context, std::vector<model> const& inputs, std::vector<output_tensor> tensors) {

@@ -25,9 +25,6 @@ inline bool is_coded(tensor const& entry) { return entry.is_packed() || is_block
 /// Without the keys that hash the file's own weights.
 object without_own_hashes(object metadata);
 
-/// Whatever --include and --exclude say.
-std::vector<tensor const*> all_tensors(checkpoint const& index);
-
 struct output_request {
   std::vector<output_tensor> tensors{};
   /// In place of the first input's, less its stale hashes.

@@ -4,7 +4,6 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "align/alignment.hpp"
 #include "core/contains.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
@@ -14,6 +13,8 @@
 #include "formats/runs/run_folder.hpp"
 #include "io/folder_record.hpp"
 #include "io/paths.hpp"
+#include "models/names.hpp"
+#include "models/pair_models.hpp"
 #include "ops/framework/writing.hpp"
 #include "ops/merge/recipe.hpp"
 #include "ops/merge/row_conflicts.hpp"
@@ -27,7 +28,7 @@ bool is_own_merge(job const& task, save const& one) {
   bool const may_be = task.files->is_folder(path) ? task.files->status(join_path(path, folder_record_name)).has_value()
                                                   : format_named(path) == file_format::safetensors;
   try {
-    return may_be && open_checkpoint(path, {.files = task.files}).metadata.find(merge_key) != nullptr;
+    return may_be && open_model(path, {.files = task.files}).index->metadata.find(merge_key) != nullptr;
   } catch (error const&) {
     return false;  // It fails the merge if it is among those chosen.
   }
@@ -89,18 +90,20 @@ class matcher {
       : context_{context}, first_{first}, other_{other}, found_{found} {}
 
   void run() {
-    std::vector<tensor const*> const mine = all_tensors(*first_.index);
-    std::vector<tensor const*> const theirs = all_tensors(*other_.index);
-    alignment aligned = align({*first_.index, mine, true}, {*other_.index, theirs}, alignment_depth::values);
-    for (std::string const& warning : aligned.warnings) context_.warn(other_.path + ": " + warning);
-    for (tensor_pair const& pair : aligned.names.pairs) note(pair);
-    absent_ = {aligned.names.only_in_a.begin(), aligned.names.only_in_a.end()};
+    auto const unfiltered = [](model const& input) {
+      return model{.index = input.index, .tensors = all_tensors(*input.index)};
+    };
+    pairing aligned = pair_models(unfiltered(first_), unfiltered(other_),
+                                  {.depth = pairing_depth::values, .a_keeps_its_order = true});
+    for (notice const& found : aligned.notices) context_.warn(other_.path + ": " + found.text);
+    for (tensor_pair const& pair : aligned.pairs) note(pair);
+    absent_ = {aligned.only_in_a.begin(), aligned.only_in_a.end()};
     std::unordered_set<tensor const*> const selected{first_.tensors.begin(), first_.tensors.end()};
     for (std::vector<tensor const*>& matches : found_.tensors) {
       if (selected.contains(matches[0]) && !is_activation_scale(matches[0]->name)) add_match(matches);
     }
     std::unordered_set<tensor const*> const wanted{other_.tensors.begin(), other_.tensors.end()};
-    for (tensor const* lone : aligned.names.only_in_b) {
+    for (tensor const* lone : aligned.only_in_b) {
       if (wanted.contains(lone)) skip(lone->name, formatted("is not in {}", first_.path));
     }
     found_.views.push_back(std::move(aligned.views));
@@ -111,8 +114,7 @@ class matcher {
   void note(tensor_pair const& pair) {
     tensor const* const own = first_.index->find(pair.a->name);
     if (own == pair.a) partners_.emplace(own, pair.b);
-    bool const is_head = own == nullptr && any_glob_matches({"*lm_head.weight", "output.weight"}, pair.a->name);
-    if (!is_head || !contains(other_.tensors, other_.index->find(pair.b->name))) return;
+    if (own != nullptr || !is_head(pair.a->name) || !contains(other_.tensors, other_.index->find(pair.b->name))) return;
     auto const is_its_embedding = [&](tensor const& entry) {
       return entry.name != pair.b->name && is_copy(entry, *pair.b);
     };

@@ -1,14 +1,14 @@
-#include "align/to_gguf.hpp"
+#include "models/to_gguf.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "align/conventions.hpp"
-#include "align/experts.hpp"
-#include "align/gguf_tables.hpp"
-#include "align/views.hpp"
+#include <set>
 #include "core/contains.hpp"
 #include "core/text.hpp"
+#include "models/experts.hpp"
+#include "models/names.hpp"
+#include "models/views.hpp"
 
 namespace gpudiff {
 namespace {
@@ -20,7 +20,7 @@ struct gguf_place {
 
 class converter {
  public:
-  converter(alignment& result, value const& tables, object const& metadata, bool gguf_is_a, bool a_keeps_its_order)
+  converter(pairing& result, value const& tables, object const& metadata, bool gguf_is_a, bool a_keeps_its_order)
       : result_{result},
         tables_{tables},
         metadata_{metadata},
@@ -28,8 +28,8 @@ class converter {
         rules_{tables["architectures"][name_]},
         gguf_is_a_{gguf_is_a},
         a_keeps_its_order_{a_keeps_its_order},
-        originals_{gguf_is_a ? result.names.only_in_b : result.names.only_in_a},
-        converted_{gguf_is_a ? result.names.only_in_a : result.names.only_in_b} {}
+        originals_{result.only_in(!gguf_is_a)},
+        converted_{result.only_in(gguf_is_a)} {}
 
   void run() {
     if (originals_.empty() || converted_.empty()) return;
@@ -86,9 +86,10 @@ class converter {
   void warn_unknown() {
     std::vector<std::string> known;
     for (member const& entry : tables_["architectures"].members()) known.push_back(entry.key);
-    result_.warnings.push_back(
-        formatted("the GGUF's architecture '{}' is unknown, so its names were not translated; known are {}", name_,
-                  join(known, ", ")));
+    result_.notices.push_back(
+        {{},
+         formatted("the GGUF's architecture '{}' is unknown, so its names were not translated; known are {}", name_,
+                   join(known, ", "))});
   }
 
   [[nodiscard]] std::optional<gguf_place> place_of(std::string const& name) const {
@@ -131,9 +132,11 @@ class converter {
       tensor const*& moved = back ? other : view;
       if (splits_into_heads(*moved, heads_of(target.name))) {
         moved = rearranged(moved, rope_permuted(*moved, heads_of(target.name), back), "rope_permutation");
-      } else if (result_.warnings.empty()) {
-        result_.warnings.push_back(formatted(
-            "the GGUF's head count is missing or does not fit '{}', so its rows were not permuted", original.name));
+      } else if (result_.notices.empty()) {
+        result_.notices.push_back(
+            {{},
+             formatted("the GGUF's head count is missing or does not fit '{}', so its rows were not permuted",
+                       original.name)});
       }
     } else if (original.dims.size() == 2 && (is_rearrangeable(original) || original.is_packed()) &&
                any_glob_matches(rules_["transposed"].texts(), original.name)) {
@@ -154,7 +157,7 @@ class converter {
       view = result_.keep(squeezed);
     }
     result_.note("gguf_names", original.name + " = " + target.name);
-    result_.names.pairs.push_back(gguf_is_a_ ? tensor_pair{other, view} : tensor_pair{view, other});
+    result_.add(other, view, gguf_is_a_);
     used_.insert({&original, &target});
   }
 
@@ -182,16 +185,16 @@ class converter {
   }
 
   void pair_stack(tensor_list const& experts, tensor const& target) {
-    std::size_t const first = result_.names.pairs.size();
+    std::size_t const first = result_.pairs.size();
     if (!pair_with_stack(result_, experts, target, gguf_is_a_)) return;
     result_.note("stacked_experts", target.name);
-    for (std::size_t i = first; i < result_.names.pairs.size(); ++i)
+    for (std::size_t i = first; i < result_.pairs.size(); ++i)
       result_.note("gguf_names", experts[i - first]->name + " = " + target.name);
     used_.insert(&target);
     used_.insert(experts.begin(), experts.end());
   }
 
-  alignment& result_;
+  pairing& result_;
   value const& tables_;
   object const& metadata_;
   std::string name_;
@@ -209,8 +212,8 @@ class converter {
 
 }  // namespace
 
-void pair_with_gguf(alignment& result, object const& gguf_metadata, bool gguf_is_a, bool a_keeps_its_order) {
-  converter{result, gguf_tables(), gguf_metadata, gguf_is_a, a_keeps_its_order}.run();
+void pair_with_gguf(pairing& result, object const& gguf_metadata, bool gguf_is_a, bool a_keeps_its_order) {
+  converter{result, names_table()["gguf"], gguf_metadata, gguf_is_a, a_keeps_its_order}.run();
 }
 
 }  // namespace gpudiff

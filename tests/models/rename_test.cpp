@@ -1,4 +1,4 @@
-#include "align/rename.hpp"
+#include "models/rename.hpp"
 
 #include "tests/support/workspace.hpp"
 

@@ -1,12 +1,12 @@
-#include "align/settings.hpp"
+#include "models/settings.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <map>
 
-#include "align/gguf_tables.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
+#include "models/names.hpp"
 
 namespace gpudiff {
 namespace {
@@ -98,9 +98,9 @@ void compare_with_gguf(object const& config, object const& metadata, bool gguf_i
   flatten_settings(config, "", settings);
   std::string const scope = config["text_config"].is_null() ? "" : "text_config.";
   std::string const architecture = metadata["general.architecture"].text();
-  for (member const& entry : gguf_tables()["settings"].members()) {
+  for (member const& entry : names_table()["gguf"]["settings"].members()) {
     value const& stated = metadata[architecture + "." + entry.key];
-    value const& converted = stated.is_null() ? gguf_tables()["defaults"][entry.key] : stated;
+    value const& converted = stated.is_null() ? names_table()["gguf"]["defaults"][entry.key] : stated;
     for (std::string const& name : entry.content.texts()) {
       auto const found = settings.find(scope + name);
       if (found == settings.end()) continue;

@@ -1,10 +1,12 @@
 #pragma once
 
-#include <span>
 #include <string>
-#include <vector>
+#include "core/value.hpp"
 
 namespace gpudiff {
+
+/// components/names.json.
+value const& names_table();
 
 /// A name as PEFT saves it: without the adapter's name `default`, which a live model has.
 std::string without_adapter_name(std::string const& name);
@@ -15,12 +17,9 @@ std::string without_parametrization(std::string const& name);
 /// A name after both of those, without wrapper prefixes, with `weight` and `bias` for `gamma` and `beta`.
 std::string plain_name(std::string const& name);
 
-struct name_match {
-  std::size_t a;
-  std::size_t b;
-};
+/// Likewise for a module as an adapter names it, where an underscore may stand for a dot. It has underscores alone.
+std::string plain_module_name(std::string const& name);
 
-/// Matches names whose plain forms are equal, and are the only one of that form on each side.
-std::vector<name_match> match_plain_names(std::span<std::string const> a, std::span<std::string const> b);
+bool is_head(std::string const& name);
 
 }  // namespace gpudiff

@@ -1,4 +1,4 @@
-#include "align/component.hpp"
+#include "models/component.hpp"
 
 #include <algorithm>
 #include <unordered_map>
@@ -7,11 +7,11 @@
 
 namespace gpudiff {
 
-void pair_component(alignment& result, checkpoint const& a, checkpoint const& b) {
+void pair_component(pairing& result, checkpoint const& a, checkpoint const& b) {
   bool const whole_is_a = a.tensors.size() > b.tensors.size();
-  std::vector<tensor const*>& whole = whole_is_a ? result.names.only_in_a : result.names.only_in_b;
-  std::vector<tensor const*>& part = whole_is_a ? result.names.only_in_b : result.names.only_in_a;
-  if (part.size() < 2 || a.tensors.size() == b.tensors.size()) return;
+  std::vector<tensor const*>& whole = result.only_in(whole_is_a);
+  std::vector<tensor const*>& part = result.only_in(!whole_is_a);
+  if (!result.pairs.empty() || part.size() < 2 || a.tensors.size() == b.tensors.size()) return;
   std::unordered_map<std::string_view, tensor const*> by_name;
   for (tensor const* entry : whole) by_name.emplace(entry->name, entry);
   auto const fits = [&](std::string const& prefix, bool in_shape) {
@@ -31,15 +31,16 @@ void pair_component(alignment& result, checkpoint const& a, checkpoint const& b)
   if (std::any_of(prefixes.begin(), prefixes.end(), [&](std::string const& prefix) { return fits(prefix, true); }))
     std::erase_if(prefixes, [&](std::string const& prefix) { return !fits(prefix, true); });
   if (prefixes.size() > 1) {
-    result.warnings.push_back(
-        formatted("{} could be any of these parts of {}, so it was paired with none: {}; --exclude the others",
-                  whole_is_a ? "B" : "A", whole_is_a ? "A" : "B", join_some(prefixes)));
+    result.notices.push_back(
+        {{},
+         formatted("{} could be any of these parts of {}, so it was paired with none: {}; --exclude the others",
+                   whole_is_a ? "B" : "A", whole_is_a ? "A" : "B", join_some(prefixes))});
   }
   if (prefixes.size() != 1) return;
   result.component_prefix = prefixes[0];
   for (tensor const* entry : part) {
     tensor const* const inner = by_name.extract(prefixes[0] + entry->name).mapped();
-    result.names.pairs.push_back(whole_is_a ? tensor_pair{inner, entry} : tensor_pair{entry, inner});
+    result.add(inner, entry, whole_is_a);
     result.note("component", inner->name + " = " + entry->name);
   }
   part.clear();

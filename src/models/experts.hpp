@@ -1,6 +1,6 @@
 #pragma once
 
-#include "align/alignment.hpp"
+#include "models/pairing.hpp"
 
 // The experts of a layer may be a matrix each, one stack for each projection as in GGUF, or fused as transformers 5
 // holds them: `gate_up_proj` [E, 2F, H], each expert's gate before its up, and `down_proj` [E, H, F].
@@ -20,9 +20,9 @@ std::vector<expert_matrix> split_experts(tensor const& fused);
 
 /// Pairs a stack with matrices that should fill it in order. False if they are not of one shape.
 /// Pairs go by A's names: one for each matrix, or one for the stack if that is A's and they can be joined as stored.
-bool pair_with_stack(alignment& result, std::span<tensor const* const> matrices, tensor const& stack, bool stack_is_a);
+bool pair_with_stack(pairing& result, std::span<tensor const* const> matrices, tensor const& stack, bool stack_is_a);
 
 /// Pairs the fused experts that are left on either side with separate ones on the other.
-void pair_fused_experts(alignment& result);
+void pair_fused_experts(pairing& result);
 
 }  // namespace gpudiff

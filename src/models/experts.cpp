@@ -1,11 +1,12 @@
-#include "align/experts.hpp"
+#include "models/experts.hpp"
 
 #include <algorithm>
 
-#include "align/conventions.hpp"
-#include "align/views.hpp"
+#include <set>
 #include "core/contains.hpp"
 #include "core/text.hpp"
+#include "models/names.hpp"
+#include "models/views.hpp"
 
 namespace gpudiff {
 namespace {
@@ -20,12 +21,13 @@ bool holds_gate_and_up(tensor const& entry) { return without_weight(entry.name).
 std::string moe_name(tensor const& entry) {
   std::string name = replace_all(plain_name(entry.name), "block_sparse_moe.", "mlp.");
   if (!contains(name, "experts.")) return name;
-  return replace_all(replace_all(replace_all(name, ".w1.", ".gate_proj."), ".w3.", ".up_proj."), ".w2.", ".down_proj.");
+  for (auto const& [from, to] : names_table()["experts"].members()) name = replace_all(name, from, to.text());
+  return name;
 }
 
-void pair_fused_side(alignment& result, bool fused_is_a) {
-  std::vector<tensor const*>& fused_side = fused_is_a ? result.names.only_in_a : result.names.only_in_b;
-  std::vector<tensor const*>& other_side = fused_is_a ? result.names.only_in_b : result.names.only_in_a;
+void pair_fused_side(pairing& result, bool fused_is_a) {
+  std::vector<tensor const*>& fused_side = result.only_in(fused_is_a);
+  std::vector<tensor const*>& other_side = result.only_in(!fused_is_a);
   if (std::none_of(fused_side.begin(), fused_side.end(), [](tensor const* t) { return is_fused_experts(*t); })) return;
   std::multimap<std::string, tensor const*> others;
   for (tensor const* entry : other_side) others.emplace(moe_name(*entry), entry);
@@ -37,7 +39,7 @@ void pair_fused_side(alignment& result, bool fused_is_a) {
     std::vector<tensor const*> matches;
     if (tensor const* const router = contains(moe_name(*entry), "mlp.gate.") ? find(moe_name(*entry)) : nullptr) {
       matches = {router};
-      result.names.pairs.push_back(fused_is_a ? tensor_pair{entry, router} : tensor_pair{router, entry});
+      result.add(entry, router, fused_is_a);
     } else if (is_fused_experts(*entry)) {
       for (expert_matrix const& matrix : split_experts(*entry)) {
         tensor const* const match = find(matrix.separate_name);
@@ -80,7 +82,7 @@ std::vector<expert_matrix> split_experts(tensor const& fused) {
   return matrices;
 }
 
-bool pair_with_stack(alignment& result, std::span<tensor const* const> matrices, tensor const& stack, bool stack_is_a) {
+bool pair_with_stack(pairing& result, std::span<tensor const* const> matrices, tensor const& stack, bool stack_is_a) {
   auto const all = [&](auto const& holds) { return std::all_of(matrices.begin(), matrices.end(), holds); };
   if (matrices.empty() || matrices[0]->count() == 0) return false;
   shape const& dims = matrices[0]->dims;
@@ -90,24 +92,21 @@ bool pair_with_stack(alignment& result, std::span<tensor const* const> matrices,
                     stack.count() == matrices.size() * matrices[0]->count() &&
                     matrices[0]->count() % traits_of(stack.type).block_values == 0 &&
                     std::equal(dims.begin() + 1, dims.end(), stack.dims.begin() + 2) && stack.dims[1] % dims[0] == 0;
-  auto const add = [&](tensor const* ours, tensor const* theirs) {
-    result.names.pairs.push_back(stack_is_a ? tensor_pair{ours, theirs} : tensor_pair{theirs, ours});
-  };
   if (joins && (stack_is_a || !fits)) {
     tensor whole = stacked(matrices);
     if (fits) whole.dims = stack.dims;
-    add(&stack, result.keep(std::move(whole)));
+    result.add(&stack, result.keep(std::move(whole)), stack_is_a);
     return true;
   }
   for (std::size_t i = 0; fits && i < matrices.size(); ++i) {
     tensor piece = piece_of(stack, dims, i);
     if (stack_is_a) piece.name += formatted("[{}]", i);
-    add(result.keep(std::move(piece)), matrices[i]);
+    result.add(result.keep(std::move(piece)), matrices[i], stack_is_a);
   }
   return fits;
 }
 
-void pair_fused_experts(alignment& result) {
+void pair_fused_experts(pairing& result) {
   pair_fused_side(result, /*fused_is_a=*/true);
   pair_fused_side(result, /*fused_is_a=*/false);
 }

@@ -1,4 +1,4 @@
-#include "align/views.hpp"
+#include "models/views.hpp"
 
 #include <algorithm>
 

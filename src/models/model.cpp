@@ -1,0 +1,64 @@
+#include "models/model.hpp"
+
+#include "formats/open.hpp"
+
+namespace gpudiff {
+namespace {
+
+model model_of(std::string const& path, checkpoint index) {
+  auto const stored = std::make_shared<checkpoint const>(std::move(index));
+  return {path, stored, stored, decode_weights(stored, path), all_tensors(*stored)};
+}
+
+}  // namespace
+
+std::vector<notice> model::show(view wanted) {
+  index = wanted == view::decoded ? decoded.index : stored;
+  tensors = all_tensors(*index);
+  std::vector<notice> found = stored->notices;
+  if (wanted == view::stored) return found;
+  for (notice const& one : decoded.notices) {
+    if (one.kind == notice_kind::undecodable) fail(errc::corrupt_file, "{}", one.message());
+    found.push_back(one);
+  }
+  return found;
+}
+
+std::uint64_t model::parameters() const {
+  std::uint64_t total = 0;
+  for (tensor const* entry : tensors) total += role_of(*entry) == tensor_role::optimizer_state ? 0 : entry->count();
+  return total;
+}
+
+std::uint64_t model::bytes() const {
+  std::uint64_t total = 0;
+  for (tensor const* entry : tensors) total += entry->bytes();
+  return total;
+}
+
+model open_model(std::string const& path, open_options const& options) {
+  return model_of(path, open_checkpoint(path, options));
+}
+
+model open_model(std::string const& name, std::vector<tensor> tensors) {
+  checkpoint index;
+  index.format = file_format::memory;
+  index.tensors = std::move(tensors);
+  with_context(name, [&] { sort_tensors(index); });
+  return model_of(name, std::move(index));
+}
+
+std::vector<tensor const*> all_tensors(checkpoint const& index) {
+  std::vector<tensor const*> all;
+  all.reserve(index.tensors.size());
+  for (tensor const& entry : index.tensors) all.push_back(&entry);
+  return all;
+}
+
+std::vector<std::string> names_of(std::span<tensor const* const> tensors) {
+  std::vector<std::string> names(tensors.size());
+  std::ranges::transform(tensors, names.begin(), &tensor::name);
+  return names;
+}
+
+}  // namespace gpudiff

@@ -1,0 +1,132 @@
+#include "models/pair_models.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <functional>
+#include "core/text.hpp"
+#include "models/component.hpp"
+#include "models/experts.hpp"
+#include "models/names.hpp"
+#include "models/to_gguf.hpp"
+#include "weights/scales.hpp"
+
+namespace gpudiff {
+namespace {
+
+using tensor_list = std::vector<tensor const*>;
+
+void note_spellings(pairing& result, tensor_pair const& pair) {
+  std::string a = pair.a->name;
+  std::string b = pair.b->name;
+  std::string const example = a + " = " + b;
+  for (auto const& [rule, respelled] :
+       {std::pair{"adapter_name", &without_adapter_name}, std::pair{"parametrization", &without_parametrization}}) {
+    std::string const old_a = std::exchange(a, respelled(a));
+    std::string const old_b = std::exchange(b, respelled(b));
+    if ((a == old_a) != (b == old_b) || (a == b && old_a != old_b)) result.note(rule, example);
+  }
+  std::size_t const cut_a = a.rfind('.') + 1;
+  std::size_t const cut_b = b.rfind('.') + 1;
+  if (a.substr(0, cut_a) != b.substr(0, cut_b)) result.note("wrapper_prefix", example);
+  if (a.substr(cut_a) != b.substr(cut_b)) result.note("gamma_beta", example);
+}
+
+void pair_equal_names(pairing& result, tensor_list const& a, tensor_list const& b) {
+  for (std::size_t i = 0, j = 0; i < a.size() || j < b.size();) {
+    if (i < a.size() && j < b.size() && a[i]->name == b[j]->name) {
+      result.pairs.push_back({a[i++], b[j++]});
+    } else if (j == b.size() || (i < a.size() && natural_less(a[i]->name, b[j]->name))) {
+      result.only_in_a.push_back(a[i++]);
+    } else {
+      result.only_in_b.push_back(b[j++]);
+    }
+  }
+}
+
+/// Those whose plain names are equal, and the only one of that form on each side.
+void pair_plain_names(pairing& result) {
+  if (result.only_in_a.empty() || result.only_in_b.empty()) return;
+  std::map<std::string, std::pair<std::vector<tensor const**>, std::vector<tensor const**>>> holders;
+  for (tensor const*& entry : result.only_in_a) holders[plain_name(entry->name)].first.push_back(&entry);
+  for (tensor const*& entry : result.only_in_b) holders[plain_name(entry->name)].second.push_back(&entry);
+  for (auto const& [plain, sides] : holders) {
+    if (sides.first.size() != 1 || sides.second.size() != 1) continue;
+    result.pairs.push_back({std::exchange(*sides.first[0], nullptr), std::exchange(*sides.second[0], nullptr)});
+    note_spellings(result, result.pairs.back());
+  }
+  std::erase(result.only_in_a, nullptr);
+  std::erase(result.only_in_b, nullptr);
+}
+
+/// A model without a head of its own uses its embedding as one.
+void pair_tied_head(pairing& result, bool head_is_in_a) {
+  tensor_list& lone = result.only_in(head_is_in_a);
+  auto const head = std::ranges::find_if(lone, is_head, &tensor::name);
+  if (head == lone.end() || std::ranges::any_of(result.only_in(!head_is_in_a), is_head, &tensor::name)) return;
+  std::vector<std::string> const embeddings = names_table()["tied_embeddings"].texts();
+  for (tensor_pair const& pair : result.pairs) {
+    tensor const* const embedding = head_is_in_a ? pair.b : pair.a;
+    if (embedding->dims != (*head)->dims || !any_glob_matches(embeddings, embedding->name)) continue;
+    result.note("tied_lm_head", (*head)->name + " = " + embedding->name);
+    tensor stand_in = *embedding;
+    stand_in.name = (*head)->name;
+    result.add(*head, head_is_in_a ? embedding : result.keep(std::move(stand_in)), head_is_in_a);
+    lone.erase(head);
+    return;
+  }
+}
+
+void drop_lone_activation_scales(pairing& result) {
+  for (tensor_list* side : {&result.only_in_a, &result.only_in_b}) {
+    std::erase_if(*side, [&](tensor const* entry) {
+      if (!is_activation_scale(entry->name)) return false;
+      result.note("activation_scale", entry->name);
+      return true;
+    });
+  }
+}
+
+/// Where both sides are packed alike nothing is noted, so that a quantized model and its copy are identical.
+void note_packings(pairing& result) {
+  for (tensor_pair const& pair : result.pairs) {
+    if (pair.a->is_packed() == pair.b->is_packed() && pair.same_type()) continue;
+    tensor const* const packed = pair.b->is_packed() ? pair.b : pair.a;
+    if (!packed->is_packed()) continue;
+    result.note(packed->type_name().starts_with("F8_") ? "fp8_scale" : "dequantized",
+                join(packed->packed_as->parts, " x "));
+  }
+}
+
+}  // namespace
+
+pairing pair_models(model const& a, model const& b, pairing_options const& options) {
+  pairing result;
+  result.renamed_b = with_context(b.path, [&] { return rename_tensors(b.tensors, options.renames); });
+  pair_equal_names(result, a.tensors, result.renamed_b.tensors);
+  auto const pair_gguf_names = [&] {
+    bool const a_is_gguf = a.index->format == file_format::gguf;
+    if (a_is_gguf != (b.index->format == file_format::gguf))
+      pair_with_gguf(result, (a_is_gguf ? a : b).index->metadata, a_is_gguf, options.a_keeps_its_order);
+  };
+  using enum pairing_depth;
+  std::initializer_list<std::pair<pairing_depth, std::function<void()>>> const rules{
+      {values, pair_gguf_names},
+      {spellings, [&] { pair_plain_names(result); }},
+      {values, [&] { drop_lone_activation_scales(result); }},
+      {values, [&] { pair_fused_experts(result); }},
+      {values, [&] { pair_component(result, *a.index, *b.index); }},
+      // This puts B's embedding in a second pair, which only a comparison of values can use.
+      {values, [&] { pair_tied_head(result, /*head_is_in_a=*/true); }},
+      {ties, [&] { pair_tied_head(result, /*head_is_in_a=*/false); }},
+      {values, [&] { note_packings(result); }}};
+  for (auto const& [depth, rule] : rules) {
+    if (depth <= options.depth) rule();
+  }
+  if (!result.rules.empty())
+    std::ranges::stable_sort(
+        result.pairs, natural_less, [](tensor_pair const& pair) -> auto& { return pair.a->name; });
+  return result;
+}
+
+}  // namespace gpudiff

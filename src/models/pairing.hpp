@@ -1,0 +1,47 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include "models/rename.hpp"
+
+namespace gpudiff {
+
+struct tensor_pair {
+  tensor const* a;
+  tensor const* b;
+
+  [[nodiscard]] bool same_shape() const { return a->dims == b->dims; }
+  [[nodiscard]] bool same_type() const { return a->type_name() == b->type_name(); }
+};
+
+struct rule_use {
+  std::size_t tensors = 0;
+  std::string example;
+};
+
+/// Which tensors of two models belong together. Each list is in natural order. It owns the views that they refer to.
+struct pairing {
+  std::vector<tensor_pair> pairs;
+  std::vector<tensor const*> only_in_a;
+  std::vector<tensor const*> only_in_b;
+  /// The rules that went beyond equal names.
+  std::map<std::string, rule_use> rules;
+  std::vector<notice> notices;
+  renamed_tensors renamed_b;
+  std::deque<tensor> views;
+  /// For a view with rows permuted or transposed, the tensor before that.
+  std::map<tensor const*, tensor const*> unarranged;
+  /// Where one input is a component of the other, what the whole model puts before its names.
+  std::string component_prefix;
+
+  std::vector<tensor const*>& only_in(bool a) { return a ? only_in_a : only_in_b; }
+  void add(tensor const* ours, tensor const* theirs, bool ours_is_a) {
+    pairs.push_back(ours_is_a ? tensor_pair{ours, theirs} : tensor_pair{theirs, ours});
+  }
+  tensor const* keep(tensor view) { return &views.emplace_back(std::move(view)); }
+  void note(std::string const& rule, std::string const& example) {
+    if (rule_use& use = rules[rule]; use.tensors++ == 0) use.example = example;
+  }
+};
+
+}  // namespace gpudiff

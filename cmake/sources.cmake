@@ -58,7 +58,7 @@ add_unit(gpudiff_common engine -O2
   src/core kernels src/weights src/engine src/formats/views src/formats/safetensors src/formats/gguf
   src/adapters/bake src/adapters/extract src/adapters/matrix src/adapters/update src/ops/diff/lost_rows)
 add_unit(gpudiff_common formats -O1 src/io src/formats src/report)
-add_unit(gpudiff_common subjects -O1 src/models src/catalog src/rules src/adapters)
+add_unit(gpudiff_common subjects -O1 src/models src/catalog src/audit src/adapters)
 add_unit(gpudiff_common ops -O1 src/ops)
 add_unit(gpudiff_common jobs -Og src/remote src/jobs)
 add_unit(gpudiff_cli cli -Og src/cli)

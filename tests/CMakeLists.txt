@@ -31,7 +31,7 @@ function(add_test_unit name)
 endfunction()
 
 add_test_unit(kernel kernels)
-add_test_unit(layer support core io remote formats weights engine models catalog rules report)
+add_test_unit(layer support core io remote formats weights engine models catalog audit report)
 add_test_unit(op ops)
 add_test_unit(program jobs cli compat fuzz)
 set(suites gpudiff_kernel_suite gpudiff_layer_suite gpudiff_op_suite gpudiff_program_suite)

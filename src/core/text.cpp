@@ -66,6 +66,12 @@ std::string replace_all(std::string_view text, std::string_view from, std::strin
   return result.append(text);
 }
 
+std::string canonical_key(std::string_view key) {
+  key = trimmed(key);
+  while (key.starts_with('-')) key.remove_prefix(1);
+  return replace_all(lower_case(key), "-", "_");
+}
+
 bool is_number(std::string_view text) { return !text.empty() && std::all_of(text.begin(), text.end(), is_digit); }
 
 std::string replace_numbers(std::string_view text, std::string_view to) {

@@ -17,6 +17,9 @@ std::string replace_numbers(std::string_view text, std::string_view to);
 std::vector<std::string> split(std::string_view text, char separator);
 std::string join(std::vector<std::string> const& parts, std::string_view separator);
 
+/// Lower case, with `_` for `-` and without leading dashes.
+std::string canonical_key(std::string_view key);
+
 /// "a, b, c and 4 more".
 std::string join_some(std::vector<std::string> const& parts, std::size_t most = 3);
 

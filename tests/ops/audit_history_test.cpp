@@ -1,4 +1,4 @@
-#include "formats/runs/run_ends.hpp"
+#include "audit/runs/run_ends.hpp"
 #include "tests/support/audit_workspace.hpp"
 
 namespace gpudiff {

@@ -198,12 +198,6 @@ option_spec rename_option(std::string_view input) {
 
 std::string flag_of(std::string_view key) { return "--" + replace_all(key, "_", "-"); }
 
-std::string canonical_key(std::string_view key) {
-  key = trimmed(key);
-  while (key.starts_with('-')) key.remove_prefix(1);
-  return replace_all(lower_case(key), "-", "_");
-}
-
 option_spec const* find_option(std::vector<option_spec> const& options, std::string_view key) {
   std::string const wanted = canonical_key(key);
   for (option_spec const& option : options) {

@@ -50,9 +50,6 @@ option_spec rename_option(std::string_view input);
 /// `--dry-run` for `dry_run`.
 std::string flag_of(std::string_view key);
 
-/// Lower case, with `_` for `-` and without leading dashes.
-std::string canonical_key(std::string_view key);
-
 option_spec const* find_option(std::vector<option_spec> const& options, std::string_view key);
 
 /// Checks a value and gives it its one spelling: a list if repeatable, a number for "1e-5", "BF16" for "bfloat16".

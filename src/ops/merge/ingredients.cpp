@@ -4,13 +4,13 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "audit/runs/run_folder.hpp"
 #include "core/contains.hpp"
 #include "core/json_write.hpp"
 #include "core/text.hpp"
 #include "formats/containers.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/folders/pipeline.hpp"
-#include "formats/runs/run_folder.hpp"
 #include "io/folder_record.hpp"
 #include "io/paths.hpp"
 #include "models/names.hpp"

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
 #include <cmath>
 #include <random>
 
-#include <cfloat>
 #include "kernels/common/combine.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
 

@@ -1,6 +1,5 @@
 #include "kernels/cpu/scalar_kernels.hpp"
 
-#include <algorithm>
 #include <array>
 
 #include "kernels/common/blocks.hpp"

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+
 #include "kernels/common/elements.hpp"
 #include "kernels/common/segment.hpp"
 

@@ -5,8 +5,8 @@
 #include <map>
 
 #include "adapters/peft_settings.hpp"
-#include "core/contains.hpp"
 #include "core/error.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/folders/settings.hpp"
 #include "models/names.hpp"

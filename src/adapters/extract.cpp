@@ -8,6 +8,7 @@
 #include "core/parallel.hpp"
 #include "core/scope_exit.hpp"
 #include "kernels/common/survey.hpp"
+#include "weights/packed_source.hpp"
 #include "weights/values.hpp"
 
 namespace gpudiff::adapters {
@@ -156,8 +157,8 @@ std::vector<approximation> extract(engine& runner, std::span<tensor_pair const> 
   // The largest first, so that all threads end together.
   std::vector<std::size_t> order(pairs.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(),
-                   [&](std::size_t a, std::size_t b) { return pairs[a].a->count() > pairs[b].a->count(); });
+  std::ranges::stable_sort(order,
+                           [&](std::size_t a, std::size_t b) { return pairs[a].a->count() > pairs[b].a->count(); });
   std::vector<approximation> found(pairs.size());
   unsigned const threads = std::min(runner.threads(), device.max_lanes());
   std::atomic<std::size_t> next = 0;

@@ -2,7 +2,7 @@
 
 #include <cctype>
 
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 
 namespace gpudiff::adapters {
 namespace {

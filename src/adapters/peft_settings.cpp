@@ -1,9 +1,7 @@
 #include "adapters/peft_settings.hpp"
 
-#include "core/contains.hpp"
-#include "core/error.hpp"
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff::adapters {

@@ -8,7 +8,7 @@
 
 #include "adapters/placement.hpp"
 #include "core/error.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff::adapters {
@@ -32,7 +32,7 @@ std::vector<lora_module> in_diffusers_layout(lora_module const& whole) {
   if (whole.magnitudes_are_of_columns)
     fail(errc::unsupported, "module '{}' is DoRA by inputs, which cannot be renamed", whole.path.name);
   std::vector<piece> pieces = pieces_of(whole.path, whole.factors.up.rows);
-  std::stable_sort(pieces.begin(), pieces.end(), [](piece const& a, piece const& b) { return a.offset < b.offset; });
+  std::ranges::stable_sort(pieces, [](piece const& a, piece const& b) { return a.offset < b.offset; });
   for (piece const& part : pieces) {
     if (part.offset == 0) {
       parts.push_back(whole);
@@ -133,9 +133,8 @@ object config_of(std::vector<lora_module const*> const& modules) {
   };
   std::map<std::pair<std::size_t, double>, std::size_t> counts;
   for (lora_module const* one : modules) ++counts[setting_of(one)];
-  auto const [rank, alpha] = std::max_element(counts.begin(), counts.end(), [](auto const& a, auto const& b) {
-                               return a.second < b.second;
-                             })->first;
+  auto const [rank, alpha] =
+      std::ranges::max_element(counts, [](auto const& a, auto const& b) { return a.second < b.second; })->first;
   auto const number = [](double x) {
     return x == std::rint(x) && std::abs(x) < 1e9 ? value{static_cast<std::int64_t>(x)} : value{x};
   };

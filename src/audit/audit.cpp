@@ -1,6 +1,7 @@
-#include "audit/audit.hpp"
+#include "audit/audit_job.hpp"
 
 #include <algorithm>
+
 #include "audit/file_state.hpp"
 #include "audit/monitoring.hpp"
 #include "audit/runs/plan_runs.hpp"

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "audit/contents.hpp"
 #include "core/text.hpp"
 #include "models/pair_models.hpp"
 

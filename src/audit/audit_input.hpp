@@ -3,7 +3,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <set>
+#include <span>
 #include <vector>
 
 #include "audit/audit_job.hpp"
@@ -38,5 +38,23 @@ audit_input open_audit_input(audit_job const& context, save const& source, std::
 
 /// Runs `action`. If it meets damage or a failed read, the input becomes unreadable with that problem.
 void recording_failure(audit_input& subject, std::function<void()> const& action);
+
+/// Opens all that a checkpoint holds: first the model's weights, then what lies beside them in its files and folders.
+void open_contents(audit_job const& context, save const& source, audit_input& subject);
+
+/// Reads a window of a run once, for every figure and for each step from one readable input to the next.
+/// The first `known` already have their figures.
+void measure_window(audit_job const& context, std::span<audit_input* const> window, std::size_t known);
+
+// What needs the places of values, which a scan does not keep. Each reads only the few tensors that call for it.
+
+/// Reads again the tensors that have infinities and no NaN, to see whether any is positive.
+void find_positive_infinities(audit_input& subject);
+
+/// Reads again only the tensors that gained zeros, to see whether those lie in one stretch.
+void find_zero_runs(audit_input const& baseline, audit_input& current, thresholds const& limits);
+
+/// Adds to a finding where its first few values are.
+void locate_culprits(audit_input const& current, finding& found);
 
 }  // namespace gpudiff::audit

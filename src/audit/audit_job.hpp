@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+
 #include "audit/rules/rules.hpp"
 #include "engine/engine.hpp"
 #include "models/model.hpp"
+#include "report/report.hpp"
 
 namespace gpudiff::audit {
 
@@ -31,5 +33,8 @@ struct audit_job {
   std::function<void(input_file const&)> refuse_as_output;
   std::function<void(std::string)> warn;
 };
+
+/// Finds the runs among the job's inputs, measures their checkpoints and judges them.
+report audit_runs(audit_job const& context);
 
 }  // namespace gpudiff::audit

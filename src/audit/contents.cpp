@@ -1,17 +1,15 @@
-#include "audit/contents.hpp"
+#include "audit/audit_input.hpp"
 
 #include <algorithm>
 
 #include "audit/runs/series_name.hpp"
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/checkpoint_files.hpp"
 #include "formats/delta_keys.hpp"
 #include "formats/folders/folder.hpp"
-#include "formats/folders/pipeline.hpp"
 #include "formats/folders/settings.hpp"
 #include "formats/training_state.hpp"
-#include "formats/unread.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff::audit {
@@ -83,7 +81,7 @@ class contents_reader {
     if (!prefix.empty() && (has_conventional_weights(names) || is_save_of_ranks(names)))
       pieces_.push_back({folder, prefix});
     // An index goes first, since it stands for its shards.
-    std::stable_partition(names.begin(), names.end(), is_index_name);
+    std::ranges::stable_partition(names, is_index_name);
     for (std::string const& name : names) {
       piece found{join_path(folder, name), join_path(prefix, without_own_step(name))};
       if (name.starts_with('.') || name == "training_args.bin" || name.ends_with(".distcp")) continue;

@@ -1,4 +1,4 @@
-#include "audit/locate_values.hpp"
+#include "audit/audit_input.hpp"
 
 #include <algorithm>
 #include <cmath>

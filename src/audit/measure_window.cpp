@@ -1,4 +1,4 @@
-#include "audit/measure_window.hpp"
+#include "audit/audit_input.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -6,8 +6,7 @@
 #include <map>
 #include <utility>
 
-#include "audit/locate_values.hpp"
-#include "audit/rules/roles.hpp"
+#include "audit/rules/figures.hpp"
 #include "audit/sketcher.hpp"
 #include "engine/measures/checksum.hpp"
 #include "engine/measures/difference.hpp"

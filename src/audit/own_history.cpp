@@ -1,11 +1,10 @@
-#include "audit/own_history.hpp"
+#include "audit/state.hpp"
 
-#include <algorithm>
 #include <array>
 #include <set>
 
+#include "audit/audit_input.hpp"
 #include "audit/file_state.hpp"
-#include "audit/measure_window.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff::audit {

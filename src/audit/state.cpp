@@ -1,13 +1,11 @@
 #include "audit/state.hpp"
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 
 #include "audit/runs/series_name.hpp"
-#include "core/contains.hpp"
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "io/atomic_file.hpp"
 #include "io/paths.hpp"
@@ -29,7 +27,7 @@ state_folder::state_folder(audit_job const& context, series const& run)
     : context_{context}, run_folder_{parent_of(run.saves[0].path)} {
   if (context.history_folder.empty()) return;
   array identity{canonical_path(context.resolve(run_folder_)), series_prefix(file_name_of(run.saves[0].path))};
-  identity.insert(identity.end(), context.settings.begin(), context.settings.end());
+  append(identity, context.settings);
   if (!run.variant.empty()) identity.emplace_back(run.variant);
   folder_ = join_path(context.history_folder, short_hash(to_json(identity)));
 }
@@ -76,9 +74,8 @@ std::vector<std::string> state_folder::with_deleted(std::span<save const> presen
 
 void state_folder::clear_leftovers(std::span<save const> present, bool is_extra) const {
   if (folder_.empty()) return;
-  std::vector<std::string> records;
-  records.reserve(present.size());
-  for (save const& one : present) records.push_back(file_of(one.path, is_extra));
+  std::vector<std::string> const records =
+      vector_from(present, [&](save const& one) { return file_of(one.path, is_extra); });
   remove_temporary_files(records);
 }
 

@@ -53,4 +53,8 @@ class state_folder {
   std::string folder_;
 };
 
+/// History is found by the name of a run's folder, and that name may have passed to another run, or training may have
+/// gone back. This takes out the records of deleted checkpoints that did not lead to those `present`.
+void keep_own_history(audit_job const& context, state_folder const& state, std::span<save const> present);
+
 }  // namespace gpudiff::audit

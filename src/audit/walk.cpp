@@ -5,13 +5,11 @@
 #include <map>
 #include <utility>
 
-#include "audit/locate_values.hpp"
-#include "audit/own_history.hpp"
+#include "audit/audit_input.hpp"
 #include "audit/rules/judge.hpp"
 #include "audit/runs/series_name.hpp"
 #include "audit/state.hpp"
 #include "audit/window.hpp"
-#include "core/text.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff::audit {

@@ -2,8 +2,7 @@
 
 #include <utility>
 
-#include "audit/locate_values.hpp"
-#include "audit/measure_window.hpp"
+#include "audit/audit_input.hpp"
 
 namespace gpudiff::audit {
 namespace {

@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "core/error.hpp"
-#include "core/json_read.hpp"
-#include "core/text.hpp"
+#include "core/json.hpp"
 
 namespace gpudiff {
 namespace {
@@ -56,8 +54,7 @@ architecture make_architecture(member const& entry, object const& extras) {
 }  // namespace
 
 component const* catalog::find(std::string_view name) const {
-  auto const found =
-      std::find_if(components.begin(), components.end(), [&](component const& c) { return c.name == name; });
+  auto const found = std::ranges::find_if(components, [&](component const& c) { return c.name == name; });
   return found != components.end() ? &*found : nullptr;
 }
 
@@ -67,7 +64,7 @@ catalog make_catalog(catalog_additions const& additions) {
   object architectures = merged(builtin, additions.settings, "architectures");
   for (auto const& table : additions.tables) {
     auto const uses_it = [&](member const& entry) { return text_or(entry.content["table"], entry.key) == table.first; };
-    if (std::any_of(components.begin(), components.end(), uses_it)) continue;
+    if (std::ranges::any_of(components, uses_it)) continue;
     components.set(table.first, object{});
     if (architectures.find(table.first) == nullptr) architectures.add(table.first, object{{"bare", true}});
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff {
@@ -21,11 +22,8 @@ std::vector<std::uint64_t> ranks_of(checkpoint const& index, std::string const& 
   for (tensor const& entry : index.tensors) {
     if (!entry.dims.empty() && glob_matches(pattern, replace_numbers(entry.name, "0"))) ++modules[entry.dims[0]];
   }
-  std::vector<std::uint64_t> ranks;
-  ranks.reserve(modules.size());
-  for (auto const& [rank, count] : modules) ranks.push_back(rank);
-  std::stable_sort(ranks.begin(), ranks.end(),
-                   [&](std::uint64_t a, std::uint64_t b) { return modules[a] > modules[b]; });
+  std::vector<std::uint64_t> ranks = vector_from(modules, [](auto const& entry) { return entry.first; });
+  std::ranges::stable_sort(ranks, [&](std::uint64_t a, std::uint64_t b) { return modules[a] > modules[b]; });
   return ranks;
 }
 
@@ -34,12 +32,11 @@ std::vector<std::uint64_t> ranks_of(checkpoint const& index, std::string const& 
 family_guess guess_family(checkpoint const& index, catalog const& tables) {
   std::set<std::string> const names = name_patterns(index);
   auto const is_present = [&](std::string const& pattern) {
-    return std::any_of(names.begin(), names.end(),
-                       [&](std::string const& name) { return glob_matches(pattern, name); });
+    return std::ranges::any_of(names, [&](std::string const& name) { return glob_matches(pattern, name); });
   };
   for (value const& rule : tables.families) {
     std::vector<std::string> const patterns = rule["has"].texts();
-    if (patterns.empty() || !std::all_of(patterns.begin(), patterns.end(), is_present)) continue;
+    if (patterns.empty() || !std::ranges::all_of(patterns, is_present)) continue;
     family_guess guess{rule["family"].text(), rule["dialect"].text(), {}};
     // LoKr's factors are Kronecker factors, whose sizes are no rank.
     if (guess.family == "lora" && guess.dialect != "lokr") guess.ranks = ranks_of(index, patterns[0]);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff {
@@ -40,8 +40,7 @@ std::vector<component_match> match_all(checkpoint const& index, catalog const& t
     if (auto found = kind.prefix.empty() ? std::nullopt : match(tensors, kind, ""))
       matches.push_back(std::move(*found));
   }
-  std::stable_sort(matches.begin(), matches.end(),
-                   [](auto const& a, auto const& b) { return a.missing.size() < b.missing.size(); });
+  std::ranges::stable_sort(matches, [](auto const& a, auto const& b) { return a.missing.size() < b.missing.size(); });
   return matches;
 }
 
@@ -49,7 +48,7 @@ std::vector<component_match> match_all(checkpoint const& index, catalog const& t
 std::vector<component_match const*> parts_for(architecture const& wanted, std::vector<component_match> const& matches) {
   std::vector<component_match const*> parts;
   for (std::string const& class_name : wanted.classes) {
-    auto const found = std::find_if(matches.begin(), matches.end(), [&](component_match const& m) {
+    auto const found = std::ranges::find_if(matches, [&](component_match const& m) {
       return m.missing.empty() && m.kind->class_name == class_name && m.prefix == (wanted.bare ? "" : m.kind->prefix);
     });
     if (found != matches.end()) parts.push_back(&*found);
@@ -98,8 +97,7 @@ architecture const* choose_intended(recognition const& found) {
 
 /// Adds the match's tensors to `claimed`, unless most are there already.
 bool claim(component_match const& found, std::unordered_set<tensor const*>& claimed) {
-  auto const taken =
-      std::count_if(found.tensors.begin(), found.tensors.end(), [&](tensor const* t) { return claimed.contains(t); });
+  auto const taken = std::ranges::count_if(found.tensors, [&](tensor const* t) { return claimed.contains(t); });
   if (2 * static_cast<std::size_t>(taken) > found.tensors.size()) return false;
   claimed.insert(found.tensors.begin(), found.tensors.end());
   return true;
@@ -108,8 +106,8 @@ bool claim(component_match const& found, std::unordered_set<tensor const*>& clai
 }  // namespace
 
 component_match const* recognition::find(std::string_view class_name) const {
-  auto const found = std::find_if(components.begin(), components.end(),
-                                  [&](component_match const& m) { return m.kind->class_name == class_name; });
+  auto const found =
+      std::ranges::find_if(components, [&](component_match const& m) { return m.kind->class_name == class_name; });
   return found != components.end() ? &*found : nullptr;
 }
 

@@ -6,6 +6,7 @@
 #include <cxxopts.hpp>
 
 #include "core/error.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff {
@@ -56,9 +57,8 @@ cxxopts::ParseResult parse(std::vector<std::string> const& arguments, std::vecto
 }
 
 [[noreturn]] void fail_unknown(std::string const& word, std::vector<option_spec> const& options) {
-  std::vector<std::string> flags;
-  flags.reserve(options.size());
-  for (option_spec const& option : options) flags.push_back(flag_of(option.name));
+  std::vector<std::string> const flags =
+      vector_from(options, [&](option_spec const& option) { return flag_of(option.name); });
   std::string const name = word.substr(0, word.find('='));
   fail(errc::usage, "unknown option '{}' (--help lists them){}", name, suggestion(name, flags));
 }
@@ -85,8 +85,8 @@ parsed_arguments parse_arguments(std::vector<std::string> const& arguments, std:
     if (parsed.positional[i].starts_with('-') && parsed.positional[i] != "-") fail_unknown(parsed.positional[i], known);
   }
   for (cxxopts::KeyValue const& given : found.arguments()) {
-    auto const option = std::find_if(options.begin(), options.end(),
-                                     [&](option_spec const& one) { return name_for_cxxopts(one) == given.key(); });
+    auto const option =
+        std::ranges::find_if(options, [&](option_spec const& one) { return name_for_cxxopts(one) == given.key(); });
     if (option == options.end()) continue;
     array values = parsed.options[option->name].items();
     values.emplace_back(given.value());

@@ -1,7 +1,5 @@
 #include "cli/commands.hpp"
 
-#include "cli/manifest_commands.hpp"
-#include "cli/shell_files.hpp"
 #include "core/text.hpp"
 #include "jobs/doctor.hpp"
 #include "jobs/make_job.hpp"

@@ -29,4 +29,13 @@ struct command {
 
 std::vector<command> all_commands();
 
+command run_manifest_command();
+command collect_command();
+command submit_command();
+
+// Made from the declarations when gpudiff is built, so that they cannot fall behind.
+
+std::string man_page(std::vector<command> const& commands);
+std::string bash_completion(std::vector<command> const& commands);
+
 }  // namespace gpudiff

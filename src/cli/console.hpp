@@ -5,7 +5,7 @@
 #include <string>
 
 #include "cli/progress.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "jobs/run_job.hpp"
 
 namespace spdlog {

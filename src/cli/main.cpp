@@ -44,8 +44,8 @@ command const& take_command(std::vector<command> const& commands, std::vector<st
   std::vector<std::string> names;
   for (auto word = arguments.begin(); word != arguments.end(); ++word) {
     if (word->starts_with('-')) {
-      bool const takes_value = std::any_of(commands.begin(), commands.end(),
-                                           [&](command const& entry) { return takes_next_word(*word, entry.options); });
+      bool const takes_value =
+          std::ranges::any_of(commands, [&](command const& entry) { return takes_next_word(*word, entry.options); });
       if (takes_value && word + 1 != arguments.end()) ++word;
       continue;
     }

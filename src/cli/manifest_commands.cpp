@@ -1,4 +1,4 @@
-#include "cli/manifest_commands.hpp"
+#include "cli/commands.hpp"
 
 #include "core/text.hpp"
 #include "io/paths.hpp"
@@ -19,19 +19,14 @@ option_spec resume_option() {
 
 /// A command's own options, then those of all three, then the common ones, which become defaults for the jobs.
 std::vector<option_spec> with_shared_options(std::vector<option_spec> options) {
-  options.insert(
-      options.begin(),
-      {{.name = "manifest", .kind = input_path, .placeholder = "FILE", .help = "the jobs; - is standard input"},
-       {.name = "out",
-        .kind = output_path,
-        .placeholder = "DIR",
-        .help = "the folder for reports, in place of the manifest's"},
-       {.name = "run_id", .kind = text, .placeholder = "ID", .help = "names one sharded run, such as tonight's"},
-       {.name = "report",
-        .kind = output_path,
-        .placeholder = "FILE",
-        .help = "also write the summary",
-        .repeatable = true}});
+  options.insert(options.begin(), {{"manifest", input_path, "FILE", "the jobs; - is standard input"},
+                                   {"out", output_path, "DIR", "the folder for reports, in place of the manifest's"},
+                                   {"run_id", text, "ID", "names one sharded run, such as tonight's"},
+                                   {.name = "report",
+                                    .kind = output_path,
+                                    .placeholder = "FILE",
+                                    .help = "also write the summary",
+                                    .repeatable = true}});
   for (option_spec const& option : common_options()) {
     if (option.name != "output" && option.name != "dry_run" && find_option(options, option.name) == nullptr)
       options.push_back(option);
@@ -155,7 +150,7 @@ command run_manifest_command() {
                        "--manifest FILE",
                        "run many jobs",
                        {resume_option(),
-                        {.name = "shard", .kind = text, .placeholder = "I/N", .help = "run only shard I, from 0, of N"},
+                        {"shard", text, "I/N", "run only shard I, from 0, of N"},
                         {.name = "dry_run", .help = "check the manifest and list its jobs"}},
                        {}},
                       run_manifest_file);
@@ -172,7 +167,7 @@ command submit_command() {
   return make_command({"submit",
                        "--manifest FILE --shards N",
                        "run it as a Slurm job array; after --, arguments go to sbatch",
-                       {{.name = "shards", .kind = positive_count, .placeholder = "N", .help = "the number of tasks"},
+                       {{"shards", positive_count, "N", "the number of tasks"},
                         {.name = "wait", .help = "wait, and exit as a local run would"},
                         resume_option(),
                         {.name = "dry_run", .help = "print the scripts and the sbatch commands"}},

@@ -1,4 +1,4 @@
-#include "cli/shell_files.hpp"
+#include "cli/commands.hpp"
 
 #include "core/text.hpp"
 #include "core/version.hpp"

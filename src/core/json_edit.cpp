@@ -1,11 +1,9 @@
-#include "core/json_edit.hpp"
+#include "core/json.hpp"
 
 #include <rapidjson/memorystream.h>
 #include <rapidjson/reader.h>
 
 #include <optional>
-
-#include "core/json_write.hpp"
 
 namespace gpudiff {
 namespace {

@@ -1,4 +1,4 @@
-#include "core/json_read.hpp"
+#include "core/json.hpp"
 
 #include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
@@ -6,9 +6,10 @@
 
 #include <algorithm>
 #include <charconv>
-
 #include <cmath>
+
 #include "core/error.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "core/utf8.hpp"
 
@@ -18,9 +19,7 @@ namespace {
 using member_visitor = std::function<void(std::string, value)>;
 
 void reject_duplicate_keys(object const& members) {
-  std::vector<std::string_view> keys;
-  keys.reserve(members.size());
-  for (member const& entry : members) keys.emplace_back(entry.key);
+  std::vector<std::string_view> keys = vector_from<std::string_view>(members, &member::key);
   std::sort(keys.begin(), keys.end());
   if (auto const twice = std::adjacent_find(keys.begin(), keys.end()); twice != keys.end()) {
     fail(errc::corrupt_file, "duplicate key '{}'", *twice);

@@ -1,4 +1,4 @@
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 
 #include <algorithm>
 #include <array>
@@ -16,7 +16,7 @@ namespace {
   auto const needs_care = [](char c) { return c == '"' || c == '\\' || static_cast<unsigned char>(c - ' ') >= 0x5F; };
   out += '"';
   while (!text.empty()) {
-    auto const plain = static_cast<std::size_t>(std::find_if(text.begin(), text.end(), needs_care) - text.begin());
+    auto const plain = static_cast<std::size_t>(std::ranges::find_if(text, needs_care) - text.begin());
     out.append(text.substr(0, plain));
     text.remove_prefix(plain);
     if (text.empty()) break;
@@ -40,8 +40,7 @@ void append_number(std::string& out, Number number) {
   std::array<char, 32> digits{};
   std::string_view const text{digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
   out.append(text);
-  if (std::is_floating_point_v<Number> &&
-      std::none_of(text.begin(), text.end(), [](char c) { return c == '.' || c == 'e'; }))
+  if (std::is_floating_point_v<Number> && std::ranges::none_of(text, [](char c) { return c == '.' || c == 'e'; }))
     out += ".0";
 }
 
@@ -50,7 +49,7 @@ bool is_table(value const& content) {
 }
 
 bool holds_table(object const& members) {
-  return std::any_of(members.begin(), members.end(), [](member const& entry) { return is_table(entry.content); });
+  return std::ranges::any_of(members, [](member const& entry) { return is_table(entry.content); });
 }
 
 class json_writer {

@@ -1,9 +1,7 @@
 #include "core/shape.hpp"
 
-#include <algorithm>
-
-#include "core/contains.hpp"
 #include "core/error.hpp"
+#include "core/ranges.hpp"
 
 namespace gpudiff {
 

@@ -1,5 +1,6 @@
-#include "core/stored_json.hpp"
+#include "core/json.hpp"
 
+#include "core/ranges.hpp"
 #include "core/utf8.hpp"
 
 namespace gpudiff {
@@ -43,9 +44,7 @@ std::string restore_bytes(std::string_view text) {
 value with_texts_changed(value const& content, std::string (*change)(std::string_view)) {
   if (content.if_text() != nullptr) return change(content.text());
   if (content.if_array() != nullptr) {
-    array items;
-    for (value const& item : content.items()) items.push_back(with_texts_changed(item, change));
-    return items;
+    return vector_from<value>(content.items(), [&](value const& item) { return with_texts_changed(item, change); });
   }
   if (content.if_object() == nullptr) return content;
   object members;

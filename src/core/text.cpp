@@ -72,7 +72,7 @@ std::string canonical_key(std::string_view key) {
   return replace_all(lower_case(key), "-", "_");
 }
 
-bool is_number(std::string_view text) { return !text.empty() && std::all_of(text.begin(), text.end(), is_digit); }
+bool is_number(std::string_view text) { return !text.empty() && std::ranges::all_of(text, is_digit); }
 
 std::string replace_numbers(std::string_view text, std::string_view to) {
   std::string result;
@@ -134,15 +134,14 @@ bool natural_less(std::string_view a, std::string_view b) {
   return i == a.size();
 }
 
-void sort_naturally(std::vector<std::string>& names) { std::sort(names.begin(), names.end(), natural_less); }
+void sort_naturally(std::vector<std::string>& names) { std::ranges::sort(names, natural_less); }
 
 bool glob_matches(std::string const& pattern, std::string const& name) {
   return pattern == name || fnmatch(pattern.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
 }
 
 bool any_glob_matches(std::vector<std::string> const& patterns, std::string const& name) {
-  return std::any_of(patterns.begin(), patterns.end(),
-                     [&](std::string const& pattern) { return glob_matches(pattern, name); });
+  return std::ranges::any_of(patterns, [&](std::string const& pattern) { return glob_matches(pattern, name); });
 }
 
 std::string suggestion(std::string_view word, std::vector<std::string> const& candidates) {

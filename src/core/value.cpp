@@ -1,8 +1,9 @@
 #include "core/value.hpp"
 
-#include <algorithm>
 #include <cmath>
 #include <limits>
+
+#include "core/ranges.hpp"
 
 namespace gpudiff {
 namespace {
@@ -107,10 +108,6 @@ std::string const& value::text() const { return or_empty(if_text()); }
 array const& value::items() const { return or_empty(if_array()); }
 object const& value::members() const { return or_empty(if_object()); }
 
-std::vector<std::string> value::texts() const {
-  std::vector<std::string> texts;
-  for (value const& item : items()) texts.push_back(item.text());
-  return texts;
-}
+std::vector<std::string> value::texts() const { return vector_from(items(), &value::text); }
 
 }  // namespace gpudiff

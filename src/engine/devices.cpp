@@ -114,8 +114,7 @@ device_set::gpu_claim device_set::claim_gpu(bool may_start) {
     auto const rank = [&](card const& one) {
       return std::tuple{!one.why_unused.empty() || !(may_start || one.was_taken), one.users, !one.was_taken};
     };
-    auto const best =
-        std::min_element(cards_.begin(), cards_.end(), [&](card const& a, card const& b) { return rank(a) < rank(b); });
+    auto const best = std::ranges::min_element(cards_, [&](card const& a, card const& b) { return rank(a) < rank(b); });
     if (best == cards_.end() || std::get<0>(rank(*best))) return {{}, may_start ? best->why_unused : ""};
     auto const ordinal = static_cast<int>(best - cards_.begin());
     ++best->users;
@@ -147,7 +146,7 @@ void device_set::mark_failed(int ordinal) {
 unsigned device_set::gpus_at_hand() const {
   std::lock_guard const lock{mutex_};
   auto const is_usable = [](card const& one) { return one.why_unused.empty(); };
-  return has_taken_any_ ? static_cast<unsigned>(std::count_if(cards_.begin(), cards_.end(), is_usable)) : 0;
+  return has_taken_any_ ? static_cast<unsigned>(std::ranges::count_if(cards_, is_usable)) : 0;
 }
 
 }  // namespace gpudiff

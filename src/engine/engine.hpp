@@ -14,8 +14,6 @@ class engine {
   engine(device_set& devices, device_choice choice, unsigned threads, activity& watcher);
   /// `threads` is for the job's work between scans.
   engine(shared_reads::member& team, unsigned threads, activity& watcher);
-  engine(engine const&) = delete;
-  engine& operator=(engine const&) = delete;
   ~engine();
 
   /// Announces the bytes of several scans to come, for the choice of device and for the progress bar.

@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "engine/engine.hpp"
 
@@ -17,6 +16,6 @@ struct file_hashes {
   std::optional<std::string> autov3;
 };
 
-file_hashes hash_file(engine& runner, input_file const& file, bool is_safetensors);
+file_hashes hash_file(engine& runner, std::shared_ptr<input_file const> const& file, bool is_safetensors);
 
 }  // namespace gpudiff

@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 #include <span>
+
 #include "formats/checkpoint.hpp"
 #include "kernels/backend.hpp"
 

@@ -2,7 +2,8 @@
 
 #include <functional>
 #include <vector>
-#include "core/contains.hpp"
+
+#include "core/ranges.hpp"
 #include "engine/measure.hpp"
 
 namespace gpudiff {

@@ -10,15 +10,21 @@
 namespace gpudiff {
 
 tensor const* checkpoint::find(std::string_view name) const {
-  auto const found =
-      std::partition_point(tensors.begin(), tensors.end(), [&](tensor const& t) { return natural_less(t.name, name); });
+  auto const found = std::ranges::partition_point(tensors, [&](tensor const& t) { return natural_less(t.name, name); });
   return found != tensors.end() && found->name == name ? &*found : nullptr;
+}
+
+value const& checkpoint::settings_in(std::string_view name, std::string_view prefix) const {
+  static value const none;
+  auto const found = std::ranges::find_if(
+      settings, [&](settings_file const& file) { return file.name == name && file.prefix == prefix; });
+  return found != settings.end() ? found->content : none;
 }
 
 void list_unread(checkpoint& index, std::vector<unread_part> const& parts) {
   std::vector<unread_part>& all = index.unread;
   all.insert(all.end(), parts.begin(), parts.end());
-  std::sort(all.begin(), all.end(), [](unread_part const& a, unread_part const& b) {
+  std::ranges::sort(all, [](unread_part const& a, unread_part const& b) {
     return a.name == b.name ? a.may_be_weights && !b.may_be_weights : natural_less(a.name, b.name);
   });
   auto const same_name = [](unread_part const& a, unread_part const& b) { return a.name == b.name; };
@@ -28,12 +34,11 @@ void list_unread(checkpoint& index, std::vector<unread_part> const& parts) {
 void sort_tensors(checkpoint& index) {
   auto const by_name = [](tensor const& a, tensor const& b) { return natural_less(a.name, b.name); };
   std::vector<tensor>& tensors = index.tensors;
-  if (!std::is_sorted(tensors.begin(), tensors.end(), by_name)) {
+  if (!std::ranges::is_sorted(tensors, by_name)) {
     // Merging is quick on a header that is nearly in order, and places are cheaper to move than tensors.
     std::vector<std::size_t> order(tensors.size());
     std::iota(order.begin(), order.end(), 0);
-    std::stable_sort(order.begin(), order.end(),
-                     [&](std::size_t a, std::size_t b) { return by_name(tensors[a], tensors[b]); });
+    std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) { return by_name(tensors[a], tensors[b]); });
     for (std::size_t start = 0; start < order.size(); ++start) {
       if (order[start] == start) continue;
       tensor first = std::move(tensors[start]);
@@ -44,8 +49,8 @@ void sort_tensors(checkpoint& index) {
       order[place] = place;
     }
   }
-  auto const twice = std::adjacent_find(tensors.begin(), tensors.end(),
-                                        [](tensor const& a, tensor const& b) { return a.name == b.name; });
+  auto const twice =
+      std::ranges::adjacent_find(tensors, [](tensor const& a, tensor const& b) { return a.name == b.name; });
   if (twice != tensors.end()) fail(errc::corrupt_file, "duplicate tensor name '{}'", twice->name);
 }
 
@@ -82,18 +87,13 @@ std::vector<tensor const*> require_no_overlap(std::vector<tensor> const& tensors
   for (tensor const& entry : tensors) {
     if (entry.count() != 0) by_offset.push_back(&entry);
   }
-  std::stable_sort(by_offset.begin(), by_offset.end(),
-                   [](tensor const* a, tensor const* b) { return a->where.offset < b->where.offset; });
-  auto const clash = std::adjacent_find(by_offset.begin(), by_offset.end(), [](tensor const* a, tensor const* b) {
-    return b->where.offset - a->where.offset < a->bytes();
-  });
+  std::ranges::stable_sort(by_offset,
+                           [](tensor const* a, tensor const* b) { return a->where.offset < b->where.offset; });
+  auto const clash = std::ranges::adjacent_find(
+      by_offset, [](tensor const* a, tensor const* b) { return b->where.offset - a->where.offset < a->bytes(); });
   if (clash != by_offset.end())
     fail(errc::corrupt_file, "tensors '{}' and '{}' overlap", clash[0]->name, clash[1]->name);
   return by_offset;
-}
-
-void fail_reading(tensor const& input, error const& cause) {
-  fail(cause.code(), "{}: tensor '{}': {}", input.where.data->origin(), input.name, cause.what());
 }
 
 void fail_truncated(std::uint64_t size, std::uint64_t needed, std::vector<std::string> const& lost) {

@@ -51,6 +51,12 @@ struct tensor : tensor_header {
   location where;
 };
 
+/// Equal for two tensors only if they have the same values.
+using tensor_identity = std::tuple<std::uint64_t, hash128, std::uint64_t, dtype>;
+inline tensor_identity identity_of(tensor const& entry) {
+  return {entry.where.offset, entry.where.data->identity(), entry.count(), entry.type};
+}
+
 /// A ZIP record, with the CRC-32 that its file gives for it.
 struct checksummed_bytes {
   std::string name;
@@ -97,6 +103,8 @@ struct checkpoint {
   std::vector<std::shared_ptr<input_file const>> files;
 
   [[nodiscard]] tensor const* find(std::string_view name) const;
+  /// Null if there is no such file, or it could not be read.
+  [[nodiscard]] value const& settings_in(std::string_view name, std::string_view prefix = {}) const;
 };
 
 struct open_options {
@@ -125,8 +133,15 @@ void require_room_for_tensor(std::size_t count_so_far);
 /// For tensors of one file. Returns those that are not empty, by offset.
 std::vector<tensor const*> require_no_overlap(std::vector<tensor> const& tensors);
 
-/// Adds the file and the tensor to an error from reading.
-[[noreturn]] void fail_reading(tensor const& input, error const& cause);
+/// Runs `action`, and adds the file and the tensor to its errors.
+template <typename Action>
+decltype(auto) reading(tensor const& input, Action&& action) {
+  try {
+    return action();
+  } catch (error const& cause) {
+    fail(cause.code(), "{}: tensor '{}': {}", input.where.data->origin(), input.name, cause.what());
+  }
+}
 
 [[noreturn]] void fail_truncated(std::uint64_t size, std::uint64_t needed, std::vector<std::string> const& lost);
 

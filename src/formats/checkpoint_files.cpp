@@ -1,14 +1,10 @@
 #include "formats/checkpoint_files.hpp"
 
-#include <algorithm>
-
-#include "core/contains.hpp"
-#include "core/error.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/containers.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/identify.hpp"
-#include "formats/training_state.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {

@@ -1,7 +1,7 @@
 #include "formats/containers.hpp"
 
 #include "formats/limits.hpp"
-#include "formats/safetensors/write.hpp"
+#include "formats/safetensors/safetensors.hpp"
 #include "formats/torch/write.hpp"
 #include "io/paths.hpp"
 

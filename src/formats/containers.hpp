@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+
 #include "core/file_format.hpp"
 #include "formats/layout.hpp"
 

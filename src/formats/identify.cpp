@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "core/bytes.hpp"
-#include "core/contains.hpp"
 #include "core/decode_text.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff {

@@ -58,12 +58,28 @@ std::string location::read(std::uint64_t skipped, std::size_t bytes) const {
   return content;
 }
 
+void location::for_each_piece(std::uint64_t bytes, std::function<void(std::uint64_t, byte_view)> const& take) const {
+  std::unique_ptr<reader> const input = open(0, bytes);
+  std::vector<std::byte> piece;
+  for (std::uint64_t done = 0; done < bytes; done += piece.size()) {
+    piece.resize(std::min<std::uint64_t>(256 << 10, bytes - done));
+    with_context(data->origin(), [&] { input->read(piece); });
+    take(done, piece);
+  }
+}
+
 void location::announce(std::uint64_t skipped, std::size_t bytes) const {
   std::vector<file_range> ranges;
   extents(skipped, bytes, ranges);
   for (auto const& [file, begin, end] : ranges) {
     if (file->is_distant()) file->fetch(begin, end - begin);
   }
+}
+
+hash128 hash_of(location const& where, std::uint64_t bytes) {
+  hash_stream stream;
+  where.for_each_piece(bytes, [&](std::uint64_t /*offset*/, byte_view piece) { stream.add(piece); });
+  return stream.finish();
 }
 
 location whole_file(std::shared_ptr<input_file const> file) { return {std::make_shared<file_source>(std::move(file))}; }

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
-
 #include <vector>
+
 #include "core/bytes.hpp"
 #include "core/hash.hpp"
 #include "io/store.hpp"
@@ -83,9 +84,14 @@ struct location {
   }
   /// For headers and other small things.
   [[nodiscard]] std::string read(std::uint64_t skipped, std::size_t bytes) const;
-  /// Says that such a read will follow, so that many need not each wait for a distant server in turn.
+  /// Passes its first `bytes` to `take` a piece at a time, with each piece's offset.
+  void for_each_piece(std::uint64_t bytes, std::function<void(std::uint64_t, byte_view)> const& take) const;
+  /// Says that a small read will follow, so that many need not each wait for a distant server in turn.
   void announce(std::uint64_t skipped, std::size_t bytes) const;
 };
+
+/// Of its first `bytes`.
+hash128 hash_of(location const& where, std::uint64_t bytes);
 
 location whole_file(std::shared_ptr<input_file const> file);
 /// The caller's bytes, which are not copied, and must not change during a job. `owner` is kept while they may be read.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff {
@@ -28,9 +29,7 @@ std::string part_beside(std::string_view prefix, std::string_view name) {
 }
 
 void fail_empty_root(std::string const& root, std::vector<unread_part> const& others) {
-  std::vector<std::string> keys;
-  keys.reserve(others.size());
-  for (unread_part const& part : others) keys.push_back(part.name);
+  std::vector<std::string> keys = vector_from(others, &unread_part::name);
   sort_naturally(keys);
   keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
   fail(errc::usage, "--root '{}': there are no tensors under it; the keys with tensors are {}", root,

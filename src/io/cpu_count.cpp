@@ -6,8 +6,7 @@
 #include <cstdlib>
 #include <thread>
 
-#include "core/contains.hpp"
-#include "core/error.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "io/paths.hpp"
 

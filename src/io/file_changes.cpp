@@ -7,9 +7,9 @@
 #include <ctime>
 #include <thread>
 
-#include "core/contains.hpp"
 #include "core/error.hpp"
 #include "core/hash.hpp"
+#include "core/ranges.hpp"
 
 namespace gpudiff {
 namespace {

@@ -3,9 +3,7 @@
 #include <map>
 
 #include "core/error.hpp"
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
-#include "core/stored_json.hpp"
+#include "core/json.hpp"
 #include "io/file_changes.hpp"
 #include "io/local_store.hpp"
 #include "io/paths.hpp"

@@ -1,6 +1,7 @@
 #include "io/observed_store.hpp"
 
 #include "core/hash.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "io/file_changes.hpp"
 
@@ -64,10 +65,7 @@ std::string observed_store::proof(std::string const& path, file_status const& st
 
 std::vector<observation> observed_store::observations() const {
   std::lock_guard const lock{mutex_};
-  std::vector<observation> all;
-  all.reserve(seen_.size());
-  for (auto const& entry : seen_) all.push_back(entry.second);
-  return all;
+  return vector_from(seen_, [&](auto const& entry) { return entry.second; });
 }
 
 observation observe_again(std::shared_ptr<store const> files, observation const& earlier, bool may_read) {

@@ -1,6 +1,5 @@
 #include "jobs/doctor.hpp"
 
-#include "core/error.hpp"
 #include "core/version.hpp"
 #include "io/cpu_count.hpp"
 #include "kernels/cpu/cpu_backend.hpp"

@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "core/contains.hpp"
 #include "core/error.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/folders/folder.hpp"
 #include "io/paths.hpp"
@@ -41,8 +41,7 @@ job with_name(job task, std::string const& name) {
       task.options.set(option.name, fill(*path));
   }
   if (value const* reports = task.options.find("report")) {
-    array filled;
-    for (value const& path : reports->items()) filled.push_back(fill(path));
+    array filled = vector_from<value>(reports->items(), [&](value const& path) { return fill(path); });
     task.options.set("report", std::move(filled));
   }
   return task;
@@ -53,7 +52,7 @@ class expander {
   explicit expander(manifest const& source) {
     for (manifest_entry const& entry : source.entries) {
       auto const globs = [&](std::string const& input) { return is_glob(entry.task, input); };
-      if (std::none_of(entry.task.inputs.begin(), entry.task.inputs.end(), globs)) note_output(entry.task);
+      if (std::ranges::none_of(entry.task.inputs, globs)) note_output(entry.task);
     }
   }
 

@@ -5,7 +5,6 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "formats/containers.hpp"
-#include "formats/folders/folder.hpp"
 #include "io/local_store.hpp"
 #include "io/observed_store.hpp"
 #include "io/paths.hpp"

@@ -1,6 +1,5 @@
 #include "core/decode_text.hpp"
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "gpudiff/gpudiff.hpp"
 #include "jobs/make_job.hpp"
 #include "jobs/runner.hpp"

@@ -3,7 +3,8 @@
 #include <set>
 
 #include "core/error.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/containers.hpp"
 #include "io/paths.hpp"
@@ -35,8 +36,7 @@ op_spec const& op_of(object const& fields) {
   value const& name = field(fields, "op");
   if (name.if_text() != nullptr) return op_named(name.text());
   if (!name.is_null()) fail(errc::usage, "'op' must be an op's name, not {}", to_json(name));
-  std::vector<std::string> keys;
-  for (member const& entry : fields) keys.push_back(entry.key);
+  std::vector<std::string> const keys = vector_from(fields, &member::key);
   fail(errc::usage, "'op' is missing{}", keys.empty() ? "" : formatted("; the job has only {}", join(keys, ", ")));
 }
 

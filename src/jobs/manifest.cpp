@@ -1,10 +1,9 @@
 #include "jobs/manifest.hpp"
 
-#include "core/contains.hpp"
 #include "core/decode_text.hpp"
 #include "core/error.hpp"
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "io/paths.hpp"
 #include "jobs/make_job.hpp"

@@ -5,11 +5,9 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "core/contains.hpp"
 #include "core/hash.hpp"
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
-#include "core/stored_json.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "core/version.hpp"
 #include "io/atomic_file.hpp"
@@ -77,9 +75,7 @@ bool is_changed_by_run(run_plan const& plan, std::span<std::string const> own_pl
 std::vector<observation> evidence_of_run(run_plan const& plan, job const& task, stored_result const& result,
                                          bool may_read) {
   std::vector<std::string> const written = files_written(task);
-  std::vector<std::string> own_places;
-  own_places.reserve(written.size());
-  for (std::string const& path : written) own_places.push_back(canonical_path(path));
+  std::vector<std::string> const own_places = vector_from(written, canonical_path);
   std::vector<observation> evidence;
   for (observation const& seen : result.evidence) {
     if (!is_changed_by_run(plan, own_places, seen)) evidence.push_back(as_stored(plan, seen));

@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <string>
-#include <vector>
 
 #include "engine/activity.hpp"
 #include "engine/devices.hpp"

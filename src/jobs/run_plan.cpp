@@ -4,9 +4,9 @@
 #include <map>
 #include <set>
 
-#include "core/contains.hpp"
 #include "core/error.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/checkpoint_files.hpp"
 #include "io/atomic_folder.hpp"

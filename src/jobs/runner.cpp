@@ -5,7 +5,6 @@
 
 #include "core/parallel.hpp"
 #include "core/stopwatch.hpp"
-#include "core/text.hpp"
 #include "io/paths.hpp"
 #include "jobs/resume.hpp"
 #include "jobs/run_team.hpp"
@@ -184,8 +183,8 @@ run_result collect_results(run_plan const& plan, std::string const& run_id) {
                : job_record{job_status::missing, "no shard of this run left a result for its inputs as they are now"});
     seconds_of_shard[planned.shard] += records.back().seconds;
   }
-  auto const slowest = std::max_element(seconds_of_shard.begin(), seconds_of_shard.end(),
-                                        [](auto const& a, auto const& b) { return a.second < b.second; });
+  auto const slowest =
+      std::ranges::max_element(seconds_of_shard, [](auto const& a, auto const& b) { return a.second < b.second; });
   return save_summary(plan, records, slowest->second);
 }
 

@@ -49,8 +49,7 @@ std::string tally(std::vector<job_record> const& records) {
   std::vector<std::string> parts;
   parts.reserve(counts.size());
   for (auto const& [status, count] : counts) parts.push_back(formatted("{} {}", with_commas(count), name_of(status)));
-  auto const reused =
-      std::count_if(records.begin(), records.end(), [](job_record const& record) { return record.reused; });
+  auto const reused = std::ranges::count_if(records, [](job_record const& record) { return record.reused; });
   return counted(records.size(), "job") + (parts.empty() ? "" : ": ") + join(parts, ", ") +
          (reused != 0 ? formatted(" ({} reused)", reused) : "");
 }

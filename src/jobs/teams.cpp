@@ -37,8 +37,7 @@ void put_after_their_producers(std::vector<team>& teams, run_plan const& plan, s
   for (std::size_t place = 0; place < teams.size(); ++place) {
     for (std::size_t const i : teams[place]) position[i] = place;
   }
-  std::stable_sort(teams.begin(), teams.end(),
-                   [&](team const& a, team const& b) { return depths[a[0]] < depths[b[0]]; });
+  std::ranges::stable_sort(teams, [&](team const& a, team const& b) { return depths[a[0]] < depths[b[0]]; });
   for (team const& jobs : teams) {
     std::size_t latest = position[jobs[0]];
     for (std::size_t const i : jobs) {
@@ -46,8 +45,7 @@ void put_after_their_producers(std::vector<team>& teams, run_plan const& plan, s
     }
     for (std::size_t const i : jobs) position[i] = latest;
   }
-  std::stable_sort(teams.begin(), teams.end(),
-                   [&](team const& a, team const& b) { return position[a[0]] < position[b[0]]; });
+  std::ranges::stable_sort(teams, [&](team const& a, team const& b) { return position[a[0]] < position[b[0]]; });
 }
 
 }  // namespace
@@ -83,7 +81,7 @@ std::vector<team> teams_of(run_plan const& plan, std::span<std::size_t const> or
     (is_new ? teams.emplace_back() : teams[entry->second]).push_back(i);
   }
   for (team& jobs : teams)
-    std::stable_sort(jobs.begin(), jobs.end(), [&](std::size_t a, std::size_t b) { return rarest[a] < rarest[b]; });
+    std::ranges::stable_sort(jobs, [&](std::size_t a, std::size_t b) { return rarest[a] < rarest[b]; });
   put_after_their_producers(teams, plan, depths);
   return teams;
 }

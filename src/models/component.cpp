@@ -1,4 +1,4 @@
-#include "models/component.hpp"
+#include "models/pairing_rules.hpp"
 
 #include <algorithm>
 #include <unordered_map>
@@ -15,7 +15,7 @@ void pair_component(pairing& result, checkpoint const& a, checkpoint const& b) {
   std::unordered_map<std::string_view, tensor const*> by_name;
   for (tensor const* entry : whole) by_name.emplace(entry->name, entry);
   auto const fits = [&](std::string const& prefix, bool in_shape) {
-    return std::all_of(part.begin(), part.end(), [&](tensor const* entry) {
+    return std::ranges::all_of(part, [&](tensor const* entry) {
       auto const found = by_name.find(prefix + entry->name);
       return found != by_name.end() && (!in_shape || found->second->dims == entry->dims);
     });
@@ -28,7 +28,7 @@ void pair_component(pairing& result, checkpoint const& a, checkpoint const& b) {
     if (fits(prefix, false)) prefixes.push_back(std::move(prefix));
   }
   // Of two text encoders, the smaller has no name that the larger lacks.
-  if (std::any_of(prefixes.begin(), prefixes.end(), [&](std::string const& prefix) { return fits(prefix, true); }))
+  if (std::ranges::any_of(prefixes, [&](std::string const& prefix) { return fits(prefix, true); }))
     std::erase_if(prefixes, [&](std::string const& prefix) { return !fits(prefix, true); });
   if (prefixes.size() > 1) {
     result.notices.push_back(

@@ -1,9 +1,9 @@
-#include "models/experts.hpp"
+#include "models/pairing_rules.hpp"
 
 #include <algorithm>
-
 #include <set>
-#include "core/contains.hpp"
+
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "models/names.hpp"
 #include "models/views.hpp"
@@ -28,7 +28,7 @@ std::string moe_name(tensor const& entry) {
 void pair_fused_side(pairing& result, bool fused_is_a) {
   std::vector<tensor const*>& fused_side = result.only_in(fused_is_a);
   std::vector<tensor const*>& other_side = result.only_in(!fused_is_a);
-  if (std::none_of(fused_side.begin(), fused_side.end(), [](tensor const* t) { return is_fused_experts(*t); })) return;
+  if (std::ranges::none_of(fused_side, [](tensor const* t) { return is_fused_experts(*t); })) return;
   std::multimap<std::string, tensor const*> others;
   for (tensor const* entry : other_side) others.emplace(moe_name(*entry), entry);
   std::set<tensor const*> used;
@@ -83,7 +83,7 @@ std::vector<expert_matrix> split_experts(tensor const& fused) {
 }
 
 bool pair_with_stack(pairing& result, std::span<tensor const* const> matrices, tensor const& stack, bool stack_is_a) {
-  auto const all = [&](auto const& holds) { return std::all_of(matrices.begin(), matrices.end(), holds); };
+  auto const all = [&](auto const& holds) { return std::ranges::all_of(matrices, holds); };
   if (matrices.empty() || matrices[0]->count() == 0) return false;
   shape const& dims = matrices[0]->dims;
   if (!all([&](tensor const* t) { return t->dims == dims; })) return false;

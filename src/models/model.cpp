@@ -1,5 +1,6 @@
 #include "models/model.hpp"
 
+#include "core/ranges.hpp"
 #include "formats/open.hpp"
 
 namespace gpudiff {
@@ -49,16 +50,11 @@ model open_model(std::string const& name, std::vector<tensor> tensors) {
 }
 
 std::vector<tensor const*> all_tensors(checkpoint const& index) {
-  std::vector<tensor const*> all;
-  all.reserve(index.tensors.size());
-  for (tensor const& entry : index.tensors) all.push_back(&entry);
-  return all;
+  return vector_from(index.tensors, [&](tensor const& entry) { return &entry; });
 }
 
 std::vector<std::string> names_of(std::span<tensor const* const> tensors) {
-  std::vector<std::string> names(tensors.size());
-  std::ranges::transform(tensors, names.begin(), &tensor::name);
-  return names;
+  return vector_from(tensors, &tensor::name);
 }
 
 }  // namespace gpudiff

@@ -1,12 +1,10 @@
 #include "models/names.hpp"
 
 #include <algorithm>
-
-#include <algorithm>
 #include <span>
 
-#include "core/contains.hpp"
-#include "core/json_read.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff {

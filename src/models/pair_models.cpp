@@ -1,14 +1,12 @@
 #include "models/pair_models.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
-#include <functional>
 #include "core/text.hpp"
-#include "models/component.hpp"
-#include "models/experts.hpp"
 #include "models/names.hpp"
-#include "models/to_gguf.hpp"
+#include "models/pairing_rules.hpp"
 #include "weights/scales.hpp"
 
 namespace gpudiff {

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+
 #include "models/rename.hpp"
 
 namespace gpudiff {

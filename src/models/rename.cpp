@@ -62,10 +62,10 @@ renamed_tensors rename_tensors(std::span<tensor const* const> tensors, std::span
     if (copy.name != entry->name) result.changed.push_back(entry->name);
     entry = &copy;
   }
-  std::stable_sort(result.tensors.begin(), result.tensors.end(),
-                   [](tensor const* a, tensor const* b) { return natural_less(a->name, b->name); });
-  auto const clash = std::adjacent_find(result.tensors.begin(), result.tensors.end(),
-                                        [](tensor const* a, tensor const* b) { return a->name == b->name; });
+  std::ranges::stable_sort(result.tensors,
+                           [](tensor const* a, tensor const* b) { return natural_less(a->name, b->name); });
+  auto const clash =
+      std::ranges::adjacent_find(result.tensors, [](tensor const* a, tensor const* b) { return a->name == b->name; });
   if (clash != result.tensors.end()) {
     auto const old_name = [&](tensor const* copy) {
       return tensors[static_cast<std::size_t>(copy - result.storage.data())]->name;

@@ -1,7 +1,8 @@
 #include "models/roles.hpp"
 
 #include <algorithm>
-#include "core/contains.hpp"
+
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/training_state.hpp"
 #include "models/names.hpp"

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "models/names.hpp"
 
@@ -145,8 +145,7 @@ settings_comparison compare_settings(checkpoint const& a, checkpoint const& b, s
                         result);
     }
   }
-  std::stable_sort(result.differences.begin(), result.differences.end(),
-                   [](auto const& x, auto const& y) { return natural_less(x.key, y.key); });
+  std::ranges::stable_sort(result.differences, [](auto const& x, auto const& y) { return natural_less(x.key, y.key); });
   return result;
 }
 

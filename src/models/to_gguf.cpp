@@ -1,12 +1,11 @@
-#include "models/to_gguf.hpp"
+#include "models/pairing_rules.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
-#include <set>
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
-#include "models/experts.hpp"
 #include "models/names.hpp"
 #include "models/views.hpp"
 
@@ -76,16 +75,14 @@ class converter {
 
   void mark_fused_as_used() {
     for (auto const& [fused, pieces] : pieces_) {
-      if (!std::all_of(pieces.begin(), pieces.end(), [&](tensor const* piece) { return used_.contains(piece); }))
-        continue;
+      if (!std::ranges::all_of(pieces, [&](tensor const* piece) { return used_.contains(piece); })) continue;
       used_.insert(fused);
       result_.note("fused_experts", fused->name);
     }
   }
 
   void warn_unknown() {
-    std::vector<std::string> known;
-    for (member const& entry : tables_["architectures"].members()) known.push_back(entry.key);
+    std::vector<std::string> const known = vector_from(tables_["architectures"].members(), &member::key);
     result_.notices.push_back(
         {{},
          formatted("the GGUF's architecture '{}' is unknown, so its names were not translated; known are {}", name_,

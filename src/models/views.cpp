@@ -1,9 +1,6 @@
 #include "models/views.hpp"
 
-#include <algorithm>
-
-#include "formats/views/assembled.hpp"
-#include "formats/views/strided.hpp"
+#include "formats/views/rearranged.hpp"
 #include "formats/views/view.hpp"
 #include "weights/values.hpp"
 

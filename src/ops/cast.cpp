@@ -18,12 +18,11 @@ report run_cast(op_context& context) {
   model const& input = inputs[0];
   std::vector<std::string> const kept = context.task().option("keep_dtype").texts();
   for (std::string const& pattern : kept) {
-    if (std::none_of(input.tensors.begin(), input.tensors.end(),
-                     [&](tensor const* entry) { return glob_matches(pattern, entry->name); })) {
+    if (std::ranges::none_of(input.tensors, [&](tensor const* entry) { return glob_matches(pattern, entry->name); })) {
       context.warn(formatted("{}: --keep-dtype '{}' matches no tensor", input.path, pattern));
     }
   }
-  if (!std::all_of(input.tensors.begin(), input.tensors.end(), std::mem_fn(&tensor::is_understood)))
+  if (!std::ranges::all_of(input.tensors, std::mem_fn(&tensor::is_understood)))
     context.refuse(guard::packed,
                    formatted("{}: some weights are quantized in a way that cannot be decoded", input.path),
                    "give {} to copy those as they are stored");
@@ -61,22 +60,18 @@ op_spec cast_op() {
       .summary = "change the dtype of the weights, the container, or a LoRA's dialect and rank",
       .inputs = {"FILE"},
       .writes = true,
-      .options =
-          {{.name = "dtype",
-            .kind = float_dtype,
-            .placeholder = "T",
-            .help =
-                "for float tensors, and quantized ones, which are decoded: f32, f16, bf16, f64, f8_e4m3 or f8_e5m2"},
-           {.name = "keep_dtype",
-            .kind = text,
-            .placeholder = "GLOB",
-            .help = "leave tensors with such names as they are",
-            .repeatable = true},
-           {.name = "base",
-            .kind = input_path,
-            .placeholder = "BASE",
-            .help = "with --dialect: the model whose names to use",
-            .is_checkpoint = true}},
+      .options = {{"dtype", float_dtype, "T",
+                   "for float tensors, and quantized ones, which are decoded: f32, f16, bf16, f64, f8_e4m3 or f8_e5m2"},
+                  {.name = "keep_dtype",
+                   .kind = text,
+                   .placeholder = "GLOB",
+                   .help = "leave tensors with such names as they are",
+                   .repeatable = true},
+                  {.name = "base",
+                   .kind = input_path,
+                   .placeholder = "BASE",
+                   .help = "with --dialect: the model whose names to use",
+                   .is_checkpoint = true}},
       .run = run_cast,
       .prepare = [](job& task) { check_adapter_output_options(task); }};
   for (option_spec& option : adapter_output_options()) op.options.push_back(std::move(option));

@@ -120,7 +120,7 @@ value describe_hashes(op_context& context, model const& input) {
     return object{{"sha256", {}}, {"autov1", {}}, {"autov2", {}}, {"autov3", {}}};
   }
   file_hashes const found =
-      hash_file(context.runner(), *input.index->files[0], input.index->format == file_format::safetensors);
+      hash_file(context.runner(), input.index->files[0], input.index->format == file_format::safetensors);
   return object{{"sha256", found.sha256}, {"autov1", found.autov1}, {"autov2", found.autov2}, {"autov3", found.autov3}};
 }
 

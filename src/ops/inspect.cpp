@@ -3,7 +3,8 @@
 
 #include "catalog/family.hpp"
 #include "catalog/pruning.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/gguf/metadata.hpp"
@@ -233,8 +234,7 @@ report run_inspect(op_context& context) {
   }
   report result;
   result.sheet = [all] {
-    array described;
-    for (shared_inspection const& seen : all) described.emplace_back(describe(seen));
+    array const described = vector_from<value>(all, [&](shared_inspection const& seen) { return describe(seen); });
     if (all.size() == 1) return sheet_of_tensors({"path", "name", "dtype", "shape"}, described);
     return sheet_of_records({"path", "architecture", "family", "format", "parameters", "bytes"}, {{described}});
   };

@@ -44,8 +44,7 @@ using shared_model = std::shared_ptr<measured_model const>;
 
 bool writes_page(job const& task) {
   std::vector<std::string> const paths = task.option("report").texts();
-  return std::any_of(paths.begin(), paths.end(),
-                     [](std::string const& path) { return kind_of_report(path) == report_kind::page; });
+  return std::ranges::any_of(paths, [](std::string const& path) { return kind_of_report(path) == report_kind::page; });
 }
 
 std::vector<shared_model> measure_models(op_context& context) {
@@ -154,8 +153,8 @@ table side_by_side(std::vector<shared_model> const& models) {
     array cells{row, name};
     for (shared_model const& measured : models) {
       std::vector<tensor const*> const& tensors = measured->input.tensors;
-      auto const found = std::partition_point(tensors.begin(), tensors.end(),
-                                              [&](tensor const* t) { return natural_less(t->name, name); });
+      auto const found =
+          std::ranges::partition_point(tensors, [&](tensor const* t) { return natural_less(t->name, name); });
       bool const has_it = found != tensors.end() && (*found)->name == name;
       auto const figures = figures_of(
           has_it ? measured->results[static_cast<std::size_t>(found - tensors.begin())].value_or(statistics{})

@@ -5,8 +5,8 @@
 #include <mutex>
 #include <optional>
 
-#include "core/contains.hpp"
-#include "core/json_read.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "io/process.hpp"
 #include "remote/object.hpp"
 #include "remote/settings.hpp"

@@ -1,8 +1,6 @@
 #include "remote/aws_settings.hpp"
 
-#include <cstdlib>
 #include <map>
-#include <optional>
 
 #include "core/text.hpp"
 #include "remote/settings.hpp"

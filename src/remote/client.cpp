@@ -5,10 +5,9 @@
 #include <random>
 #include <thread>
 
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "core/stopwatch.hpp"
 #include "core/text.hpp"
-#include "io/paths.hpp"
 
 namespace gpudiff::remote {
 namespace {

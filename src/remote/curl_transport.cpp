@@ -1,4 +1,4 @@
-#include "remote/curl_transport.hpp"
+#include "remote/transport.hpp"
 
 #include <mutex>
 

@@ -1,7 +1,7 @@
 #include "remote/hub_address.hpp"
 
-#include "core/contains.hpp"
 #include "core/error.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "io/paths.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "core/contains.hpp"
-#include "core/json_read.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "io/paths.hpp"
 

@@ -1,4 +1,4 @@
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "io/local_store.hpp"
 #include "io/paths.hpp"

@@ -3,8 +3,8 @@
 #include "io/local_store.hpp"
 #include "io/paths.hpp"
 #include "remote/address_book.hpp"
-#include "remote/curl_transport.hpp"
 #include "remote/stores.hpp"
+#include "remote/transport.hpp"
 
 namespace gpudiff {
 namespace {

@@ -1,11 +1,10 @@
 #include "remote/object.hpp"
 
 #include <array>
-#include <cstring>
 #include <ctime>
 #include <random>
 
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff::remote {

@@ -17,8 +17,6 @@ class range_cache {
 
   static constexpr std::uint64_t usual_budget = 256 << 20;
   explicit range_cache(std::uint64_t budget = usual_budget) : budget_{budget} {}
-  range_cache(range_cache const&) = delete;
-  range_cache& operator=(range_cache const&) = delete;
   ~range_cache();
 
   void read(shared_object const& file, std::uint64_t offset, std::span<iovec> parts);

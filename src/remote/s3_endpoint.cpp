@@ -1,4 +1,4 @@
-#include "remote/s3_endpoint.hpp"
+#include "remote/s3_protocol.hpp"
 
 #include <algorithm>
 

@@ -1,10 +1,10 @@
-#include "remote/s3_listing.hpp"
+#include "remote/s3_protocol.hpp"
 
 #include <algorithm>
 #include <cctype>
 #include <pugixml.hpp>
 
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 
 namespace gpudiff::remote {
 namespace {

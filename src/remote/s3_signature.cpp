@@ -1,4 +1,4 @@
-#include "remote/s3_signature.hpp"
+#include "remote/s3_protocol.hpp"
 
 #include <openssl/crypto.h>
 #include <openssl/evp.h>

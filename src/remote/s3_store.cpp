@@ -1,13 +1,11 @@
 #include <algorithm>
 #include <set>
 
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "io/paths.hpp"
 #include "remote/recent.hpp"
-#include "remote/s3_endpoint.hpp"
-#include "remote/s3_listing.hpp"
-#include "remote/s3_signature.hpp"
+#include "remote/s3_protocol.hpp"
 #include "remote/stores.hpp"
 
 namespace gpudiff::remote {
@@ -125,8 +123,7 @@ class buckets final : public store {
     s3_place const place = s3_place_of(folder);
     auto const listed = listing_of(place);
     if (listed->denial) service_->fail_refused(place, *listed->denial);
-    std::vector<std::string> names;
-    for (auto const& [name, facts] : listed->entries) names.push_back(name);
+    std::vector<std::string> names = vector_from(listed->entries, [](auto const& entry) { return entry.first; });
     sort_naturally(names);
     return names;
   }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -85,5 +86,8 @@ class transport {
   std::atomic<bool> const& stop_;
   std::atomic<bool> is_closed_ = false;
 };
+
+/// Exchanges through libcurl, over connections that stay open.
+std::unique_ptr<transport> curl_transport(network_settings settings, std::atomic<bool> const& stop);
 
 }  // namespace gpudiff::remote

@@ -11,7 +11,7 @@ namespace gpudiff {
 layer_and_module split_name(std::string_view name) {
   std::vector<std::string> parts = split(name, '.');
   if (parts.size() > 1 && (parts.back() == "weight" || parts.back() == "bias")) parts.pop_back();
-  auto const number = std::find_if(parts.begin(), parts.end(), is_number);
+  auto const number = std::ranges::find_if(parts, is_number);
   if (number == parts.end()) return {"(outside layers)", join(parts, ".")};
   return {join({parts.begin(), number + 1}, "."), replace_numbers(join({number + 1, parts.end()}, "."), "N")};
 }
@@ -37,7 +37,7 @@ chart change_map::to_chart(std::string title, std::vector<std::string> columns, 
   }
   if (peaks.size() <= most_rows) return map;
   std::vector<double> sorted = peaks;
-  std::sort(sorted.begin(), sorted.end(), std::greater<>{});
+  std::ranges::sort(sorted, std::greater<>{});
   chart kept{.title = formatted("{}: the {} of {} that moved most", map.title, most_rows, peaks.size()),
              .columns = map.columns};
   for (std::size_t i = 0; i < peaks.size() && kept.rows.size() < most_rows; ++i) {

@@ -1,5 +1,6 @@
-#include "report/csv.hpp"
+#include "report/writers.hpp"
 
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff {
@@ -23,8 +24,7 @@ void write_row(array const& cells, text_sink const& sink) {
 }  // namespace
 
 void write_csv(table const& sheet, text_sink const& sink) {
-  array headings;
-  for (column const& entry : sheet.columns) headings.emplace_back(entry.heading);
+  array const headings = vector_from<value>(sheet.columns, &column::heading);
   write_row(headings, sink);
   for (std::size_t row = 0; row < sheet.rows; ++row) write_row(sheet.row(row), sink);
 }

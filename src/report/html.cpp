@@ -1,4 +1,4 @@
-#include "report/html.hpp"
+#include "report/writers.hpp"
 
 #include <array>
 

@@ -1,4 +1,4 @@
-#include "report/junit.hpp"
+#include "report/writers.hpp"
 
 #include <algorithm>
 #include <array>
@@ -50,7 +50,7 @@ void add_case(pugi::xml_node suite, test_case const& entry) {
 void write_junit(report const& result, text_sink const& sink) {
   std::vector<test_case> cases = result.cases ? result.cases() : std::vector<test_case>{};
   auto const count = [&](case_outcome ending) {
-    return std::count_if(cases.begin(), cases.end(), [&](test_case const& entry) { return entry.ending == ending; });
+    return std::ranges::count_if(cases, [&](test_case const& entry) { return entry.ending == ending; });
   };
   if (!result.cases || (result.check_failed && count(case_outcome::failed) == 0)) cases.push_back(whole_check(result));
 

@@ -1,4 +1,4 @@
-#include "report/prometheus.hpp"
+#include "report/writers.hpp"
 
 #include <algorithm>
 
@@ -31,7 +31,7 @@ std::vector<gauge> gauges_of_any_job(report const& result) {
 
 void write_prometheus(report const& result, text_sink const& sink) {
   std::vector<gauge> gauges = result.gauges ? result.gauges() : gauges_of_any_job(result);
-  std::stable_sort(gauges.begin(), gauges.end(), [](gauge const& a, gauge const& b) { return a.name < b.name; });
+  std::ranges::stable_sort(gauges, [](gauge const& a, gauge const& b) { return a.name < b.name; });
   std::string_view described;
   for (gauge const& entry : gauges) {
     if (entry.name != described) sink(formatted("# HELP {0} {1}\n# TYPE {0} gauge\n", entry.name, entry.help));

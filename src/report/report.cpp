@@ -3,7 +3,8 @@
 #include <memory>
 
 #include "core/format.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 
 namespace gpudiff {
 
@@ -13,9 +14,7 @@ table table_of_rows(std::string title, std::vector<column> columns, std::vector<
 }
 
 table table_of_names(std::string title, std::vector<std::string> const& names) {
-  std::vector<array> rows;
-  rows.reserve(names.size());
-  for (std::string const& name : names) rows.push_back({name});
+  std::vector<array> rows = vector_from(names, [&](std::string const& name) { return array{name}; });
   table list = table_of_rows(std::move(title), {{"tensor"}}, std::move(rows));
   list.brief_rows = 10;
   return list;

@@ -8,11 +8,8 @@
 #include "io/file_lock.hpp"
 #include "io/local_store.hpp"
 #include "io/paths.hpp"
-#include "report/csv.hpp"
-#include "report/html.hpp"
-#include "report/junit.hpp"
-#include "report/prometheus.hpp"
 #include "report/text.hpp"
+#include "report/writers.hpp"
 #include "report/xlsx/workbook.hpp"
 
 namespace gpudiff {

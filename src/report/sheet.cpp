@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <memory>
 
+#include "core/ranges.hpp"
+
 namespace gpudiff {
 
 table sheet_of_records(std::vector<std::string> const& keys, std::vector<record_list> lists) {
@@ -19,10 +21,9 @@ table sheet_of_records(std::vector<std::string> const& keys, std::vector<record_
     row -= which == 0 ? 0 : ends[which - 1];
     value record = list.records.if_lazy() != nullptr ? list.records.if_lazy()->item(row) : list.records.items()[row];
     if (record.if_text() != nullptr) record = object{{"name", record}};
-    array cells;
-    for (std::string const& key : keys)
-      cells.push_back(list.shared.find(key) != nullptr ? list.shared[key] : record[key]);
-    return cells;
+    return vector_from<value>(keys, [&](std::string const& key) {
+      return list.shared.find(key) != nullptr ? list.shared[key] : record[key];
+    });
   };
   return sheet;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "report/report.hpp"
 
 namespace gpudiff {

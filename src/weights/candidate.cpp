@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 
 namespace gpudiff::weights {
 

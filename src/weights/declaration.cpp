@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "core/contains.hpp"
 #include "core/format.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff::weights {
@@ -77,7 +77,7 @@ std::vector<declaration> declarations_of(checkpoint const& stored) {
   for (settings_file const& file : stored.settings) {
     value const& settings = quantization_in(file);
     bool const is_new =
-        std::none_of(found.begin(), found.end(), [&](declaration const& other) { return other.prefix == file.prefix; });
+        std::ranges::none_of(found, [&](declaration const& other) { return other.prefix == file.prefix; });
     if (!is_new || file.name == "adapter_config.json") continue;
     if (file.problem) {
       found.push_back({.prefix = file.prefix, .problem = file.problem->what()});

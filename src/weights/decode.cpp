@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "core/contains.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "weights/layouts/layouts.hpp"
 #include "weights/packed_source.hpp"
@@ -82,9 +82,8 @@ class model_decoder {
   }
 
   [[nodiscard]] declaration const& declared_for(tensor const& entry) const {
-    auto const found = std::find_if(declarations_.begin(), declarations_.end(), [&](declaration const& declared) {
-      return entry.name.starts_with(declared.prefix);
-    });
+    auto const found = std::ranges::find_if(
+        declarations_, [&](declaration const& declared) { return entry.name.starts_with(declared.prefix); });
     return found != declarations_.end() ? *found : undeclared_;
   }
 

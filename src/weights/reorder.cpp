@@ -1,10 +1,9 @@
 #include "weights/reorder.hpp"
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
-#include "formats/views/strided.hpp"
+#include "formats/views/rearranged.hpp"
 #include "formats/views/view.hpp"
 
 namespace gpudiff::weights {

@@ -5,7 +5,7 @@
 #include <bit>
 #include <cmath>
 
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "weights/candidate.hpp"
 
 namespace gpudiff {

@@ -7,12 +7,10 @@ namespace gpudiff {
 
 value_reader::value_reader(tensor const& input, std::uint64_t first, std::uint64_t count, tensor const* base) {
   for (tensor const* one : {base, &input}) {
-    try {
-      if (one != nullptr)
-        sides_.push_back({one, one->where.open(bytes_of(one->type, first), bytes_of(one->type, count))});
-    } catch (error const& cause) {
-      fail_reading(*one, cause);
-    }
+    if (one == nullptr) continue;
+    reading(*one, [&] {
+      sides_.push_back({one, one->where.open(bytes_of(one->type, first), bytes_of(one->type, count))});
+    });
   }
 }
 
@@ -23,11 +21,7 @@ void value_reader::read_as(dtype type, byte_span out) {
   auto const next_of = [&](side& one, std::uint32_t count) -> kernels::elements {
     kernels::operand const form = kernels::make_operand(one.input->type, 0);
     byte_span const stored = one.stored.at_least(kernels::padded_bytes(form.type, count));
-    try {
-      one.bytes->read(stored.first(bytes_of(form.type, count)));
-    } catch (error const& cause) {
-      fail_reading(*one.input, cause);
-    }
+    reading(*one.input, [&] { one.bytes->read(stored.first(bytes_of(form.type, count))); });
     auto const* const data = reinterpret_cast<kernels::u8 const*>(stored.data());
     if (!vectors.needs_decoding(form)) return {data, form.type, form.block_bytes};
     return vectors.decode(form, data, count, floats_in(one.decoded, count + kernels::decoding_slack));

@@ -2,6 +2,7 @@
 
 #include <span>
 #include <vector>
+
 #include "formats/checkpoint.hpp"
 #include "kernels/cpu/aligned_buffer.hpp"
 

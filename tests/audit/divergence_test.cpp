@@ -3,7 +3,7 @@
 #include <cmath>
 #include <random>
 
-#include "audit/rules/roles.hpp"
+#include "audit/rules/figures.hpp"
 #include "audit/rules/rules.hpp"
 
 namespace gpudiff::audit {

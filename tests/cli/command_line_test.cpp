@@ -1,5 +1,5 @@
 #include "cli/progress.hpp"
-#include "core/json_read.hpp"
+#include "core/json.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {

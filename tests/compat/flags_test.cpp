@@ -1,6 +1,6 @@
 #include <set>
 
-#include "core/json_read.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "gpudiff/gpudiff.hpp"
 #include "tests/compat/released.hpp"

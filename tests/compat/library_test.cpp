@@ -1,4 +1,4 @@
-#include "core/json_read.hpp"
+#include "core/json.hpp"
 #include "gpudiff/gpudiff.hpp"
 #include "tests/compat/released.hpp"
 

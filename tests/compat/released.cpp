@@ -6,8 +6,7 @@
 #include <set>
 #include <sstream>
 
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "tests/support/tolerance.hpp"
 
 namespace gpudiff {

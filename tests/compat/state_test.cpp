@@ -1,8 +1,7 @@
 #include <filesystem>
 
 #include "core/hash.hpp"
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "tests/compat/released.hpp"
 
 namespace gpudiff {

@@ -1,8 +1,7 @@
 #include "core/text.hpp"
 
 #include "core/decode_text.hpp"
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "report/printable.hpp"
 #include "tests/support/workspace.hpp"
 

@@ -8,7 +8,7 @@
 
 #include "engine/engine.hpp"
 #include "engine/scan/transfers.hpp"
-#include "formats/views/mapped.hpp"
+#include "formats/views/rearranged.hpp"
 #include "io/local_store.hpp"
 #include "tests/support/workspace.hpp"
 

@@ -1,9 +1,7 @@
 #include <random>
 
 #include "formats/open.hpp"
-#include "formats/views/assembled.hpp"
-#include "formats/views/mapped.hpp"
-#include "formats/views/strided.hpp"
+#include "formats/views/rearranged.hpp"
 #include "io/local_store.hpp"
 #include "models/views.hpp"
 #include "tests/support/workspace.hpp"

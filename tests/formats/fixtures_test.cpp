@@ -1,4 +1,4 @@
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "formats/open.hpp"
 #include "formats/pickle/write.hpp"
 #include "formats/zip/write.hpp"

@@ -1,4 +1,4 @@
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "tests/support/fixture_workspace.hpp"
 
 namespace gpudiff {

@@ -1,7 +1,6 @@
 #include <numeric>
 
-#include "formats/views/assembled.hpp"
-#include "formats/views/strided.hpp"
+#include "formats/views/rearranged.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {

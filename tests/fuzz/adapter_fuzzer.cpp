@@ -1,7 +1,7 @@
 #include <sstream>
 
 #include "adapters/bake.hpp"
-#include "core/json_read.hpp"
+#include "core/json.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 

@@ -1,8 +1,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "io/folder_record.hpp"
 #include "io/local_store.hpp"
 #include "jobs/cluster/shards.hpp"

@@ -1,5 +1,5 @@
 #include "formats/identify.hpp"
-#include "formats/safetensors/read.hpp"
+#include "formats/safetensors/safetensors.hpp"
 #include "tests/fuzz/fuzzer.hpp"
 
 namespace gpudiff::fuzz {

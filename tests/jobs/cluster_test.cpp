@@ -1,7 +1,6 @@
 #include <chrono>
 
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "ops/framework/model_cache.hpp"
 #include "tests/support/workspace.hpp"
 

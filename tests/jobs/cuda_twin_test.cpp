@@ -1,8 +1,7 @@
 #include <map>
 #include <set>
 
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "gpudiff/gpudiff.hpp"
 #include "kernels/cuda/cuda_backend.hpp"

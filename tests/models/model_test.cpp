@@ -2,6 +2,7 @@
 
 #include "jobs/make_job.hpp"
 #include "jobs/run_job.hpp"
+#include "models/views.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {
@@ -41,6 +42,20 @@ TEST(models_in_memory, are_decoded_paired_and_compared_like_files) {
   EXPECT_EQ(report["models"].items()[0]["format"].text(), "memory");
   EXPECT_EQ(number(report["total"]["changed"]), 1);
   EXPECT_EQ(number(report["total"]["max_abs"]), 3);
+}
+
+using held_views = workspace;
+
+TEST_F(held_views, keep_the_file_that_they_are_made_from_from_being_overwritten) {
+  write("raw.safetensors", reference::encode(dtype::f32, {1, 2, 3, 4}));
+  activity watcher;
+  run_environment environment{watcher};
+  job task = make_job({{"op", "cast"}, {"inputs", array{"held"}}, {"output", "raw.safetensors"}}, {}, root_,
+                      job_origin::manifest, environment.files);
+  task.held_inputs["held"] = {
+      transposed({{"w", dtype::f32, {2, 2}}, whole_file(local_store()->open(path("raw.safetensors")))})};
+  EXPECT_THAT(error_of([&] { execute_alone(task, environment); }), HasSubstr("this output is the input"));
+  EXPECT_EQ(read("raw.safetensors").size(), 16);
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include "adapters/extract.hpp"
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "formats/open.hpp"
 #include "gpudiff/gpudiff.hpp"
 #include "tests/support/workspace.hpp"

@@ -1,4 +1,4 @@
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "ops/diff/verdict.hpp"
 #include "tests/support/workspace.hpp"
 

@@ -1,4 +1,4 @@
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {

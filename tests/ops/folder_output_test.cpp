@@ -1,7 +1,6 @@
 #include <map>
 
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "gpudiff/gpudiff.hpp"
 #include "io/temporary.hpp"
 #include "tests/support/source_tree.hpp"

@@ -1,7 +1,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "tests/support/workspace.hpp"
 
 namespace gpudiff {

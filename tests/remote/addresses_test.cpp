@@ -4,7 +4,7 @@
 #include "remote/address_book.hpp"
 #include "remote/client.hpp"
 #include "remote/hub_address.hpp"
-#include "remote/s3_listing.hpp"
+#include "remote/s3_protocol.hpp"
 
 namespace gpudiff::remote {
 namespace {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "tests/support/workspace.hpp"
 

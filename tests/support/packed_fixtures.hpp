@@ -5,8 +5,7 @@
 #include <map>
 
 #include "core/format.hpp"
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "tests/support/source_tree.hpp"
 #include "tests/support/workspace.hpp"
 

@@ -6,8 +6,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "gpudiff/gpudiff.hpp"
 
 namespace gpudiff {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/error.hpp"
+#include "core/ranges.hpp"
 #include "core/shape.hpp"
 #include "core/value.hpp"
 #include "formats/checkpoint.hpp"
@@ -44,9 +45,7 @@ std::vector<std::string> names_in(value const& list);
 double number(value const& content);
 
 inline std::vector<std::string> messages_of(checkpoint const& index) {
-  std::vector<std::string> messages(index.notices.size());
-  std::ranges::transform(index.notices, messages.begin(), &notice::message);
-  return messages;
+  return vector_from(index.notices, &notice::message);
 }
 
 /// The message of the `error` that `action` throws.

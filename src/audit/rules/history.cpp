@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "audit/rules/figures.hpp"
 #include "audit/rules/quantile.hpp"
-#include "audit/rules/roles.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff::audit {

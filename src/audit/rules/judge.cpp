@@ -1,6 +1,7 @@
 #include "audit/rules/judge.hpp"
 
 #include <algorithm>
+
 #include "core/text.hpp"
 
 namespace gpudiff::audit {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <variant>
+
 #include "audit/rules/lineage.hpp"
 
 namespace gpudiff::audit {

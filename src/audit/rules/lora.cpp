@@ -1,10 +1,10 @@
-#include "audit/rules/lora.hpp"
+#include "audit/rules/across_tensors.hpp"
 
 #include <algorithm>
 #include <array>
 
-#include "core/contains.hpp"
 #include "core/format.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff::audit {

@@ -1,4 +1,4 @@
-#include "audit/rules/loss.hpp"
+#include "audit/rules/across_tensors.hpp"
 
 #include <algorithm>
 #include <cmath>

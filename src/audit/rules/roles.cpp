@@ -1,5 +1,5 @@
-#include "audit/rules/roles.hpp"
 #include "models/roles.hpp"
+#include "audit/rules/figures.hpp"
 
 namespace gpudiff::audit {
 

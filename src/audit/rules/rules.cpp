@@ -4,13 +4,11 @@
 #include <cmath>
 #include <limits>
 
-#include "audit/rules/lora.hpp"
-#include "audit/rules/loss.hpp"
+#include "audit/rules/across_tensors.hpp"
+#include "audit/rules/figures.hpp"
 #include "audit/rules/quantile.hpp"
-#include "audit/rules/roles.hpp"
-#include "audit/rules/whole_model.hpp"
-#include "core/contains.hpp"
 #include "core/format.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "io/paths.hpp"
 
@@ -231,8 +229,8 @@ void check_optimizer(checkpoint_figures const& current, std::vector<finding>& ou
 
 tensor_figures const* find_figures(checkpoint_figures const* figures, std::string const& name) {
   if (figures == nullptr) return nullptr;
-  auto const found = std::partition_point(figures->tensors.begin(), figures->tensors.end(),
-                                          [&](tensor_figures const& t) { return natural_less(t.name, name); });
+  auto const found = std::ranges::partition_point(figures->tensors,
+                                                  [&](tensor_figures const& t) { return natural_less(t.name, name); });
   return found != figures->tensors.end() && found->name == name ? &*found : nullptr;
 }
 

@@ -1,4 +1,4 @@
-#include "audit/rules/whole_model.hpp"
+#include "audit/rules/across_tensors.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -7,8 +7,8 @@
 #include <numeric>
 #include <span>
 
+#include "audit/rules/figures.hpp"
 #include "audit/rules/quantile.hpp"
-#include "audit/rules/roles.hpp"
 #include "core/format.hpp"
 #include "io/paths.hpp"
 
@@ -212,7 +212,7 @@ std::optional<finding> runaway(model_pace const& now, history const& past) {
 
 std::optional<finding> diverged_weights(checkpoint_figures const& current, steps const& moves, history const& past) {
   if (past.last() == nullptr) return {};
-  bool const has_moves = std::any_of(moves.begin(), moves.end(), [](auto const& move) { return move.has_value(); });
+  bool const has_moves = std::ranges::any_of(moves, [](auto const& move) { return move.has_value(); });
   std::span<waypoint const> const trail = sketched_trail(current, past);
   std::optional<finding> found = retreat(current.sketch, trail);
   if (!found) found = burst(current, moves, past, has_moves);

@@ -6,14 +6,12 @@
 
 #include "audit/runs/run_ends.hpp"
 #include "audit/runs/series_name.hpp"
-#include "core/contains.hpp"
-#include "core/error.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/checkpoint_files.hpp"
 #include "formats/containers.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/folders/pipeline.hpp"
-#include "formats/training_state.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {
@@ -102,7 +100,7 @@ class folder_survey {
       return found_.push_back(shown);
     }
     for (training_run& run : inner.runs) add_below(std::move(run));
-    below_.unread.insert(below_.unread.end(), inner.unread.begin(), inner.unread.end());
+    append(below_.unread, inner.unread);
   }
 
   void add_below(training_run run) {

@@ -5,10 +5,10 @@
 #include <set>
 
 #include "audit/runs/series_name.hpp"
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/checkpoint_files.hpp"
-#include "formats/ranks/per_rank.hpp"
+#include "formats/ranks/readers.hpp"
 #include "formats/training_state.hpp"
 #include "io/paths.hpp"
 
@@ -33,8 +33,7 @@ std::string without_rank(std::string const& name) {
 std::vector<save> with_ranks_joined(std::vector<save> const& files) {
   std::vector<save> saves;
   for (auto const& [key, group] : grouped_by(files, without_rank)) {
-    std::vector<std::string> names;
-    for (save const& one : group) names.push_back(file_name_of(one.path));
+    std::vector<std::string> const names = vector_from(group, [&](save const& one) { return file_name_of(one.path); });
     bool const is_one_save = ranks::are_files_of_ranks(names);
     saves.push_back(group[0]);
     for (std::size_t i = 1; i < group.size(); ++i)

@@ -30,8 +30,7 @@ void digest_measure::finish() {
 }
 
 hash128 model_digest(std::vector<named_digest> tensors) {
-  std::sort(tensors.begin(), tensors.end(),
-            [](named_digest const& a, named_digest const& b) { return a.name < b.name; });
+  std::ranges::sort(tensors, [](named_digest const& a, named_digest const& b) { return a.name < b.name; });
   hash_stream stream;
   for (named_digest const& entry : tensors) {
     add_text(stream, entry.name);

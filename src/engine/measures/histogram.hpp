@@ -2,6 +2,7 @@
 
 #include <mutex>
 #include <vector>
+
 #include "engine/measure.hpp"
 
 namespace gpudiff {

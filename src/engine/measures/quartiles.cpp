@@ -60,7 +60,7 @@ template <typename Pattern>
 value_list list_values(dtype type, std::span<bin_count const> entries, Pattern pattern_of) {
   std::uint64_t const sign = std::uint64_t{1} << (8 * traits_of(type).block_bytes - 1);
   auto const negatives =
-      std::partition_point(entries.begin(), entries.end(), [&](bin_count const& e) { return pattern_of(e) < sign; });
+      std::ranges::partition_point(entries, [&](bin_count const& e) { return pattern_of(e) < sign; });
   value_list list;
   list.finite.resize(entries.size());
   value_count* next = list.finite.data();
@@ -154,7 +154,7 @@ void radix_select::narrow(std::span<bin_count const> bins, std::uint64_t finite)
 void radix_select::narrow_target(target& wanted, std::span<bin_count const> bins) const {
   auto const count_below = [&](std::uint64_t bin) {
     return static_cast<std::size_t>(
-        std::partition_point(bins.begin(), bins.end(), [&](bin_count const& b) { return b.bin < bin; }) - bins.begin());
+        std::ranges::partition_point(bins, [&](bin_count const& b) { return b.bin < bin; }) - bins.begin());
   };
   bool const is_top_digit = query_.prefix_count == 0;
   std::size_t first_negative = count_below(table_bins / 2);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "core/ranges.hpp"
 #include "engine/measures/histogram.hpp"
 #include "engine/measures/moments.hpp"
 #include "engine/measures/quartiles.hpp"
@@ -120,11 +121,7 @@ class tensor_statistics {
     if (!search_)
       return finish_first_pass(counted ? counted->found : std::span<kernels::bin_count const>{},
                                std::exchange(sorted_.found, {}));
-    try {
-      search_->narrow(counted->found, moments_.found.finite);
-    } catch (error const& cause) {
-      fail_reading(input_, cause);
-    }
+    reading(input_, [&] { search_->narrow(counted->found, moments_.found.finite); });
     if (search_->is_done()) set_quartiles(result_, search_->result());
   }
 
@@ -198,9 +195,9 @@ std::vector<statistics> measure_statistics(engine& runner, std::span<tensor cons
   std::vector<statistics> results(tensors.size());
   for (std::size_t done = 0; done < tensors.size();) {
     std::span<tensor const* const> const inputs = first_group_of(tensors.subspan(done), runner.threads());
-    std::vector<tensor_statistics> group;
-    group.reserve(inputs.size());
-    for (tensor const* input : inputs) group.emplace_back(*input, results[done++], with_bars);
+    auto group = vector_from(inputs, [&](tensor const* input) {
+      return tensor_statistics{*input, results[done++], with_bars};
+    });
     measure_group(runner, group, first_group_of(tensors.subspan(done), runner.threads()));
   }
   return results;

@@ -1,8 +1,10 @@
 #include "engine/measures/surveys.hpp"
 
 #include <algorithm>
-
 #include <deque>
+#include <utility>
+
+#include "core/ranges.hpp"
 #include "engine/measures/histogram.hpp"
 #include "weights/values.hpp"
 
@@ -102,9 +104,7 @@ void find_next_digit(engine& runner, std::span<cut_search> searches, bool is_fir
 std::vector<kernels::survey_partial> survey_pairs(engine& runner, std::span<surveyed_pair const> pairs) {
   std::vector<survey_measure> surveys(pairs.begin(), pairs.end());
   runner.scan(plan_of(surveys));
-  std::vector<kernels::survey_partial> sums(pairs.size());
-  std::ranges::transform(surveys, sums.begin(), &survey_measure::found);
-  return sums;
+  return vector_from(surveys, &survey_measure::found);
 }
 
 void keep_largest(engine& runner, std::span<surveyed_pair const> pairs, double density) {

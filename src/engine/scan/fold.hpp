@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+
 #include "engine/scan/schedule.hpp"
 
 namespace gpudiff {

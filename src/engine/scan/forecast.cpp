@@ -4,8 +4,8 @@
 #include <charconv>
 #include <map>
 
+#include "core/ranges.hpp"
 #include "core/text.hpp"
-#include "engine/scan/schedule.hpp"
 #include "engine/scan/tile_recipe.hpp"
 #include "kernels/cuda/cuda_backend.hpp"
 #include "kernels/self_test.hpp"
@@ -31,9 +31,7 @@ rate_table rates_with(std::string_view changes) {
     std::vector<std::string> const sides = split(change, '=');
     auto const entry = entries.find(trimmed(sides.front()));
     if (entry == entries.end()) {
-      std::vector<std::string> names;
-      names.reserve(entries.size());
-      for (auto const& [name, rate] : entries) names.push_back(name);
+      std::vector<std::string> const names = vector_from(entries, [](auto const& rate) { return rate.first; });
       fail(errc::usage, "'{}' names no rate; they are {}", change, join(names, ", "));
     }
     std::string_view const text = trimmed(sides.back());

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <map>
-#include <tuple>
-
 #include <utility>
+
 #include "engine/scan/schedule.hpp"
-#include "engine/scan/tile_recipe.hpp"
 #include "weights/packed_source.hpp"
 
 namespace gpudiff {

@@ -28,7 +28,7 @@ std::vector<file_range> ranges_of(scan_plan const& plan, chunk const& part) {
   std::vector<file_range> ranges;
   for (tile_range const& span : part.ranges) add_extents(plan, span, ranges);
   std::erase_if(ranges, [](file_range const& range) { return range.end - range.begin > largest_range; });
-  std::sort(ranges.begin(), ranges.end(), [](file_range const& a, file_range const& b) {
+  std::ranges::sort(ranges, [](file_range const& a, file_range const& b) {
     return a.file != b.file ? std::less<>{}(a.file, b.file) : a.begin < b.begin;
   });
   std::vector<file_range> joined;

@@ -17,8 +17,6 @@ class read_ahead {
  public:
   /// `chunk_bytes` is that of the workers' schedule, so that both number the chunks alike.
   read_ahead(scan_plan const& plan, std::uint64_t chunk_bytes, unsigned workers);
-  read_ahead(read_ahead const&) = delete;
-  read_ahead& operator=(read_ahead const&) = delete;
   ~read_ahead();
 
   /// For each chunk that a worker takes.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <unordered_map>
+
 #include "weights/packed_source.hpp"
 
 namespace gpudiff {
@@ -18,13 +19,12 @@ void sort_by_position(std::vector<scan_item> const& items, std::vector<std::size
     positions.emplace_back(rank_of_source.try_emplace(where.data.get(), rank_of_source.size()).first->second,
                            where.offset);
   }
-  std::stable_sort(order.begin(), order.end(),
-                   [&](std::size_t a, std::size_t b) { return positions[a] < positions[b]; });
+  std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) { return positions[a] < positions[b]; });
 }
 
 bool is_sequential(scan_item const& item) {
-  return std::any_of(item.inputs.begin(), item.inputs.end(),
-                     [](tensor const* input) { return input->where.data->pattern() == access::sequential; });
+  return std::ranges::any_of(item.inputs,
+                             [](tensor const* input) { return input->where.data->pattern() == access::sequential; });
 }
 
 }  // namespace

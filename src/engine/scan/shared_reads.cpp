@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/ranges.hpp"
 #include "core/scope_exit.hpp"
 #include "core/stopwatch.hpp"
 
@@ -70,9 +71,7 @@ void shared_reads::serve() {
     member_paused_.wait(lock, [&] { return waiting_.size() == members_; });
     if (members_ == 0) return;
     try {
-      std::vector<member*> members;
-      members.reserve(members_);
-      for (auto const& [number, one] : waiting_) members.push_back(one);
+      std::vector<member*> const members = vector_from(waiting_, [](auto const& entry) { return entry.second; });
       lock.unlock();
       run_round(members);
     } catch (std::bad_alloc const&) {
@@ -85,9 +84,7 @@ void shared_reads::serve() {
 }
 
 void shared_reads::run_round(std::vector<member*> const& members) {
-  std::vector<waiting_plan*> plans;
-  plans.reserve(members.size());
-  for (member* const one : members) plans.push_back(&one->waiting_);
+  std::vector<waiting_plan*> const plans = vector_from(members, [&](member* const one) { return &one->waiting_; });
   merged_plan const merged = merge_plans(plans);
   std::exception_ptr failure;
   try {

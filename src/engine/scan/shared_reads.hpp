@@ -26,8 +26,6 @@ class shared_reads {
   class member {
    public:
     member(shared_reads& team, std::size_t inputs);
-    member(member const&) = delete;
-    member& operator=(member const&) = delete;
     ~member();
 
     void scan(scan_plan const& plan);

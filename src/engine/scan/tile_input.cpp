@@ -6,15 +6,13 @@ tile_input::tile_input(tensor const& input, std::uint64_t first_tile, std::uint6
     : input_{input}, packed_{needs_bytes ? nullptr : weights::packed_tiles_of(input)} {
   auto const [offset, bytes] = range_of_tiles(input, first_tile, end_tile);
   if (input.where.data->plain_file() != nullptr || bytes == 0) return;
-  try {
+  reading(input, [&] {
     if (packed_ != nullptr) {
       packed_reader_.emplace(*packed_, position_in_packed(first_tile), bytes / sizeof(float));
     } else {
       reader_ = input.where.open(offset, bytes);
     }
-  } catch (error const& cause) {
-    fail_reading(input, cause);
-  }
+  });
 }
 
 std::size_t tile_input::room_needed(std::uint64_t tile, std::uint32_t count) const {
@@ -23,7 +21,7 @@ std::size_t tile_input::room_needed(std::uint64_t tile, std::uint32_t count) con
 }
 
 tile_input::placed tile_input::add(kernels::batch& batch, std::uint64_t tile, std::uint32_t count, read_queue& reads) {
-  try {
+  return reading(input_, [&]() -> placed {
     if (packed_ != nullptr) {
       std::uint32_t const bytes = packed_->tile_bytes(position_in_packed(tile), count);
       kernels::operand const operand = kernels::add_packed_input(batch, bytes);
@@ -40,9 +38,7 @@ tile_input::placed tile_input::add(kernels::batch& batch, std::uint64_t tile, st
       reads.add(input_, offset, room);
     }
     return {operand, room};
-  } catch (error const& cause) {
-    fail_reading(input_, cause);
-  }
+  });
 }
 
 }  // namespace gpudiff

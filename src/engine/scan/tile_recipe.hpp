@@ -2,6 +2,7 @@
 
 #include <span>
 #include <vector>
+
 #include "engine/plan.hpp"
 
 namespace gpudiff {
@@ -61,11 +62,5 @@ class tile_recipe {
   std::size_t input_bytes_ = 0;
   std::size_t histogram_tables_ = 0;
 };
-
-/// Equal for two tensors only if they have the same values.
-using tensor_identity = std::tuple<std::uint64_t, hash128, std::uint64_t, dtype>;
-inline tensor_identity identity_of(tensor const& entry) {
-  return {entry.where.offset, entry.where.data->identity(), entry.count(), entry.type};
-}
 
 }  // namespace gpudiff

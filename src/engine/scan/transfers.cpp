@@ -10,7 +10,7 @@ void read_queue::add(tensor const& input, std::uint64_t offset, byte_span out) {
 }
 
 void read_queue::flush() {
-  std::sort(pending_.begin(), pending_.end(), [](pending_read const& a, pending_read const& b) {
+  std::ranges::sort(pending_, [](pending_read const& a, pending_read const& b) {
     return a.file != b.file ? std::less<>{}(a.file, b.file) : a.offset < b.offset;
   });
   for (auto next = pending_.begin(); next != pending_.end();) {
@@ -21,11 +21,7 @@ void read_queue::flush() {
       parts_.push_back(io_part(next->out));
       end += next->out.size();
     }
-    try {
-      first.file->read_parts(first.offset, parts_);
-    } catch (error const& cause) {
-      fail_reading(*first.input, cause);
-    }
+    reading(*first.input, [&] { first.file->read_parts(first.offset, parts_); });
   }
   pending_.clear();
 }
@@ -35,7 +31,7 @@ void write_queue::add(output_file& sink, std::uint64_t offset, byte_view bytes) 
 }
 
 void write_queue::flush() {
-  std::sort(pending_.begin(), pending_.end(), [](pending_write const& a, pending_write const& b) {
+  std::ranges::sort(pending_, [](pending_write const& a, pending_write const& b) {
     return a.sink != b.sink ? std::less<>{}(a.sink, b.sink) : a.offset < b.offset;
   });
   for (auto next = pending_.begin(); next != pending_.end();) {

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <vector>
-
 #include <functional>
 #include <map>
+#include <vector>
+
 #include "formats/checkpoint.hpp"
 #include "io/output_file.hpp"
 #include "kernels/common/segment.hpp"

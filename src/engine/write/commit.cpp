@@ -1,7 +1,5 @@
 #include "engine/write/commit.hpp"
 
-#include <algorithm>
-
 #include "io/paths.hpp"
 
 namespace gpudiff {
@@ -19,17 +17,12 @@ checkpoint_writer::checkpoint_writer(engine& runner, output_target target, std::
   folder_.emplace(target_.path);
   for (weights_file const& file : files)
     sinks_.push_back(&folder_->add(file.name, file.known_bytes, file.tensor_bytes, target_.readers));
-  for (side_file const& source : side_files) copy(source);
-}
-
-void checkpoint_writer::copy(side_file const& source) {
-  constexpr std::uint64_t piece = 1 << 20;
-  output_file& file = folder_->add(source.name, 0, source.bytes, source.readers);
-  for (std::uint64_t offset = 0; offset < source.bytes; offset += piece) {
-    runner_.watcher().throw_if_stopped();
-    std::string const bytes = with_context(
-        source.where.data->origin(), [&] { return source.where.read(offset, std::min(piece, source.bytes - offset)); });
-    file.write(offset, bytes_in(bytes));
+  for (side_file const& side : side_files) {
+    output_file& file = folder_->add(side.name, 0, side.bytes, side.readers);
+    side.where.for_each_piece(side.bytes, [&](std::uint64_t offset, byte_view piece) {
+      runner_.watcher().throw_if_stopped();
+      file.write(offset, piece);
+    });
   }
 }
 

@@ -48,8 +48,6 @@ class checkpoint_writer {
   void commit();
 
  private:
-  void copy(side_file const& source);
-
   engine& runner_;
   output_target target_;
   std::optional<atomic_file> file_;

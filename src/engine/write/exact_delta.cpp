@@ -2,11 +2,11 @@
 
 #include <deque>
 
+#include "core/ranges.hpp"
 #include "engine/measures/digest.hpp"
 #include "engine/scan/transfers.hpp"
 #include "formats/delta_keys.hpp"
 #include "formats/exact_delta/codec.hpp"
-#include "formats/exact_delta/predictor.hpp"
 
 namespace gpudiff::exact {
 namespace {
@@ -71,10 +71,7 @@ class delta_writer {
 
  private:
   static std::vector<tensor const*> tuned_tensors(delta_plan const& plan) {
-    std::vector<tensor const*> tensors;
-    tensors.reserve(plan.tensors.size());
-    for (encoded_tensor const& entry : plan.tensors) tensors.push_back(entry.tuned);
-    return tensors;
+    return vector_from(plan.tensors, &encoded_tensor::tuned);
   }
 
   [[nodiscard]] object metadata_with_digests() const {

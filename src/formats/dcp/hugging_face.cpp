@@ -4,10 +4,10 @@
 #include <map>
 #include <set>
 
-#include "core/json_read.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "formats/ranks/rank_file.hpp"
-#include "formats/safetensors/read.hpp"
+#include "formats/safetensors/safetensors.hpp"
 #include "formats/torch/distributed.hpp"
 #include "formats/unread.hpp"
 #include "io/paths.hpp"

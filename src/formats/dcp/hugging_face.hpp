@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+
 #include "formats/checkpoint.hpp"
 
 // What torch's HuggingFaceStorageWriter leaves when each rank saves its own chunks.

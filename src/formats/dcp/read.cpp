@@ -4,13 +4,13 @@
 #include <map>
 #include <set>
 
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/dcp/catalogue.hpp"
 #include "formats/dcp/hugging_face.hpp"
 #include "formats/pickle/read.hpp"
 #include "formats/ranks/rank_file.hpp"
-#include "formats/safetensors/read.hpp"
+#include "formats/safetensors/safetensors.hpp"
 #include "formats/torch/dtypes.hpp"
 #include "formats/torch/flatten.hpp"
 #include "formats/torch/globals.hpp"
@@ -18,7 +18,7 @@
 #include "formats/torch/rebuild.hpp"
 #include "formats/training_state.hpp"
 #include "formats/unread.hpp"
-#include "formats/views/assembled.hpp"
+#include "formats/views/rearranged.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff::dcp {
@@ -120,7 +120,7 @@ class folder_reader {
       auto const holds_tensor = [&](auto const& entry) {
         return entry.second == key && all_.tensors.contains(entry.first);
       };
-      if (std::any_of(all_.outer_keys.begin(), all_.outer_keys.end(), holds_tensor)) return key + ".";
+      if (std::ranges::any_of(all_.outer_keys, holds_tensor)) return key + ".";
     }
     return {};
   }

@@ -4,6 +4,7 @@
 
 #include "core/bytes.hpp"
 #include "core/dtype.hpp"
+#include "formats/checkpoint.hpp"
 
 // One tile of an exact delta. docs/deltas.md gives the format; it is stored by users and cannot change.
 namespace gpudiff::exact {
@@ -21,5 +22,11 @@ void decode_tile(dtype type, std::string_view frame, bool has_base, byte_span ti
 /// For the index. It is checked when it is unpacked.
 std::string pack_text(std::string_view text);
 std::string unpack_text(std::string_view packed);
+
+/// A base predicts a tensor of its dtype that differs at most in its number of rows.
+bool predicts(tensor const& base, tensor_header const& tuned);
+
+/// The base's bytes, cut short or followed by zeros.
+location fitted(tensor const& base, std::uint64_t bytes);
 
 }  // namespace gpudiff::exact

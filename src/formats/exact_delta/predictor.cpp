@@ -1,9 +1,8 @@
-#include "formats/exact_delta/predictor.hpp"
+#include "formats/exact_delta/codec.hpp"
 
 #include <algorithm>
 
-#include "formats/views/assembled.hpp"
-#include "formats/views/strided.hpp"
+#include "formats/views/rearranged.hpp"
 
 namespace gpudiff::exact {
 

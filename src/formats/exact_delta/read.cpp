@@ -2,11 +2,10 @@
 
 #include <algorithm>
 
-#include "core/contains.hpp"
-#include "core/json_read.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/exact_delta/codec.hpp"
-#include "formats/exact_delta/predictor.hpp"
 #include "formats/limits.hpp"
 #include "formats/views/view.hpp"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "formats/exact_delta/codec.hpp"
-#include "formats/safetensors/write.hpp"
+#include "formats/safetensors/safetensors.hpp"
 
 namespace gpudiff::exact {
 namespace {
@@ -22,7 +22,7 @@ std::string packed_index(std::span<indexed_tensor const> tensors, object const& 
                          std::span<indexed_file const> files) {
   auto const describe = [tensors](std::size_t i) {
     auto const& [tuned, base, sizes] = tensors[i];
-    bool const is_unchanged = std::all_of(sizes.begin(), sizes.end(), [](std::uint32_t size) { return size == 0; });
+    bool const is_unchanged = std::ranges::all_of(sizes, [](std::uint32_t size) { return size == 0; });
     return object{{"name", tuned->name},
                   {"dtype", name_of(tuned->type)},
                   {"shape", tuned->dims},

@@ -4,8 +4,8 @@
 #include <array>
 #include <optional>
 
-#include "core/contains.hpp"
 #include "core/error.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/containers.hpp"
 #include "formats/dcp/hugging_face.hpp"
@@ -13,9 +13,7 @@
 #include "formats/folders/pipeline.hpp"
 #include "formats/folders/settings.hpp"
 #include "formats/folders/shard_index.hpp"
-#include "formats/ranks/deepspeed.hpp"
-#include "formats/ranks/model_parallel.hpp"
-#include "formats/ranks/per_rank.hpp"
+#include "formats/ranks/readers.hpp"
 #include "formats/training_state.hpp"
 #include "formats/unread.hpp"
 #include "io/paths.hpp"
@@ -119,7 +117,7 @@ std::optional<checkpoint_part> weights_among(store const& files, std::string con
   }
   if (name_list const metadata = dcp::metadata_files(all); !metadata.empty())
     return checkpoint_part{"", metadata[0], part_layout::dcp};
-  if (std::any_of(all.begin(), all.end(), [](std::string const& name) { return name.ends_with(".distcp"); })) {
+  if (std::ranges::any_of(all, [](std::string const& name) { return name.ends_with(".distcp"); })) {
     fail(errc::corrupt_file,
          "{}: this distributed checkpoint is incomplete: its .metadata, which is written last, is missing", folder);
   }
@@ -135,7 +133,7 @@ std::optional<checkpoint_part> weights_among(store const& files, std::string con
     fail(errc::usage, "{}: the folder holds several checkpoints; name one of {}", folder, join_some(candidates, 12));
   }
   if (!candidates.empty()) return checkpoint_part{"", candidates[0]};
-  if (auto const shard = std::find_if(all.begin(), all.end(), is_numbered_part); shard != all.end()) {
+  if (auto const shard = std::ranges::find_if(all, is_numbered_part); shard != all.end()) {
     fail(errc::corrupt_file, "{}: it holds the shard {}, but the index or the first part is missing", folder, *shard);
   }
   return std::nullopt;

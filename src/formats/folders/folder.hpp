@@ -48,4 +48,8 @@ bool is_save_of_ranks(std::vector<std::string> const& all);
 /// The last part of `path`, less a checkpoint's extension. Other dots stay, as in "Qwen2.5-7B".
 std::string checkpoint_stem(std::string_view path);
 
+/// Lists what lies in `folder` beside the files that `index` was read from: training state and variants such as
+/// model.fp16.safetensors, and with a warning, other weights. No loader would take them, so no verdict depends on them.
+void note_other_files(store const& files, std::string const& folder, checkpoint& index);
+
 }  // namespace gpudiff

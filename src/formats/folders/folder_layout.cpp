@@ -1,12 +1,11 @@
 #include "formats/folders/folder_layout.hpp"
 
-#include <algorithm>
 #include <map>
 #include <numeric>
 
-#include "core/contains.hpp"
 #include "core/error.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/folders/pipeline.hpp"
 

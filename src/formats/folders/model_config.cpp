@@ -3,27 +3,16 @@
 #include <algorithm>
 #include <map>
 
-#include "core/contains.hpp"
 #include "core/decode_text.hpp"
-#include "core/error.hpp"
-#include "core/json_edit.hpp"
-#include "core/json_read.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "formats/folders/settings.hpp"
+#include "formats/torch/dtypes.hpp"
 
 namespace gpudiff {
 namespace {
 
 constexpr std::array quantization_keys{"quantization_config", "compression_config", "quantization"};
-
-char const* torch_name_of(dtype type) {
-  switch (type) {
-    case dtype::f16: return "float16";
-    case dtype::bf16: return "bfloat16";
-    case dtype::f32: return "float32";
-    case dtype::f64: return "float64";
-    default: return nullptr;
-  }
-}
 
 struct config_editor {
   std::string text;
@@ -53,8 +42,8 @@ struct config_editor {
     std::optional<dtype> const stated = parse_float_dtype(content.text());
     if (!type || !stated || stated == type) return;
     auto const has_it = [&](tensor_header const* entry) { return entry->type == stated && entry->dims.size() > 1; };
-    if (path.size() == 1 || std::none_of(tensors.begin(), tensors.end(), has_it))
-      replace_member(text, path, torch_name_of(*type));
+    if (path.size() == 1 || std::ranges::none_of(tensors, has_it))
+      replace_member(text, path, torch::names_of(*type)->dtype_name);
   }
 };
 
@@ -63,10 +52,10 @@ struct config_editor {
 std::optional<dtype> commonest_float(std::span<tensor_header const* const> tensors) {
   std::map<dtype, std::uint64_t> counts;
   for (tensor_header const* entry : tensors) {
-    if (torch_name_of(entry->type) != nullptr && !entry->packed_as) counts[entry->type] += entry->count();
+    if (contains(std::array{dtype::f16, dtype::bf16, dtype::f32, dtype::f64}, entry->type) && !entry->packed_as)
+      counts[entry->type] += entry->count();
   }
-  auto const most =
-      std::max_element(counts.begin(), counts.end(), [](auto const& a, auto const& b) { return a.second < b.second; });
+  auto const most = std::ranges::max_element(counts, [](auto const& a, auto const& b) { return a.second < b.second; });
   return most != counts.end() ? std::optional{most->first} : std::nullopt;
 }
 
@@ -77,7 +66,7 @@ void correct_config(std::vector<side_file>& files, std::string const& folder,
     return are_decoded && !is_config(file) && file.name.starts_with(folder) &&
            contains(settings_names, file.name.substr(folder.size())) && contains(file.name, "quant");
   });
-  auto const file = std::find_if(files.begin(), files.end(), is_config);
+  auto const file = std::ranges::find_if(files, is_config);
   if (file == files.end()) return;
   std::string const bytes = file->content();
   std::string original;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/folders/settings.hpp"
 

@@ -1,14 +1,12 @@
-#include "formats/folders/rivals.hpp"
+#include "formats/folders/folder.hpp"
 
 #include <algorithm>
 #include <set>
 
 #include "core/text.hpp"
 #include "formats/containers.hpp"
-#include "formats/folders/folder.hpp"
 #include "formats/folders/settings.hpp"
 #include "formats/training_state.hpp"
-#include "formats/unread.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {

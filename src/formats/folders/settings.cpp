@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "core/decode_text.hpp"
-#include "core/json_read.hpp"
+#include "core/json.hpp"
 #include "formats/limits.hpp"
-#include "formats/unread.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {

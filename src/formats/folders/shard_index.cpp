@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <map>
 
-#include "core/contains.hpp"
 #include "core/decode_text.hpp"
-#include "core/json_read.hpp"
+#include "core/json.hpp"
 #include "core/parallel.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "io/paths.hpp"
 

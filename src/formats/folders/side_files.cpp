@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "core/contains.hpp"
 #include "core/error.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/checkpoint_files.hpp"
 #include "formats/folders/folder.hpp"
@@ -151,7 +151,7 @@ bool is_needed_by_loader(std::string const& name) {
 }
 
 side_file const* find_side_file(std::span<side_file const> files, std::string_view name) {
-  auto const found = std::find_if(files.begin(), files.end(), [&](side_file const& file) { return file.name == name; });
+  auto const found = std::ranges::find_if(files, [&](side_file const& file) { return file.name == name; });
   return found != files.end() ? &*found : nullptr;
 }
 

@@ -17,6 +17,7 @@ struct side_file {
   file_readers readers{};
 
   [[nodiscard]] std::string content() const { return where.read(0, bytes); }
+  [[nodiscard]] std::string digest() const { return to_hex(hash_of(where, bytes)); }
 };
 
 side_file side_file_of(std::string name, std::string content, file_readers const& readers = {});

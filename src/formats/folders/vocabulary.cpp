@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "core/contains.hpp"
 #include "core/decode_text.hpp"
-#include "core/json_read.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/limits.hpp"
 #include "io/paths.hpp"

@@ -1,4 +1,4 @@
-#include "formats/gguf/byte_order.hpp"
+#include "formats/gguf/read.hpp"
 
 #include <algorithm>
 #include <bit>

@@ -1,12 +1,10 @@
 #include "formats/gguf/read.hpp"
 
-#include <algorithm>
 #include <array>
 
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "formats/byte_cursor.hpp"
-#include "formats/gguf/byte_order.hpp"
 #include "formats/gguf/metadata.hpp"
 #include "formats/limits.hpp"
 

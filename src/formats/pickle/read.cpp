@@ -1,6 +1,5 @@
 #include "formats/pickle/read.hpp"
 
-#include <bit>
 #include <charconv>
 #include <unordered_map>
 #include <utility>

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/bytes.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "core/utf8.hpp"
 
 namespace gpudiff::pickle {

@@ -1,11 +1,11 @@
-#include "formats/ranks/deepspeed.hpp"
+#include "formats/ranks/readers.hpp"
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
-#include "core/contains.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/ranks/zero_states.hpp"
 #include "formats/torch/globals.hpp"
@@ -176,9 +176,8 @@ class step_reader {
       std::vector<zero_parameter>& parameters = model_.groups[group];
       for (std::size_t i = 0; group < paddings.size() && i < std::min(parameters.size(), paddings[group].size()); ++i)
         parameters[i].padding = paddings[group][i];
-      std::vector<flat_part> by_rank;
-      by_rank.reserve(optimizers_.size());
-      for (zero_optimizer const& state : optimizers_) by_rank.push_back(state.partitions[group]);
+      std::vector<flat_part> by_rank =
+          vector_from(optimizers_, [&](zero_optimizer const& state) { return state.partitions[group]; });
       std::ranges::move(cut_from_joined(parameters, by_rank), std::back_inserter(masters));
     }
     return masters;
@@ -186,13 +185,11 @@ class step_reader {
 
   std::vector<tensor> join_stage_3() {
     std::vector<zero_parameter> trained;
-    for (std::vector<zero_parameter> const& group : model_.groups)
-      trained.insert(trained.end(), group.begin(), group.end());
+    for (std::vector<zero_parameter> const& group : model_.groups) append(trained, group);
     if (trained.empty() || optimizers_[0].partitions.empty())
       fail(errc::unsupported, "{}: its files lack the FP32 partitions or their shapes, which is unsupported", folder_);
-    std::vector<std::vector<flat_part>> by_rank;
-    by_rank.reserve(optimizers_.size());
-    for (zero_optimizer& state : optimizers_) by_rank.push_back(std::move(state.partitions));
+    std::vector<std::vector<flat_part>> by_rank =
+        vector_from(optimizers_, [&](zero_optimizer& state) { return std::move(state.partitions); });
     std::vector<tensor> joined = gather_shares(trained, by_rank);
     for (std::size_t i = 0; i < model_.frozen.size(); ++i) {
       for (std::size_t rank = 0; rank < by_rank.size(); ++rank) by_rank[rank] = {frozen_shares_[rank][i]};

@@ -1,13 +1,12 @@
-#include "formats/ranks/model_parallel.hpp"
+#include "formats/ranks/readers.hpp"
 
 #include <algorithm>
 #include <set>
 
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/ranks/rank_file.hpp"
 #include "formats/torch/read.hpp"
-#include "formats/unread.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff::ranks {

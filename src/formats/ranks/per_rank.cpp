@@ -1,8 +1,7 @@
-#include "formats/ranks/per_rank.hpp"
+#include "formats/ranks/readers.hpp"
 
 #include <algorithm>
 
-#include "core/text.hpp"
 #include "formats/containers.hpp"
 #include "formats/ranks/rank_file.hpp"
 #include "formats/torch/read.hpp"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "formats/views/assembled.hpp"
+#include "formats/views/rearranged.hpp"
 
 namespace gpudiff::ranks {
 namespace {
@@ -63,9 +63,8 @@ tensor from_flat_pieces(zero_parameter const& parameter, dtype type, std::vector
 
 /// Parts are equal in size, but for padding that was taken off the end. So one is short if a later one is longer.
 std::string const& path_of_short_part(std::vector<flat_part> const& by_rank) {
-  auto const found = std::adjacent_find(by_rank.begin(), by_rank.end(), [](flat_part const& a, flat_part const& b) {
-    return a.values.count() < b.values.count();
-  });
+  auto const found = std::ranges::adjacent_find(
+      by_rank, [](flat_part const& a, flat_part const& b) { return a.values.count() < b.values.count(); });
   return found != by_rank.end() ? found->path : by_rank.back().path;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/ranges.hpp"
 #include "formats/torch/flatten.hpp"
 #include "formats/torch/rebuild.hpp"
 #include "formats/unread.hpp"
@@ -62,11 +63,9 @@ std::vector<flat_part> read_frozen_shares(rank_file const& file, std::vector<zer
        torch::entries_of(objects, objects.get(file.saved.root, "frozen_param_fragments")))
     fragments[entry.name] = entry.content;
   torch::rebuilder builder{file.saved};
-  std::vector<flat_part> shares;
-  shares.reserve(frozen.size());
-  for (zero_parameter const& parameter : frozen)
-    shares.push_back(flat_part_of(file, builder, fragments[parameter.name], parameter.name));
-  return shares;
+  return vector_from(frozen, [&](zero_parameter const& parameter) {
+    return flat_part_of(file, builder, fragments[parameter.name], parameter.name);
+  });
 }
 
 zero_optimizer read_zero_optimizer(rank_file const& file) {

@@ -59,8 +59,7 @@ class plain_scanner {
     if (!literal("\"")) return false;
     found = rest_.substr(0, rest_.find('"'));
     rest_.remove_prefix(found.size());
-    return std::all_of(found.begin(), found.end(), [](char c) { return c >= ' ' && c <= '~' && c != '\\'; }) &&
-           literal("\"");
+    return std::ranges::all_of(found, [](char c) { return c >= ' ' && c <= '~' && c != '\\'; }) && literal("\"");
   }
 
   bool count(std::uint64_t& found) {

@@ -1,9 +1,8 @@
-#include "formats/safetensors/read.hpp"
+#include "formats/safetensors/safetensors.hpp"
 
 #include <algorithm>
 
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "formats/limits.hpp"
 #include "formats/safetensors/plain_header.hpp"

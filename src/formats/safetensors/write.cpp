@@ -1,9 +1,9 @@
-#include "formats/safetensors/write.hpp"
+#include "formats/safetensors/safetensors.hpp"
 
 #include <algorithm>
 #include <numeric>
 
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "core/utf8.hpp"
 
 namespace gpudiff {
@@ -21,7 +21,7 @@ void require_storable(tensor_header const& entry) {
 
 object as_strings(object const& metadata) {
   std::vector<member> sorted(metadata.begin(), metadata.end());
-  std::sort(sorted.begin(), sorted.end(), [](member const& a, member const& b) { return a.key < b.key; });
+  std::ranges::sort(sorted, [](member const& a, member const& b) { return a.key < b.key; });
   object strings;
   for (member const& entry : sorted) strings.add(entry.key, plain_text(entry.content));
   return strings;
@@ -33,7 +33,7 @@ file_layout lay_out_safetensors(file_contents const& contents) {
   std::span<tensor_header const> const tensors = contents.tensors;
   std::vector<std::size_t> order(tensors.size());
   std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
+  std::ranges::sort(order, [&](std::size_t a, std::size_t b) {
     return tensors[a].type != tensors[b].type ? tensors[a].type > tensors[b].type : tensors[a].name < tensors[b].name;
   });
 

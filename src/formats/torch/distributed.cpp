@@ -153,8 +153,7 @@ distributed_tensor rebuild_distributed(heap const& objects, rebuilder& builder, 
 
 tensor join_pieces(distributed_tensor whole) {
   std::vector<tensor_box>& pieces = whole.pieces;
-  std::stable_sort(pieces.begin(), pieces.end(),
-                   [](tensor_box const& a, tensor_box const& b) { return a.corner < b.corner; });
+  std::ranges::stable_sort(pieces, [](tensor_box const& a, tensor_box const& b) { return a.corner < b.corner; });
   auto const is_replica = [](tensor_box const& a, tensor_box const& b) {
     return a.corner == b.corner && a.dims == b.dims;
   };

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "formats/torch/rebuild.hpp"
-#include "formats/views/assembled.hpp"
+#include "formats/views/rearranged.hpp"
 
 namespace gpudiff::torch {
 

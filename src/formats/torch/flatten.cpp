@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "formats/limits.hpp"
 #include "formats/torch/numpy.hpp"
 #include "formats/torch/rebuild.hpp"

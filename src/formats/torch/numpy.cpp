@@ -4,11 +4,10 @@
 #include <array>
 #include <cmath>
 
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "core/utf8.hpp"
 #include "formats/torch/dtypes.hpp"
-#include "formats/views/mapped.hpp"
-#include "formats/views/strided.hpp"
+#include "formats/views/rearranged.hpp"
 
 namespace gpudiff::torch {
 namespace {

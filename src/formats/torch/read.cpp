@@ -167,8 +167,7 @@ object scalars_in(pickle::heap const& objects, item parent) {
     children = walker.children(parent);
   }
   std::erase_if(children, [&](named_item const& child) { return scalar_value(objects, child.content).is_null(); });
-  std::stable_sort(children.begin(), children.end(),
-                   [](named_item const& a, named_item const& b) { return a.name < b.name; });
+  std::ranges::stable_sort(children, [](named_item const& a, named_item const& b) { return a.name < b.name; });
   object metadata;
   for (named_item const& child : children) {
     if (metadata.empty() || (metadata.end() - 1)->key != child.name)

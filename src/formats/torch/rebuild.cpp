@@ -3,8 +3,7 @@
 #include "core/text.hpp"
 #include "formats/limits.hpp"
 #include "formats/torch/dtypes.hpp"
-#include "formats/views/mapped.hpp"
-#include "formats/views/strided.hpp"
+#include "formats/views/rearranged.hpp"
 
 namespace gpudiff::torch {
 namespace {

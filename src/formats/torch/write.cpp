@@ -85,8 +85,7 @@ file_layout lay_out_wrapped(file_contents const& contents) {
   object scalars = contents.metadata;
   scalars.erase("state_dict");
   // Loaders look for these keys. Metadata that is all text came from another format, and is no training state.
-  if (std::all_of(scalars.begin(), scalars.end(),
-                  [](member const& entry) { return entry.content.if_text() != nullptr; })) {
+  if (std::ranges::all_of(scalars, [](member const& entry) { return entry.content.if_text() != nullptr; })) {
     for (member const& usual : object{{"epoch", 0}, {"global_step", 0}, {"pytorch-lightning_version", "1.6.0"}}) {
       if (scalars.find(usual.key) == nullptr) scalars.add(usual.key, usual.content);
     }

@@ -1,4 +1,4 @@
-#include "formats/views/assembled.hpp"
+#include "formats/views/rearranged.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -192,7 +192,7 @@ class assembled_source final : public view_source {
 location assembled(shape const& dims, std::uint32_t element_bytes, std::vector<tensor_box> chunks) {
   std::erase_if(chunks, [](tensor_box const& chunk) { return element_count(chunk.dims) == 0; });
   for (tensor_box const& chunk : chunks) require_within(dims, chunk);
-  std::sort(chunks.begin(), chunks.end(), [](tensor_box const& a, tensor_box const& b) { return a.corner < b.corner; });
+  std::ranges::sort(chunks, [](tensor_box const& a, tensor_box const& b) { return a.corner < b.corner; });
   require_exact_cover(dims, chunks);
   if (chunks.size() <= 1) return chunks.empty() ? in_memory({}) : chunks[0].where;
   return {std::make_shared<assembled_source>(dims, element_bytes, std::move(chunks))};

@@ -1,4 +1,4 @@
-#include "formats/views/mapped.hpp"
+#include "formats/views/rearranged.hpp"
 
 #include "formats/views/view.hpp"
 

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <optional>
 #include <utility>
-#include <vector>
+
 #include "formats/views/view.hpp"
 
 namespace gpudiff {
@@ -34,10 +34,14 @@ class spilled_source final : public view_source {
       : view_source{{"spilled", {{inner, bytes}}}}, inner_{std::move(inner)}, bytes_{bytes}, spill_{std::move(spill)} {}
 
   [[nodiscard]] access pattern() const override { return access::random; }
-  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t /*bytes*/) const override {
+  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override {
     std::lock_guard const lock{mutex_};
-    if (!start_) start_ = spill_->append(inner_, bytes_);
-    return read_from(*start_ + offset, [this](std::uint64_t at, byte_span out) { spill_->read(at, out); });
+    if (!start_) {
+      std::uint64_t const start = spill_->reserve(bytes_);
+      inner_.for_each_piece(bytes_, [&](std::uint64_t done, byte_view piece) { spill_->write(start + done, piece); });
+      start_ = start;
+    }
+    return spill_->open(*start_ + offset, bytes);
   }
 
  private:
@@ -50,31 +54,21 @@ class spilled_source final : public view_source {
 
 }  // namespace
 
-std::uint64_t spill_file::append(location const& from, std::uint64_t bytes) {
-  std::uint64_t start = 0;
-  {
-    std::lock_guard const lock{mutex_};
-    if (!file_.is_open()) file_ = unnamed_file();
-    start = std::exchange(size_, size_ + bytes);
-  }
-  std::unique_ptr<reader> const input = from.open(0, bytes);
-  std::vector<std::byte> buffer(std::min<std::uint64_t>(bytes, 256 << 10));
-  for (std::uint64_t done = 0; done < bytes; done += buffer.size()) {
-    buffer.resize(std::min<std::uint64_t>(buffer.size(), bytes - done));
-    input->read(buffer);
-    with_context("unpacking into " + temporary_folder(), [&] { file_.write_at(start + done, buffer); });
-  }
-  return start;
+std::uint64_t spill_file::reserve(std::uint64_t bytes) {
+  std::lock_guard const lock{mutex_};
+  if (!file_.is_open()) file_ = unnamed_file();
+  return std::exchange(size_, size_ + bytes);
 }
 
 void spill_file::write(std::uint64_t offset, byte_view bytes) {
-  if (!file_.is_open()) file_ = unnamed_file();
-  file_.write_at(offset, bytes);
+  with_context("unpacking into " + temporary_folder(), [&] { file_.write_at(offset, bytes); });
 }
 
-void spill_file::read(std::uint64_t offset, byte_span out) const {
-  iovec part = io_part(out);
-  if (!file_.read_at(offset, {&part, 1})) fail(errc::io, "the temporary file in {} lost data", temporary_folder());
+std::unique_ptr<reader> spill_file::open(std::uint64_t offset, std::uint64_t /*bytes*/) const {
+  return read_from(offset, [this](std::uint64_t at, byte_span out) {
+    iovec part = io_part(out);
+    if (!file_.read_at(at, {&part, 1})) fail(errc::io, "the temporary file in {} lost data", temporary_folder());
+  });
 }
 
 location spilled(location inner, std::uint64_t bytes, std::shared_ptr<spill_file> spill) {

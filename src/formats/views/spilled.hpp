@@ -8,14 +8,15 @@
 
 namespace gpudiff {
 
-/// An unnamed file in TMPDIR that holds unpacked copies of sequential sources. It is made on first use. Thread-safe.
-class spill_file {
+/// An unnamed file in TMPDIR that holds unpacked or rearranged copies. It is made on first use.
+class spill_file final : public source {
  public:
-  /// Copies `bytes` from `from`, and returns where they now are.
-  std::uint64_t append(location const& from, std::uint64_t bytes);
-  /// For a file that one thread fills by itself, in place of `append`.
+  [[nodiscard]] std::string origin() const override { return "a temporary file"; }
+  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override;
+
+  /// Returns where that many bytes may be written.
+  std::uint64_t reserve(std::uint64_t bytes);
   void write(std::uint64_t offset, byte_view bytes);
-  void read(std::uint64_t offset, byte_span out) const;
 
  private:
   std::mutex mutex_;

@@ -1,12 +1,11 @@
-#include "formats/views/strided.hpp"
+#include "formats/views/rearranged.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <utility>
 #include <vector>
 
-#include <utility>
-#include "formats/views/transposed.hpp"
 #include "formats/views/view.hpp"
 
 namespace gpudiff {

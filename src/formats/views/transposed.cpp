@@ -1,12 +1,10 @@
-#include "formats/views/transposed.hpp"
+#include "formats/views/rearranged.hpp"
 
 #include <algorithm>
 #include <cstring>
 #include <mutex>
 #include <utility>
 
-#include "core/error.hpp"
-#include "formats/views/assembled.hpp"
 #include "formats/views/spilled.hpp"
 #include "formats/views/view.hpp"
 
@@ -31,21 +29,6 @@ void turn_strip(std::byte const* from, std::uint64_t pitch, std::byte* to, std::
   }
 }
 
-class tile_file final : public source {
- public:
-  [[nodiscard]] std::string origin() const override { return "a temporary file"; }
-  [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t /*bytes*/) const override {
-    return read_from(offset, [this](std::uint64_t at, byte_span out) { file_.read(at, out); });
-  }
-
-  [[nodiscard]] std::uint64_t size() const { return size_; }
-  void append(byte_view bytes) { file_.write(std::exchange(size_, size_ + bytes.size()), bytes); }
-
- private:
-  spill_file file_;
-  std::uint64_t size_ = 0;
-};
-
 /// Turns square tiles, so that reads are some kilobytes long whatever the size of the matrix.
 location turned(column_major const& stored) {
   std::uint64_t const width = stored.element_bytes;
@@ -58,7 +41,7 @@ location turned(column_major const& stored) {
   std::uint64_t const pitch = round_up(std::min(side, stored.rows) * width, 128) + 64;
   std::vector<std::byte> tile(std::min(side, stored.columns) * pitch);
   std::vector<std::byte> strip(strip_rows * side * width);
-  auto const file = std::make_shared<tile_file>();
+  auto const file = std::make_shared<spill_file>();
   std::vector<tensor_box> tiles;
   for (std::size_t matrix = 0; matrix < stored.matrices.size(); ++matrix) {
     for (std::uint64_t left = 0; left < stored.columns; left += side) {
@@ -70,11 +53,12 @@ location turned(column_major const& stored) {
               .open((left + i) * stored.column_step + top * width, rows * width)
               ->read(byte_span{tile}.subspan(i * pitch, rows * width));
         }
-        tiles.push_back({{matrix * stored.rows + top, left}, {rows, columns}, {file, file->size()}});
+        std::uint64_t const start = file->reserve(rows * columns * width);
+        tiles.push_back({{matrix * stored.rows + top, left}, {rows, columns}, {file, start}});
         for (std::uint64_t row = 0; row < rows; row += strip_rows) {
           std::uint64_t const height = std::min(strip_rows, rows - row);
           turn(&tile[row * width], pitch, strip.data(), height, columns);
-          file->append(byte_view{strip}.first(height * columns * width));
+          file->write(start + row * columns * width, byte_view{strip}.first(height * columns * width));
         }
       }
     }

@@ -1,10 +1,11 @@
-#include "formats/zip/inflate.hpp"
+#include "formats/zip/read.hpp"
 
 #include <zlib.h>
 
 #include <algorithm>
 #include <new>
 #include <vector>
+
 #include "formats/views/view.hpp"
 
 namespace gpudiff::zip {
@@ -20,8 +21,6 @@ class inflating_reader final : public reader {
         buffer_(std::min<std::uint64_t>(buffer_bytes, described.packed_size)) {
     if (inflateInit2(&stream_, -MAX_WBITS) != Z_OK) throw std::bad_alloc{};
   }
-  inflating_reader(inflating_reader const&) = delete;
-  inflating_reader& operator=(inflating_reader const&) = delete;
   ~inflating_reader() override { inflateEnd(&stream_); }
 
   void read(byte_span out) override {

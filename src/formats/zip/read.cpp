@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "formats/byte_cursor.hpp"
-#include "formats/zip/inflate.hpp"
 #include "formats/zip/records.hpp"
 
 namespace gpudiff::zip {
@@ -101,16 +100,14 @@ archive::archive(location start, uint64_t size) : start_{std::move(start)}, size
   while (directory.remaining() >= central_bytes || entries_.size() < place.entries)
     entries_.push_back(read_entry(directory));
   for (entry const& record : entries_) start_.announce(record.header_offset, local_bytes);
-  std::sort(entries_.begin(), entries_.end(), [](entry const& a, entry const& b) { return a.name < b.name; });
-  auto const twice = std::adjacent_find(entries_.begin(), entries_.end(), [](entry const& a, entry const& b) {
-    return a.name == b.name && !a.name.ends_with('/');
-  });
+  std::ranges::sort(entries_, [](entry const& a, entry const& b) { return a.name < b.name; });
+  auto const twice = std::ranges::adjacent_find(
+      entries_, [](entry const& a, entry const& b) { return a.name == b.name && !a.name.ends_with('/'); });
   if (twice != entries_.end()) fail(errc::corrupt_file, "the ZIP record '{}' is there twice", twice->name);
 }
 
 entry const* archive::find(std::string_view name) const {
-  auto const found =
-      std::partition_point(entries_.begin(), entries_.end(), [&](entry const& e) { return e.name < name; });
+  auto const found = std::ranges::partition_point(entries_, [&](entry const& e) { return e.name < name; });
   return found != entries_.end() && found->name == name ? &*found : nullptr;
 }
 

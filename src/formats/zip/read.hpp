@@ -39,4 +39,7 @@ class archive {
   std::vector<entry> entries_;
 };
 
+/// The unpacked bytes of the deflate stream at `packed`.
+location inflated(location const& packed, entry const& described);
+
 }  // namespace gpudiff::zip

@@ -45,7 +45,7 @@ class job_groups {
   std::uint64_t deal(run_plan& plan, unsigned count) {
     std::vector<std::size_t> groups(costs_.size());
     std::iota(groups.begin(), groups.end(), 0);
-    std::stable_sort(groups.begin(), groups.end(), [&](std::size_t a, std::size_t b) { return costs_[a] > costs_[b]; });
+    std::ranges::stable_sort(groups, [&](std::size_t a, std::size_t b) { return costs_[a] > costs_[b]; });
     using load = std::pair<std::uint64_t, unsigned>;
     std::priority_queue<load, std::vector<load>, std::greater<>> loads;
     for (unsigned shard = 0; shard < count; ++shard) loads.emplace(0, shard);

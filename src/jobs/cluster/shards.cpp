@@ -3,12 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
-#include "core/contains.hpp"
 #include "core/hash.hpp"
-#include "core/json_read.hpp"
-#include "core/json_write.hpp"
-#include "core/stored_json.hpp"
-#include "core/text.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "io/atomic_file.hpp"
 #include "io/paths.hpp"
 #include "jobs/cluster/balance.hpp"
@@ -31,7 +28,7 @@ std::string hash_of(manifest const& source) {
 object pin_revisions(run_plan const& plan, store const& files) {
   for (planned_job const& planned : plan.jobs) {
     std::vector<std::string> paths = planned.task.further_inputs();
-    paths.insert(paths.end(), planned.task.inputs.begin(), planned.task.inputs.end());
+    append(paths, planned.task.inputs);
     paths.push_back(planned.task.option("tables").text());
     for (std::string const& path : paths) {
       try {

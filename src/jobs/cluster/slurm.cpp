@@ -1,6 +1,5 @@
 #include "jobs/cluster/slurm.hpp"
 
-#include <algorithm>
 #include <ctime>
 #include <random>
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "ops/adapters/adapter_ops.hpp"
 
 namespace gpudiff {
@@ -12,11 +12,8 @@ using adapters::dialect;
 std::vector<option_spec> adapter_output_options() {
   using enum option_kind;
   constexpr auto dialects = names_of_enum(dialect{});
-  return {{.name = "rank", .kind = positive_count, .placeholder = "R", .help = "write a LoRA of at most this rank"},
-          {.name = "energy",
-           .kind = amount,
-           .placeholder = "E",
-           .help = "give each module the lowest rank that keeps this share of its squared norm"},
+  return {{"rank", positive_count, "R", "write a LoRA of at most this rank"},
+          {"energy", amount, "E", "give each module the lowest rank that keeps this share of its squared norm"},
           {.name = "dialect",
            .kind = choice,
            .placeholder = "D",
@@ -78,8 +75,7 @@ report adapter_draft::write(op_context& context, std::vector<model> const& input
   result.notes.insert(result.notes.begin(),
                       formatted("A {} LoRA of {}, with {} of their squared norm.", name_of(wanted),
                                 counted(rows_.size(), "module"), cell_text(energy, cell_style::percent)));
-  std::stable_sort(rows_.begin(), rows_.end(),
-                   [](array const& a, array const& b) { return a[2].if_number() < b[2].if_number(); });
+  std::ranges::stable_sort(rows_, [](array const& a, array const& b) { return a[2].if_number() < b[2].if_number(); });
   result.tables.insert(
       result.tables.begin(),
       table_of_rows("Modules, the least well kept first",

@@ -1,8 +1,5 @@
 #include "ops/adapters/baked_model.hpp"
 
-#include <algorithm>
-#include <map>
-
 #include "core/text.hpp"
 #include "models/pair_models.hpp"
 
@@ -37,8 +34,7 @@ baked_model::baked_model(op_context& context, model const& base, std::string con
   }
   for (tensor const& entry : start_.tensors) {
     tensor const* const original = base.index->find(entry.name);
-    bool const is_replaced =
-        original == nullptr || original->where.data != entry.where.data || original->where.offset != entry.where.offset;
+    bool const is_replaced = original == nullptr || identity_of(*original) != identity_of(entry);
     baked_tensor& baked = tensors_.emplace_back(baked_tensor{original, is_replaced ? &entry : original});
     if (!placed_.by_tensor.contains(&entry)) continue;
     if (!entry.is_understood())

@@ -51,10 +51,6 @@ value describe_adapter(op_context& context, model const& input) {
     alphas.insert(module.alpha);
   }
   if (!found->problems.empty()) context.warn(formatted("{}: {}", input.path, found->problems[0]));
-  value base;
-  for (settings_file const& file : input.index->settings) {
-    if (file.name == "adapter_config.json") base = file.content["base_model_name_or_path"];
-  }
   return object{{"dialect", name_of(found->dialect)},
                 {"kind", kinds.empty() ? value{} : value{join({kinds.begin(), kinds.end()}, "+")}},
                 {"modules", found->modules.size()},
@@ -62,7 +58,7 @@ value describe_adapter(op_context& context, model const& input) {
                 {"alphas", array(alphas.begin(), alphas.end())},
                 {"targets", array(targets.begin(), targets.end())},
                 {"family", family_of_base(*found)},
-                {"base", base},
+                {"base", input.index->settings_in("adapter_config.json")["base_model_name_or_path"]},
                 {"problems", found->problems}};
 }
 

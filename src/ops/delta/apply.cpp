@@ -1,6 +1,6 @@
 #include <set>
 
-#include "core/json_read.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "formats/delta_keys.hpp"
 #include "formats/exact_delta/read.hpp"
@@ -93,8 +93,9 @@ void keep_selected(op_context& context, std::vector<output_tensor>& tensors) {
   for (tensor const* entry : context.select(result)) selected.insert(entry->name);
   context.require_includes_matched();
   std::erase_if(tensors, [&](output_tensor const& output) { return !selected.contains(output.header.name); });
-  std::sort(tensors.begin(), tensors.end(),
-            [](output_tensor const& a, output_tensor const& b) { return natural_less(a.header.name, b.header.name); });
+  std::ranges::sort(tensors, [](output_tensor const& a, output_tensor const& b) {
+    return natural_less(a.header.name, b.header.name);
+  });
 }
 
 /// Whether the delta records this base as release 0.1.0 saw it.
@@ -174,21 +175,15 @@ report run_apply(op_context& context) {
 }  // namespace
 
 op_spec apply_op() {
-  return {.name = "apply",
-          .summary = "write BASE plus DELTA, which may be a LoRA",
-          .inputs = {"BASE", "DELTA"},
-          .writes = true,
-          .options = {{.name = "scale",
-                       .kind = option_kind::number,
-                       .placeholder = "X",
-                       .help = "multiply a plain delta or an adapter by this",
-                       .fallback = 1},
-                      {.name = "dtype",
-                       .kind = option_kind::float_dtype,
-                       .placeholder = "T",
-                       .help = "with an adapter: for float tensors (default: the base's)"}},
-          .run = run_apply,
-          .exact_deltas = exact_delta_use::last_input};
+  return {
+      .name = "apply",
+      .summary = "write BASE plus DELTA, which may be a LoRA",
+      .inputs = {"BASE", "DELTA"},
+      .writes = true,
+      .options = {{"scale", option_kind::number, "X", "multiply a plain delta or an adapter by this", 1},
+                  {"dtype", option_kind::float_dtype, "T", "with an adapter: for float tensors (default: the base's)"}},
+      .run = run_apply,
+      .exact_deltas = exact_delta_use::last_input};
 }
 
 }  // namespace gpudiff

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "engine/write/exact_delta.hpp"
 #include "formats/containers.hpp"
@@ -24,16 +24,13 @@ struct delta_job {
   std::vector<std::string> skipped{};
 
   [[nodiscard]] bool is_filtered() const {
-    return std::any_of(inputs.begin(), inputs.end(),
-                       [](model const& m) { return m.tensors.size() != m.index->tensors.size(); });
+    return std::ranges::any_of(inputs, [](model const& m) { return m.tensors.size() != m.index->tensors.size(); });
   }
 
   /// A tied head is paired with a stand-in under its own name; the delta must name the base's real tensor.
   [[nodiscard]] tensor const* in_base(tensor const* paired) const {
     if (tensor const* const named = inputs[0].index->find(paired->name)) return named;
-    return *std::find_if(inputs[0].tensors.begin(), inputs[0].tensors.end(), [&](tensor const* t) {
-      return t->where.data == paired->where.data && t->where.offset == paired->where.offset && t->dims == paired->dims;
-    });
+    return *std::ranges::find(inputs[0].tensors, identity_of(*paired), [](tensor const* t) { return identity_of(*t); });
   }
 };
 

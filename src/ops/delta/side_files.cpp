@@ -1,26 +1,11 @@
 #include "ops/delta/side_files.hpp"
 
-#include <algorithm>
-
 #include "core/utf8.hpp"
 #include "formats/delta_keys.hpp"
 #include "formats/exact_delta/codec.hpp"
 #include "formats/exact_delta/read.hpp"
 
 namespace gpudiff {
-namespace {
-
-std::string hash_of_file(side_file const& file) {
-  constexpr std::uint64_t piece = 1 << 20;
-  hash_stream stream;
-  with_context(file.where.data->origin(), [&] {
-    for (std::uint64_t offset = 0; offset < file.bytes; offset += piece)
-      stream.add(bytes_in(file.where.read(offset, std::min(piece, file.bytes - offset))));
-  });
-  return to_hex(stream.finish());
-}
-
-}  // namespace
 
 std::vector<exact::indexed_file> index_side_files(op_context& context, model const& base, model const& tuned) {
   constexpr std::uint64_t most_bytes = 64'000'000;
@@ -30,9 +15,9 @@ std::vector<exact::indexed_file> index_side_files(op_context& context, model con
   std::vector<exact::indexed_file> indexed;
   std::uint64_t stored = 0;
   for (side_file const& file : wanted.files) {
-    exact::indexed_file entry{file.name, hash_of_file(file), {}, file.readers};
+    exact::indexed_file entry{file.name, file.digest(), {}, file.readers};
     side_file const* const twin = find_side_file(at_hand.files, file.name);
-    bool const is_new = twin == nullptr || twin->bytes != file.bytes || hash_of_file(*twin) != entry.hash;
+    bool const is_new = twin == nullptr || twin->bytes != file.bytes || twin->digest() != entry.hash;
     if (!is_utf8(file.name) || (is_new && stored + file.bytes > most_bytes)) {
       report_lost_file(context, file.name,
                        formatted("{}: the delta cannot hold {}, and apply will not restore it", tuned.path, file.name));
@@ -66,7 +51,7 @@ std::optional<companions> restore_side_files(op_context& context, model const& b
           formatted("{}: the delta expects {} beside it, so the output lacks that file", base.path, file.name));
       restored.not_copied.push_back(file.name);
     } else {
-      if (hash_of_file(*twin) != file.hash)
+      if (twin->digest() != file.hash)
         report_lost_file(
             context, file.name,
             formatted("{}: its {} has changed since the delta was made, and can only be copied as it is now", base.path,

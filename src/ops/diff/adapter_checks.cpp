@@ -106,7 +106,7 @@ void present_modules(comparison const& result, report& shown) {
   }
   shown.data.add("modules", std::move(described));
   shown.data.add("modules_total", result.structure_only ? value{} : value{figures_of(result.modules->total)});
-  std::stable_sort(rows.begin(), rows.end(), [](array const& a, array const& b) {
+  std::ranges::stable_sort(rows, [](array const& a, array const& b) {
     return a[3].if_number().value_or(HUGE_VAL) > b[3].if_number().value_or(HUGE_VAL);
   });
   using enum cell_style;

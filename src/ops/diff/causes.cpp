@@ -1,8 +1,9 @@
-#include "ops/diff/causes.hpp"
+#include "ops/diff/comparison.hpp"
 
 #include <algorithm>
 #include <cmath>
 
+#include "core/ranges.hpp"
 #include "engine/measures/moments.hpp"
 #include "models/views.hpp"
 #include "ops/diff/precision.hpp"
@@ -132,9 +133,7 @@ std::vector<difference> measure_views(engine& runner, std::vector<rearrangement>
     measures.emplace_back(start_of(c.view), start_of(c.other));
   }
   runner.scan(plan_of(measures));
-  std::vector<difference> results(measures.size());
-  std::ranges::transform(measures, results.begin(), &difference_measure::found);
-  return results;
+  return vector_from(measures, &difference_measure::found);
 }
 
 /// There are dozens of candidates for each suspect, so the start of each is tried first.

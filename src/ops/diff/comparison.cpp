@@ -4,11 +4,11 @@
 #include <cmath>
 #include <limits>
 
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/gguf/metadata.hpp"
 #include "ops/diff/adapter_checks.hpp"
-#include "ops/diff/causes.hpp"
 #include "ops/diff/precision.hpp"
 #include "ops/diff/verdict.hpp"
 #include "report/change_map.hpp"
@@ -74,15 +74,14 @@ std::vector<compared_pair const*> worse_than_expected(comparison const& c) {
   auto const excess = [](compared_pair const* e) {
     return e->found.sums.sum_dd / std::max(e->found.sums.sum_aa, 1e-300) / std::pow(expected_error(e->pair), 2);
   };
-  std::stable_sort(worse.begin(), worse.end(), [&](auto const* a, auto const* b) { return excess(a) > excess(b); });
+  std::ranges::stable_sort(worse, [&](auto const* a, auto const* b) { return excess(a) > excess(b); });
   return worse;
 }
 
 std::vector<table> diagnosis_tables(comparison const& c) {
-  std::vector<array> worse;
-  for (compared_pair const* entry : worse_than_expected(c))
-    worse.push_back(
-        {entry->pair.a->name, entry->found.rel_l2(), expected_error(entry->pair), name_of(entry->why.cause)});
+  std::vector<array> worse = vector_from(worse_than_expected(c), [&](compared_pair const* entry) {
+    return array{entry->pair.a->name, entry->found.rel_l2(), expected_error(entry->pair), name_of(entry->why.cause)};
+  });
   std::vector<array> causes;
   auto const explain = [&](auto const& entries) {
     for (auto const& entry : entries) {

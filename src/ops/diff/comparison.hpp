@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -86,7 +85,7 @@ struct comparison {
   /// Whether each tensor has one of its shape to be compared with.
   [[nodiscard]] bool is_all_paired() const {
     return aligned.only_in_a.empty() && aligned.only_in_b.empty() && not_compared.empty() &&
-           std::all_of(mismatched.begin(), mismatched.end(), [](auto const& entry) { return entry.pair.same_shape(); });
+           std::ranges::all_of(mismatched, [](auto const& entry) { return entry.pair.same_shape(); });
   }
   /// Unknown when only the structure was compared, and agrees.
   [[nodiscard]] std::optional<bool> identical() const {
@@ -96,5 +95,12 @@ struct comparison {
 };
 
 report report_comparison(std::shared_ptr<comparison const> const& result);
+
+/// Whether a pair with a quantized side is over twice as far apart as its types explain.
+bool is_worse_than_expected(compared_pair const& entry);
+
+/// Looks for what would explain each pair that is far apart, and each whose shapes are each other's reverse.
+/// A pair is read again only if its sums leave an offset or a rearrangement possible.
+void find_causes(engine& runner, comparison& result);
 
 }  // namespace gpudiff

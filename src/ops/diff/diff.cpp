@@ -4,9 +4,7 @@
 #include "formats/folders/settings.hpp"
 #include "models/views.hpp"
 #include "ops/diff/adapter_checks.hpp"
-#include "ops/diff/causes.hpp"
 #include "ops/diff/comparison.hpp"
-#include "ops/diff/precision.hpp"
 #include "ops/diff/rounding.hpp"
 #include "ops/diff/verdict.hpp"
 #include "ops/framework/declarations.hpp"
@@ -33,8 +31,8 @@ void set_aside_unknown_packings(comparison& result) {
     std::copy_if(side->begin(), side->end(), std::back_inserter(result.not_compared), is_unknown);
     std::erase_if(*side, is_unknown);
   }
-  std::stable_sort(result.not_compared.begin(), result.not_compared.end(),
-                   [](tensor const* x, tensor const* y) { return natural_less(x->name, y->name); });
+  std::ranges::stable_sort(result.not_compared,
+                           [](tensor const* x, tensor const* y) { return natural_less(x->name, y->name); });
 }
 
 bool is_comparable(tensor_pair const& pair) {
@@ -178,18 +176,11 @@ op_spec diff_op() {
           {
               {.name = "check", .help = "exit 1 if a name, a shape or a value differs"},
               {.name = "allow_rounding", .help = "with --check: pass pairs whose error is what their types explain"},
-              {.name = "max_rel_l2",
-               .kind = amount,
-               .placeholder = "X",
-               .help = "with --check: pass pairs whose rel_l2 is at most X"},
+              {"max_rel_l2", amount, "X", "with --check: pass pairs whose rel_l2 is at most X"},
               {.name = "same_dtypes", .help = "with --check: also fail if a dtype differs"},
               {.name = "same_config", .help = "with --check: also fail if a setting differs"},
-              {.name = "atol",
-               .kind = amount,
-               .placeholder = "X",
-               .help = "a value has changed if |b - a| > atol + rtol * |a|",
-               .fallback = 0},
-              {.name = "rtol", .kind = amount, .placeholder = "X", .help = "see --atol", .fallback = 0},
+              {"atol", amount, "X", "a value has changed if |b - a| > atol + rtol * |a|", 0},
+              {"rtol", amount, "X", "see --atol", 0},
               {.name = "structure_only", .help = "compare names, shapes and dtypes, from the headers alone"},
               align_option("pair names across wrappers, and undo conversions", "auto"),
               rename_option("B"),
@@ -198,13 +189,9 @@ op_spec diff_op() {
                .placeholder = "ADAPTER",
                .help = "compare B with A plus this LoRA",
                .is_checkpoint = true},
-              {.name = "scale",
-               .kind = number,
-               .placeholder = "X",
-               .help = "with --adapter: the scale of the merge",
-               .fallback = 1},
-              {.name = "file1", .kind = input_path, .placeholder = "A", .help = "another way to name A"},
-              {.name = "file2", .kind = input_path, .placeholder = "B", .help = "another way to name B"},
+              {"scale", number, "X", "with --adapter: the scale of the merge", 1},
+              {"file1", input_path, "A", "another way to name A"},
+              {"file2", input_path, "B", "another way to name B"},
           },
       .run = run_diff,
       .prepare = prepare_diff,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
+
 #include "kernels/common/pair_sums.hpp"
 
 namespace gpudiff {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/text.hpp"
-
 namespace gpudiff {
 namespace {
 

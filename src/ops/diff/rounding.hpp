@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+
 #include "ops/diff/comparison.hpp"
 #include "ops/diff/lost_rows.hpp"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "ops/diff/precision.hpp"
 
@@ -24,7 +25,7 @@ std::optional<std::string> objection_to(compared_pair const& entry, check_terms 
 
 std::size_t count_judged(comparison const& c, closeness judged) {
   return static_cast<std::size_t>(
-      std::count_if(c.compared.begin(), c.compared.end(), [&](compared_pair const& e) { return e.judged == judged; }));
+      std::ranges::count_if(c.compared, [&](compared_pair const& e) { return e.judged == judged; }));
 }
 
 bool changed_by_rounding_only(comparison const& c) {
@@ -36,7 +37,7 @@ std::string size_of(comparison const& c) {
 }
 
 std::string likeness_of(comparison const& c) {
-  bool const is_lossy = std::any_of(c.compared.begin(), c.compared.end(), [](compared_pair const& entry) {
+  bool const is_lossy = std::ranges::any_of(c.compared, [](compared_pair const& entry) {
     return entry.judged == closeness::rounded && has_quantized_side(entry.pair);
   });
   if (is_lossy) return "within quantization error";
@@ -131,9 +132,7 @@ std::optional<bool> has_same_weights(comparison const& c) {
 std::string verdict_of(comparison const& c) {
   std::string verdict = verdict_on_tensors(c);
   if (!c.unread.empty()) verdict += "; not read: " + join_some(c.unread);
-  std::vector<std::string> keys;
-  keys.reserve(c.settings.differences.size());
-  for (setting_difference const& entry : c.settings.differences) keys.push_back(entry.key);
+  std::vector<std::string> const keys = vector_from(c.settings.differences, &setting_difference::key);
   if (!keys.empty()) verdict += "; settings differ: " + join_some(keys, 2);
   return verdict;
 }

@@ -1,11 +1,10 @@
 #include "ops/diffusion/components.hpp"
 
-#include <algorithm>
 #include <cmath>
 
-#include "core/contains.hpp"
 #include "core/decode_text.hpp"
-#include "core/json_read.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "io/paths.hpp"
 #include "weights/values.hpp"
@@ -35,10 +34,7 @@ std::shared_ptr<catalog const> load_catalog(op_context& context) {
 }
 
 option_spec component_option() {
-  return {.name = "component",
-          .kind = option_kind::text,
-          .placeholder = "C",
-          .help = "unet, vae, clip, ema, or a class such as VAE-v1"};
+  return {"component", option_kind::text, "C", "unet, vae, clip, ema, or a class such as VAE-v1"};
 }
 
 void require_component(job& task) {

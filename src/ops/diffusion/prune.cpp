@@ -5,7 +5,6 @@
 #include "adapters/adapter.hpp"
 #include "catalog/pruning.hpp"
 #include "core/text.hpp"
-#include "models/pairing.hpp"
 #include "ops/diffusion/components.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"

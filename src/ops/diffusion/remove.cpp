@@ -1,7 +1,6 @@
-#include <algorithm>
 
 #include "adapters/adapter.hpp"
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "ops/diffusion/components.hpp"
 #include "ops/framework/declarations.hpp"

@@ -1,6 +1,5 @@
-#include <algorithm>
 
-#include "core/contains.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "ops/diffusion/components.hpp"
 #include "ops/framework/declarations.hpp"

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/contains.hpp"
 #include "core/parallel.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/delta_keys.hpp"
 #include "io/paths.hpp"
@@ -32,7 +32,7 @@ std::vector<model> op_context::open_inputs(selection filtered, view wanted) {
   auto const has_parts = [](model const& input) {
     return input.index->format == file_format::torch || input.index->format == file_format::dcp;
   };
-  if (!options_.root.empty() && options_.root != "." && std::none_of(models.begin(), models.end(), has_parts)) {
+  if (!options_.root.empty() && options_.root != "." && std::ranges::none_of(models, has_parts)) {
     warn(formatted("--root '{}' was ignored: only torch files and DCP folders have parts; --include selects by name",
                    options_.root));
   }
@@ -97,6 +97,11 @@ void op_context::adopt(std::shared_ptr<input_file const> const& file) {
 void op_context::adopt(model& input, view wanted) {
   checkpoint const& index = *input.stored;
   for (auto const& file : index.files) adopt(file);
+  // Tensors that a caller holds may be views of files that no reader listed.
+  std::vector<file_range> extents;
+  for (tensor const& entry : existing_outputs_.empty() ? std::span<tensor const>{} : index.tensors)
+    entry.where.extents(0, entry.bytes(), extents);
+  for (file_range const& range : extents) refuse_as_output(*range.file);
   for (settings_file const& settings : index.settings) {
     if (settings.file) adopt(settings.file);
   }
@@ -117,9 +122,9 @@ std::vector<tensor const*> op_context::select(checkpoint const& index) {
       return glob_matches(pattern, entry.name) ||
              (entry.is_packed() && glob_matches(pattern, entry.packed_as->parts[0]));
     };
-    if (!included.empty() && std::none_of(included.begin(), included.end(), matches)) continue;
+    if (!included.empty() && std::ranges::none_of(included, matches)) continue;
     std::erase_if(unmatched_includes_, matches);
-    if (std::none_of(excluded.begin(), excluded.end(), matches)) selected.push_back(&entry);
+    if (std::ranges::none_of(excluded, matches)) selected.push_back(&entry);
   }
   has_selected_ = true;
   return selected;
@@ -140,16 +145,11 @@ void op_context::require_inputs_unchanged() const {
 }
 
 object describe_model(model const& input) {
-  array unread;
-  for (unread_part const& part : input.index->unread) unread.emplace_back(part.name);
+  array unread = vector_from<value>(input.index->unread, &unread_part::name);
   return {{"path", input.path}, {"format", name_of(input.index->format)}, {"unread", std::move(unread)}};
 }
 
-array describe_models(std::vector<model> const& inputs) {
-  array described;
-  for (model const& input : inputs) described.emplace_back(describe_model(input));
-  return described;
-}
+array describe_models(std::vector<model> const& inputs) { return vector_from<value>(inputs, describe_model); }
 
 object describe_tensor(tensor_header const& entry) {
   object described;

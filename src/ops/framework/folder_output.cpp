@@ -4,8 +4,8 @@
 #include <map>
 #include <set>
 
-#include "core/contains.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/folders/model_config.hpp"
 #include "io/paths.hpp"

@@ -1,7 +1,7 @@
 #include "ops/framework/guards.hpp"
 
-#include "core/contains.hpp"
 #include "core/error.hpp"
+#include "core/ranges.hpp"
 
 namespace gpudiff {
 

@@ -15,8 +15,7 @@ model model_cache::open(std::string const& path, open_options const& options, bo
   std::string const key = options.root + '\0' + path;
 
   std::unique_lock lock{mutex_};
-  auto const found =
-      std::find_if(recent_.begin(), recent_.end(), [&](auto const& entry) { return entry.first == key; });
+  auto const found = std::ranges::find_if(recent_, [&](auto const& entry) { return entry.first == key; });
   bool const is_new = found == recent_.end();
   if (is_new) {
     recent_.emplace_front(key, std::async(std::launch::deferred, parse, path, options).share());

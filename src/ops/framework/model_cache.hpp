@@ -2,7 +2,6 @@
 
 #include <future>
 #include <list>
-#include <memory>
 #include <mutex>
 
 #include "io/observed_store.hpp"

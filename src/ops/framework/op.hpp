@@ -1,11 +1,11 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <map>
 #include "core/dtype.hpp"
 #include "formats/checkpoint.hpp"
 #include "ops/framework/options.hpp"

@@ -4,10 +4,10 @@
 #include <charconv>
 #include <cmath>
 
-#include "core/contains.hpp"
 #include "core/dtype.hpp"
 #include "core/error.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "engine/devices.hpp"
 #include "ops/framework/guards.hpp"
@@ -141,23 +141,10 @@ std::vector<option_spec> const& common_options() {
        .placeholder = "GLOB",
        .help = "leave out tensors with such names",
        .repeatable = true},
-      {.name = "root",
-       .kind = text,
-       .placeholder = "KEY",
-       .help = "the part of a torch file to read, such as ema; . is all of it"},
-      {.name = "tables",
-       .kind = input_path,
-       .placeholder = "DIR",
-       .help = "more component tables: NAME.txt with lines of `key [d0,d1]`"},
-      {.name = "device",
-       .kind = device,
-       .placeholder = "DEVICE",
-       .help = "auto, cpu, cuda or cuda:N",
-       .fallback = "auto"},
-      {.name = "threads",
-       .kind = positive_count,
-       .placeholder = "N",
-       .help = "threads to use (default: the CPUs that this process may use)"},
+      {"root", text, "KEY", "the part of a torch file to read, such as ema; . is all of it"},
+      {"tables", input_path, "DIR", "more component tables: NAME.txt with lines of `key [d0,d1]`"},
+      {"device", device, "DEVICE", "auto, cpu, cuda or cuda:N", "auto"},
+      {"threads", positive_count, "N", "threads to use (default: the CPUs that this process may use)"},
       {.name = "force", .help = "go on past the first guard that would refuse, and no other"},
       {.name = "override",
        .kind = choice,
@@ -182,10 +169,8 @@ option_spec align_option(std::string help, std::string_view fallback) {
 }
 
 option_spec shard_size_option() {
-  return {.name = "shard_size",
-          .kind = option_kind::byte_size,
-          .placeholder = "SIZE",
-          .help = "the largest file of weights in an output folder (default: 5GB)"};
+  return {"shard_size", option_kind::byte_size, "SIZE",
+          "the largest file of weights in an output folder (default: 5GB)"};
 }
 
 option_spec rename_option(std::string_view input) {
@@ -209,9 +194,7 @@ option_spec const* find_option(std::vector<option_spec> const& options, std::str
 value normalise(option_spec const& option, value const& given) {
   if (!option.repeatable) return normalise_one(option, given);
   if (given.if_array() == nullptr) return array{normalise_one(option, given)};
-  array items;
-  for (value const& item : given.items()) items.push_back(normalise_one(option, item));
-  return items;
+  return vector_from<value>(given.items(), [&](value const& item) { return normalise_one(option, item); });
 }
 
 }  // namespace gpudiff

@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/folders/model_config.hpp"
 #include "weights/scales.hpp"
@@ -16,7 +17,7 @@ constexpr std::array own_hash_keys{"sshs_model_hash", "sshs_legacy_hash", "model
 
 bool copies_everything(model const& first, std::vector<output_tensor> const& tensors) {
   return tensors.size() == first.index->tensors.size() &&
-         std::all_of(tensors.begin(), tensors.end(), [&](output_tensor const& output) {
+         std::ranges::all_of(tensors, [&](output_tensor const& output) {
            return output.inputs.size() == 1 && output.inputs[0] == first.index->find(output.header.name) &&
                   output.header.type == output.inputs[0]->type && !output.inputs[0]->is_packed();
          });
@@ -25,10 +26,8 @@ bool copies_everything(model const& first, std::vector<output_tensor> const& ten
 /// Hashes of the data also go stale when only the order of tensors in the file changes.
 bool keeps_file_order(model const& first) {
   std::vector<tensor const*> stored = first.tensors;
-  std::sort(stored.begin(), stored.end(),
-            [](tensor const* a, tensor const* b) { return a->where.offset < b->where.offset; });
-  return first.index->files.size() == 1 &&
-         std::is_sorted(stored.begin(), stored.end(), [](tensor const* a, tensor const* b) {
+  std::ranges::sort(stored, [](tensor const* a, tensor const* b) { return a->where.offset < b->where.offset; });
+  return first.index->files.size() == 1 && std::ranges::is_sorted(stored, [](tensor const* a, tensor const* b) {
            return a->type != b->type ? a->type > b->type : a->name < b->name;
          });
 }
@@ -106,10 +105,8 @@ dtype type_after_cast(tensor const& entry, dtype wanted) {
 }
 
 dtype type_for_decoded(checkpoint const& index) {
-  std::vector<tensor_header const*> headers;
-  headers.reserve(index.tensors.size());
-  for (tensor const& entry : index.tensors) headers.push_back(&entry);
-  return commonest_float(headers).value_or(dtype::f32);
+  auto const header_of = [](tensor_header const& entry) { return &entry; };
+  return commonest_float(vector_from(index.tensors, header_of)).value_or(dtype::f32);
 }
 
 object without_own_hashes(object metadata) {
@@ -147,9 +144,8 @@ report write_output(op_context& context, std::vector<model> const& inputs, outpu
     guard_overflow(context, plan, found);
   };
   rewrite_result const written = rewrite(context.runner(), plan);
-  std::vector<tensor_header> headers;
-  headers.reserve(plan.tensors.size());
-  for (output_tensor& output : plan.tensors) headers.push_back(std::move(output.header));
+  std::vector<tensor_header> headers =
+      vector_from(plan.tensors, [&](output_tensor& output) { return std::move(output.header); });
   report result = describe_output(task, inputs, std::move(headers), written);
   if (task.writes_folder()) describe_folder(result, written.files, request.beside->not_copied);
   return result;

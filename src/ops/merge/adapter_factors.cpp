@@ -1,4 +1,4 @@
-#include "ops/merge/adapter_factors.hpp"
+#include "ops/merge/mismatches.hpp"
 
 #include <cmath>
 #include <map>

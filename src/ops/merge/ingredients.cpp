@@ -5,8 +5,8 @@
 #include <unordered_set>
 
 #include "audit/runs/run_folder.hpp"
-#include "core/contains.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/containers.hpp"
 #include "formats/folders/folder.hpp"
@@ -15,9 +15,8 @@
 #include "io/paths.hpp"
 #include "models/names.hpp"
 #include "models/pair_models.hpp"
-#include "ops/framework/writing.hpp"
+#include "ops/merge/mismatches.hpp"
 #include "ops/merge/recipe.hpp"
-#include "ops/merge/row_conflicts.hpp"
 #include "weights/scales.hpp"
 
 namespace gpudiff {
@@ -48,9 +47,7 @@ std::vector<save> saves_of_run(job const& task, std::string const& shown) {
   drop_own_merges(task, runs);
   if (std::ranges::any_of(runs, [](training_run const& run) { return run.saves.size() > 1; }))
     std::erase_if(runs, [](training_run const& run) { return run.saves.size() == 1; });
-  std::vector<std::string> starts;
-  starts.reserve(runs.size());
-  for (training_run const& run : runs) starts.push_back(run.saves[0].path);
+  std::vector<std::string> const starts = vector_from(runs, [&](training_run const& run) { return run.saves[0].path; });
   if (runs.size() > 1)
     fail(errc::usage, "{}: it holds several runs, which start at {}; name the checkpoints to merge", shown,
          join_some(starts));
@@ -59,20 +56,8 @@ std::vector<save> saves_of_run(job const& task, std::string const& shown) {
 
 /// Whether two tensors are stored alike, byte for byte.
 bool is_copy(tensor const& a, tensor const& b) {
-  constexpr std::uint64_t piece = 1 << 20;
-  if (a.type != b.type || a.dims != b.dims) return false;
-  if (a.where.data == b.where.data && a.where.offset == b.where.offset) return true;
-  std::unique_ptr<reader> const left = a.where.open(0, a.bytes());
-  std::unique_ptr<reader> const right = b.where.open(0, b.bytes());
-  std::vector<std::byte> x;
-  std::vector<std::byte> y;
-  for (std::uint64_t done = 0; done < a.bytes() && x == y; done += x.size()) {
-    x.resize(std::min(piece, a.bytes() - done));
-    y.resize(x.size());
-    left->read(x);
-    right->read(y);
-  }
-  return x == y;
+  return a.type == b.type && a.dims == b.dims &&
+         (identity_of(a) == identity_of(b) || hash_of(a.where, a.bytes()) == hash_of(b.where, b.bytes()));
 }
 
 void refuse_unmatched(op_context& context, std::string const& place, std::vector<std::string> const& problems) {

@@ -1,17 +1,16 @@
 #include <algorithm>
-#include <functional>
 #include <map>
 #include <mutex>
 #include <utility>
 
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "formats/delta_keys.hpp"
 #include "io/paths.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"
-#include "ops/merge/adapter_factors.hpp"
 #include "ops/merge/ingredients.hpp"
+#include "ops/merge/mismatches.hpp"
 #include "ops/merge/recipe.hpp"
 #include "weights/packed_source.hpp"
 
@@ -203,42 +202,14 @@ op_spec merge_op() {
                        .help = "linear, slerp, or with --base: task_arithmetic, ties, dare_linear, dare_ties",
                        .fallback = "linear",
                        .choices = {methods.begin(), methods.end()}},
-                      {.name = "weights",
-                       .kind = numbers,
-                       .placeholder = "W,W,...",
-                       .help = "one for each model, not for slerp (default: 1 each)"},
-                      {.name = "t",
-                       .kind = number,
-                       .placeholder = "X",
-                       .help = "for slerp: 0 gives the first model, and 1 the second",
-                       .fallback = 0.5},
-                      {.name = "base",
-                       .kind = input_path,
-                       .placeholder = "BASE",
-                       .help = "the model that the others were tuned from"},
-                      {.name = "scale",
-                       .kind = number,
-                       .placeholder = "X",
-                       .help = "with --base: multiply what is added to it by this",
-                       .fallback = 1},
-                      {.name = "density",
-                       .kind = amount,
-                       .placeholder = "X",
-                       .help = "for ties and dare: the share of each model's differences to keep",
-                       .fallback = 1},
-                      {.name = "seed",
-                       .kind = whole_number,
-                       .placeholder = "N",
-                       .help = "for dare: chooses which are kept",
-                       .fallback = 0},
-                      {.name = "last",
-                       .kind = positive_count,
-                       .placeholder = "N",
-                       .help = "of a run folder, take only the newest checkpoints"},
-                      {.name = "dtype",
-                       .kind = float_dtype,
-                       .placeholder = "T",
-                       .help = "for float tensors (default: the first input's, or the base's)"}},
+                      {"weights", numbers, "W,W,...", "one for each model, not for slerp (default: 1 each)"},
+                      {"t", number, "X", "for slerp: 0 gives the first model, and 1 the second", 0.5},
+                      {"base", input_path, "BASE", "the model that the others were tuned from"},
+                      {"scale", number, "X", "with --base: multiply what is added to it by this", 1},
+                      {"density", amount, "X", "for ties and dare: the share of each model's differences to keep", 1},
+                      {"seed", whole_number, "N", "for dare: chooses which are kept", 0},
+                      {"last", positive_count, "N", "of a run folder, take only the newest checkpoints"},
+                      {"dtype", float_dtype, "T", "for float tensors (default: the first input's, or the base's)"}},
           .run = run_merge,
           .prepare = prepare_merge,
           .checkpoints_of = checkpoints_to_merge};

@@ -1,6 +1,5 @@
 #include "ops/merge/recipe.hpp"
 
-#include <algorithm>
 #include <cmath>
 
 #include "engine/measures/surveys.hpp"

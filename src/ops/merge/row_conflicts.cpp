@@ -1,11 +1,10 @@
-#include "ops/merge/row_conflicts.hpp"
+#include "ops/merge/mismatches.hpp"
 
 #include <algorithm>
 
-#include "core/json_write.hpp"
+#include "core/json.hpp"
 #include "core/text.hpp"
 #include "formats/folders/vocabulary.hpp"
-#include "io/file_changes.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {
@@ -51,17 +50,9 @@ std::map<std::string, stored_tokenizer> tokenizers_of(op_context& context, model
     std::string const prefix = folder.empty() ? "" : replace_all(folder, "tokenizer", "text_encoder") + ".";
     stored_tokenizer& tokenizer = found.try_emplace(prefix, stored_tokenizer{&input}).first->second;
     tokenizer.files.push_back({entry.name, whole_file(file), file->size()});
-    tokenizer.digests += entry.name + digest_of_file(*file);
+    tokenizer.digests += entry.name + tokenizer.files.back().digest();
   }
   return found;
-}
-
-value const& config_of(model const& input, std::string const& prefix) {
-  static value const none;
-  for (settings_file const& file : input.index->settings) {
-    if (file.prefix == prefix && file.name == "config.json") return file.content;
-  }
-  return none;
 }
 
 bool has_row(tensor const& entry, std::uint64_t row) {
@@ -97,7 +88,7 @@ void add_token_conflicts(op_context& context, std::vector<model> const& inputs,
     if (!conflict) continue;
     for (tensor const* entry : inputs[0].tensors) {
       if (entry->name.starts_with(prefix) && has_row(*entry, conflict->row) &&
-          is_indexed_by_token(*entry, config_of(inputs[0], prefix)))
+          is_indexed_by_token(*entry, inputs[0].index->settings_in("config.json", prefix)))
         found[entry] = formatted("has a row for each token, and the tokenizers differ: id {} is {}", conflict->row,
                                  conflict->meanings);
     }
@@ -106,10 +97,10 @@ void add_token_conflicts(op_context& context, std::vector<model> const& inputs,
 
 void add_label_conflicts(std::vector<model> const& inputs, std::map<tensor const*, std::string>& found) {
   row_register labels;
-  for (model const& input : inputs) labels.add(labels_in(config_of(input, "")), input.path);
+  for (model const& input : inputs) labels.add(labels_in(input.index->settings_in("config.json")), input.path);
   auto const& conflict = labels.first_conflict();
   if (!conflict) return;
-  std::size_t const count = config_of(inputs[0], "")["id2label"].members().size();
+  std::size_t const count = inputs[0].index->settings_in("config.json")["id2label"].members().size();
   for (tensor const* entry : inputs[0].tensors) {
     if (!entry->dims.empty() && (count == 0 || entry->dims[0] == count) && has_row(*entry, conflict->row) &&
         any_glob_matches({"*classifi*", "score.*", "*.score.*"}, entry->name))

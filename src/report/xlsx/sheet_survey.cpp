@@ -5,9 +5,9 @@
 #include <map>
 #include <numeric>
 
-#include "core/contains.hpp"
 #include "core/error.hpp"
-#include "core/json_write.hpp"
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "report/xlsx/sheet_xml.hpp"
 

@@ -1,9 +1,9 @@
 // bitsandbytes: NF4 and FP4, whose shape and block size are JSON in a tensor, and int8 with a scale for each row.
 #include <algorithm>
-
 #include <numeric>
-#include "core/contains.hpp"
-#include "core/json_read.hpp"
+
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "weights/layouts/layouts.hpp"
 
 namespace gpudiff::weights {

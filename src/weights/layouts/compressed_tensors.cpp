@@ -1,5 +1,5 @@
 // compressed-tensors' `weight_packed`: integers in words, or 4-bit floats in bytes. Its 8-bit forms are scaled bytes.
-#include "formats/views/strided.hpp"
+#include "formats/views/rearranged.hpp"
 #include "weights/layouts/fp4.hpp"
 #include "weights/layouts/layouts.hpp"
 

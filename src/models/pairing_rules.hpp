@@ -2,9 +2,12 @@
 
 #include "models/pairing.hpp"
 
-// The experts of a layer may be a matrix each, one stack for each projection as in GGUF, or fused as transformers 5
-// holds them: `gate_up_proj` [E, 2F, H], each expert's gate before its up, and `down_proj` [E, H, F].
+// The larger rules of `pair_models`. Each pairs what it can of what is left.
 namespace gpudiff {
+
+/// Pairs what is left of a Hugging Face model with what is left of a GGUF, doing to the first what the converter did.
+/// For an architecture that components/names.json lacks, it only adds a warning.
+void pair_with_gguf(pairing& result, object const& gguf_metadata, bool gguf_is_a, bool a_keeps_its_order);
 
 bool is_fused_experts(tensor const& entry);
 
@@ -24,5 +27,9 @@ bool pair_with_stack(pairing& result, std::span<tensor const* const> matrices, t
 
 /// Pairs the fused experts that are left on either side with separate ones on the other.
 void pair_fused_experts(pairing& result);
+
+/// For inputs with no name in common. If one prefix puts every name of one among the names of the other, which holds
+/// more, they are paired so. If several do, it only adds a warning.
+void pair_component(pairing& result, checkpoint const& a, checkpoint const& b);
 
 }  // namespace gpudiff

@@ -81,7 +81,7 @@ class contents_reader {
     if (!prefix.empty() && (has_conventional_weights(names) || is_save_of_ranks(names)))
       pieces_.push_back({folder, prefix});
     // An index goes first, since it stands for its shards.
-    std::ranges::stable_partition(names, is_index_name);
+    std::stable_partition(names.begin(), names.end(), is_index_name);
     for (std::string const& name : names) {
       piece found{join_path(folder, name), join_path(prefix, without_own_step(name))};
       if (name.starts_with('.') || name == "training_args.bin" || name.ends_with(".distcp")) continue;

@@ -219,8 +219,8 @@ report outcome::to_report() const {
     sheet.push_back(
         {own.empty() ? array{object{}} : own, {{"checkpoint", entry.path}, {"verdict", name_of(entry.verdict)}}});
   }
-  std::ranges::stable_partition(finding_rows,
-                                [](array const& row) { return row[1].text() == name_of(severity::error); });
+  std::stable_partition(finding_rows.begin(), finding_rows.end(),
+                        [](array const& row) { return row[1].text() == name_of(severity::error); });
 
   report result;
   add_headline(result);

@@ -128,6 +128,7 @@ TEST_P(scanning, walks_k_tensors_together_with_the_same_bits_on_any_thread_count
     runner.scan({{item}});
     EXPECT_EQ(runner.bytes_read(), 4 * run[0].bytes());
     std::vector<std::tuple<double, long double, hash128>> figures;
+    figures.reserve(steps.size());
     for (auto const& [distance, sums, digest] : steps)
       figures.emplace_back(distance.found.sums.sum_dd, sums.found.m4, digest.found);
     return figures;

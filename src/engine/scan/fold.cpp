@@ -16,21 +16,21 @@ void tile_fold::add(tile_range const& span, std::vector<tile_result>& results) {
   if (span.first_tile == 0 && span.end_tile == tiles_of(item)) {
     fold_results(item, results);
     results.clear();
-  } else if (!add_part(span, std::exchange(results, {}))) {
+  } else if (!add_part(span, results)) {
     return;
   }
   for (measure* const one : item.measures) one->finish();
   if (plan_.on_finished) plan_.on_finished(span.item);
 }
 
-bool tile_fold::add_part(tile_range const& span, std::vector<tile_result> results) {
+bool tile_fold::add_part(tile_range const& span, std::vector<tile_result>& results) {
   std::unique_lock all{mutex_};
   std::shared_ptr<open_item>& slot = open_[span.item];
   std::shared_ptr<open_item> const open = slot ? slot : slot = std::make_shared<open_item>();
   all.unlock();
 
   std::lock_guard const own{open->mutex};
-  open->waiting.try_emplace(span.first_tile, span.end_tile, std::move(results));
+  open->waiting.try_emplace(span.first_tile, span.end_tile, std::exchange(results, {}));
   while (auto const next = open->waiting.extract(open->next_tile)) {
     fold_results(plan_.items[span.item], next.mapped().second);
     open->next_tile = next.mapped().first;

@@ -26,7 +26,7 @@ class tile_fold {
   };
 
   /// Returns whether the item is whole.
-  bool add_part(tile_range const& span, std::vector<tile_result> results);
+  bool add_part(tile_range const& span, std::vector<tile_result>& results);
 
   scan_plan const& plan_;
   std::mutex mutex_;

@@ -4,13 +4,13 @@ namespace gpudiff {
 
 tile_input::tile_input(tensor const& input, std::uint64_t first_tile, std::uint64_t end_tile, bool needs_bytes)
     : input_{input}, packed_{needs_bytes ? nullptr : weights::packed_tiles_of(input)} {
-  auto const [offset, bytes] = range_of_tiles(input, first_tile, end_tile);
-  if (input.where.data->plain_file() != nullptr || bytes == 0) return;
+  byte_range const range = range_of_tiles(input, first_tile, end_tile);
+  if (input.where.data->plain_file() != nullptr || range.bytes == 0) return;
   reading(input, [&] {
     if (packed_ != nullptr) {
-      packed_reader_.emplace(*packed_, position_in_packed(first_tile), bytes / sizeof(float));
+      packed_reader_.emplace(*packed_, position_in_packed(first_tile), range.bytes / sizeof(float));
     } else {
-      reader_ = input.where.open(offset, bytes);
+      reader_ = input.where.open(range.offset, range.bytes);
     }
   });
 }

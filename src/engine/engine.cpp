@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/scan/schedule.hpp"
-
 namespace gpudiff {
 
 engine::engine(device_set& devices, device_choice choice, unsigned threads, activity& watcher)
@@ -24,7 +22,7 @@ void engine::expect(std::uint64_t bytes) {
 void engine::scan(scan_plan const& plan) {
   if (plan.items.empty()) return;
   std::uint64_t bytes = 0;
-  for (scan_item const& item : plan.items) bytes += input_bytes_of(item);
+  for (scan_item const& item : plan.items) bytes += item.stored_bytes;
   expect(bytes);
   if (own_) {
     own_->scan(plan, bytes, bytes_expected_ - bytes_covered(), bytes_read_);

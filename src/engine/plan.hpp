@@ -5,6 +5,7 @@
 
 #include "core/ranges.hpp"
 #include "engine/measure.hpp"
+#include "weights/packed_source.hpp"
 
 namespace gpudiff {
 
@@ -15,13 +16,22 @@ struct scan_item {
   std::vector<measure*> measures{};
   /// The number of the file that it writes to, if any.
   std::uint32_t sink = 0;
+  /// What its inputs take in their files. Kept, since several passes over a plan of many small tensors need it.
+  std::uint64_t stored_bytes = 0;
 
   [[nodiscard]] std::uint64_t count() const { return inputs[0]->count(); }
 
+  scan_item& add_input(tensor const& input) {
+    inputs.push_back(&input);
+    stored_bytes += weights::stored_bytes(input);
+    return *this;
+  }
+
   scan_item& add(measure& wanted) {
     measures.push_back(&wanted);
+    if (inputs.empty()) inputs.reserve(wanted.inputs().size());
     for (tensor const* input : wanted.inputs()) {
-      if (!contains(inputs, input)) inputs.push_back(input);
+      if (!contains(inputs, input)) add_input(*input);
     }
     return *this;
   }

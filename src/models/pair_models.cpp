@@ -31,6 +31,7 @@ void note_spellings(pairing& result, tensor_pair const& pair) {
 }
 
 void pair_equal_names(pairing& result, tensor_list const& a, tensor_list const& b) {
+  result.pairs.reserve(std::min(a.size(), b.size()));
   for (std::size_t i = 0, j = 0; i < a.size() || j < b.size();) {
     if (i < a.size() && j < b.size() && a[i]->name == b[j]->name) {
       result.pairs.push_back({a[i++], b[j++]});

@@ -91,7 +91,7 @@ TEST_F(reading_ahead, fetches_a_window_beyond_the_workers_and_no_further) {
     auto const file = std::make_shared<cold_file>();
     tensor const entry{{"t", dtype::u8, {file->size()}},
                        is_view ? byte_swapped(whole_file(file), 2) : whole_file(file)};
-    scan_plan const plan{.items = {{.inputs = {&entry}}}};
+    scan_plan const plan{.items = {scan_item{}.add_input(entry)}};
     schedule chunks{plan, chunk_bytes};
     {
       read_ahead fetcher{plan, chunk_bytes, 1};
@@ -117,7 +117,7 @@ TEST_F(reading_ahead, leaves_errors_to_the_workers) {
   device_set devices;
   activity watcher;
   engine runner{devices, {device_choice::kind::cpu}, 2, watcher};
-  EXPECT_THAT(error_of([&] { runner.scan({.items = {{.inputs = {&entry}}}}); }),
+  EXPECT_THAT(error_of([&] { runner.scan({.items = {scan_item{}.add_input(entry)}}); }),
               AllOf(HasSubstr("tensor 't'"), HasSubstr("shrank")));
 }
 

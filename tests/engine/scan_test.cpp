@@ -201,7 +201,7 @@ TEST_P(scanning, a_failed_read_names_the_tensor_and_spoils_no_later_scan) {
 TEST_P(scanning, stops_when_asked) {
   tensor const entry = tensor_of(dtype::f32, {1});
   watcher_.stop_requested = true;
-  EXPECT_EQ(error_of([&] { make_engine(2).scan({.items = {{.inputs = {&entry}}}}); }), "interrupted");
+  EXPECT_EQ(error_of([&] { make_engine(2).scan({.items = {scan_item{}.add_input(entry)}}); }), "interrupted");
 }
 
 }  // namespace

@@ -170,7 +170,7 @@ void measure_group(engine& runner, std::span<tensor_statistics> group, std::span
   runner.scan(pass);
 
   scan_plan upcoming;
-  for (tensor const* input : next) upcoming.items.push_back({{input}});
+  for (tensor const* input : next) upcoming.items.emplace_back().add_input(*input);
   read_ahead fetcher{upcoming, 8 << 20, runner.threads()};
   if (!next.empty()) fetcher.start();
   while (!pass.items.empty()) {

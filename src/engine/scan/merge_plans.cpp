@@ -77,7 +77,7 @@ class read_grouper {
     group.share = share_with(item, homes, number);
     for (std::size_t i = 0; i < homes.size(); ++i) {
       if (std::exchange(*homes[i], number) == number) continue;
-      group.merged.inputs.push_back(item.inputs[i]);
+      group.merged.add_input(*item.inputs[i]);
       added.new_bytes += weights::stored_bytes(*item.inputs[i]);
     }
     group.merged.measures.insert(group.merged.measures.end(), item.measures.begin(), item.measures.end());
@@ -126,7 +126,7 @@ std::vector<bool> plans_to_finish(std::span<waiting_plan* const> waiting, std::v
     bool const is_shared =
         std::ranges::adjacent_find(group.items, std::not_equal_to{}, &grouped_item::owner) != group.items.end();
     for (grouped_item const& one : group.items) {
-      bytes[one.owner] += input_bytes_of(waiting[one.owner]->plan->items[one.item]);
+      bytes[one.owner] += waiting[one.owner]->plan->items[one.item].stored_bytes;
       if (is_shared) chosen[one.owner] = false;
     }
   }
@@ -152,7 +152,7 @@ merged_plan merge_plans(std::span<waiting_plan* const> waiting) {
     }
     for (auto const& [owner, item, new_bytes] : group.items) {
       plan_share& share = merged.shares[owner];
-      share = {share.bytes_alone + input_bytes_of(waiting[owner]->plan->items[item]), share.bytes + new_bytes, true};
+      share = {share.bytes_alone + waiting[owner]->plan->items[item].stored_bytes, share.bytes + new_bytes, true};
       merged.plan.is_ordered = merged.plan.is_ordered || waiting[owner]->plan->is_ordered;
     }
     merged.plan.items.push_back(std::move(group.merged));

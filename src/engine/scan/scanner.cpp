@@ -80,7 +80,7 @@ void scanner::scan_on(device& target, scan_plan const& plan, std::atomic<std::ui
   std::uint64_t bytes = 0;
   std::uint64_t width = 0;
   for (scan_item const& item : plan.items) {
-    bytes += input_bytes_of(item);
+    bytes += item.stored_bytes;
     width = std::max<std::uint64_t>(width, item.inputs.size());
   }
   // Long enough to repay sweeping a histogram, and short enough that all threads finish together. Many inputs side by

@@ -4,21 +4,16 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "weights/packed_source.hpp"
-
 namespace gpudiff {
 namespace {
 
 /// By the first input's place in its source, so that a cold disk reads forward and neighbours share a system call.
 void sort_by_position(std::vector<scan_item> const& items, std::vector<std::size_t>& order) {
   std::unordered_map<source const*, std::size_t> rank_of_source;
-  std::vector<std::pair<std::size_t, std::uint64_t>> positions;
-  positions.reserve(items.size());
-  for (scan_item const& item : items) {
+  auto const positions = vector_from(items, [&](scan_item const& item) {
     location const& where = item.inputs[0]->where;
-    positions.emplace_back(rank_of_source.try_emplace(where.data.get(), rank_of_source.size()).first->second,
-                           where.offset);
-  }
+    return std::pair{rank_of_source.try_emplace(where.data.get(), rank_of_source.size()).first->second, where.offset};
+  });
   std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) { return positions[a] < positions[b]; });
 }
 
@@ -35,12 +30,6 @@ byte_range range_of_tiles(tensor const& input, std::uint64_t first_tile, std::ui
 }
 
 std::uint64_t tiles_of(scan_item const& item) { return divide_up(item.count(), kernels::tile_elements); }
-
-std::uint64_t input_bytes_of(scan_item const& item) {
-  std::uint64_t bytes = 0;
-  for (tensor const* input : item.inputs) bytes += weights::stored_bytes(*input);
-  return bytes;
-}
 
 bool has_distant_input(std::span<scan_item const> items) {
   std::vector<file_range> ranges;
@@ -81,7 +70,7 @@ void schedule::fill(chunk& dealt, stream& from) const {
   for (std::uint64_t room = chunk_bytes_; from.position < from.items.size();) {
     scan_item const& item = plan_.items[from.items[from.position]];
     std::uint64_t const tiles = tiles_of(item);
-    std::uint64_t const tile_cost = std::max(least_tile_cost, input_bytes_of(item) / std::max<std::uint64_t>(tiles, 1));
+    std::uint64_t const tile_cost = std::max(least_tile_cost, item.stored_bytes / std::max<std::uint64_t>(tiles, 1));
     if (room < tile_cost && !dealt.ranges.empty()) break;
     // One thread takes all of a sequential source, in ranges that keep the unfolded results small.
     bool const sequential = is_sequential(item);

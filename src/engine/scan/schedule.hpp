@@ -31,7 +31,6 @@ struct byte_range {
 byte_range range_of_tiles(tensor const& input, std::uint64_t first_tile, std::uint64_t end_tile);
 
 std::uint64_t tiles_of(scan_item const& item);
-std::uint64_t input_bytes_of(scan_item const& item);
 bool has_distant_input(std::span<scan_item const> items);
 
 /// Deals a plan out in chunks, in the order of the data on disk. Several output files take turns, since the kernel

@@ -102,7 +102,7 @@ class rewriter {
     if (plan_.digests != nullptr) plan_.digests->attach(items_);
     for (std::size_t first = 0, end = 0; first < items_.size(); first = end) {
       for (std::uint64_t bytes = 0; end < items_.size() && (bytes < cached_bytes || !plan_.combining.prepare); ++end)
-        bytes += input_bytes_of(items_[end]);
+        bytes += items_[end].stored_bytes;
       if (plan_.combining.prepare && first < plan_.tensors.size()) prepare(first, std::min(end, plan_.tensors.size()));
       write_some(first, end);
     }

@@ -45,7 +45,8 @@ void measure_pairs(engine& runner, comparison& result, kernels::tolerance allowe
       result.inputs, [](model const& input) { return input.index->metadata.find("quantize.imatrix.file") != nullptr; });
   scan_plan plan;
   plan.items.reserve(result.compared.size());
-  std::deque<pair_judge> judges;
+  std::vector<pair_judge> judges;
+  judges.reserve(result.compared.size());  // The plan points into it.
   std::deque<merge_judge> merges;
   for (compared_pair& entry : result.compared) {
     scan_item& item = judges.emplace_back(entry, allowed, is_weighted).add_to(plan);
@@ -58,8 +59,10 @@ void measure_pairs(engine& runner, comparison& result, kernels::tolerance allowe
     if (auto const rows = shared_rows(entry.pair, result.aligned))
       plan.add(resized.emplace_back(entry, difference_measure{*rows->a, *rows->b, allowed}).second);
   }
+  plan.on_finished = [&](std::size_t item) {
+    if (item < judges.size()) judges[item].conclude();
+  };
   runner.scan(plan);
-  for (pair_judge const& judge : judges) judge.conclude();
   for (merge_judge const& judge : merges) judge.conclude();
   for (auto const& [entry, rows] : resized) entry.shared_rows = rows.found;
 }

@@ -14,7 +14,7 @@ class pair_judge {
   pair_judge(compared_pair& entry, kernels::tolerance allowed, bool is_weighted);
 
   scan_item& add_to(scan_plan& plan);
-  /// After the scan, gives the entry its figures and its closeness.
+  /// Once its item is finished, gives the entry its figures and its closeness.
   void conclude() const;
 
  private:

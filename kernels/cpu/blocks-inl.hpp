@@ -85,27 +85,36 @@ HWY_INLINE void decode_q6_k(u8 const* block, float* out) {
 }
 
 /// Operands are padded, so the last vector may run over.
-template <dtype Type>
-HWY_NOINLINE bool decode_bytes(u8 const* data, u32 count, float* out) {
-  run_tag const tag;
+HWY_NOINLINE bool decode_i8(u8 const* data, u32 count, float* out) {
   for (u32 i = 0; i < count; i += run_lanes) {
     auto const code = hn::LoadU(hn::Rebind<std::int8_t, code_tag>{}, reinterpret_cast<std::int8_t const*>(data + i));
-    if constexpr (Type == dtype::i8) {
-      hn::StoreU(hn::ConvertTo(tag, hn::PromoteTo(code_tag{}, code)), tag, out + i);
-    } else if constexpr (has_f16) {
-      // Moved into the fields of an F16, a code is 1/256 of its value, subnormal or not. NaN's would be 480.
-      hn::Rebind<std::int16_t, run_tag> const halves;
-      auto const half = hn::And(hn::ShiftLeft<7>(hn::PromoteTo(halves, code)), hn::Set(halves, ~0x4000));
-      auto const value =
-          hn::Mul(hn::PromoteTo(tag, hn::BitCast(hn::Rebind<hwy::float16_t, run_tag>{}, half)), hn::Set(tag, 256));
-      hn::StoreU(
-          hn::IfThenElse(hn::Eq(hn::Abs(value), hn::Set(tag, 480)), hn::Set(tag, same_bits<float>(f32_nan)), value),
-          tag, out + i);
-    } else {
-      return false;
-    }
+    hn::StoreU(hn::ConvertTo(run_tag{}, hn::PromoteTo(code_tag{}, code)), run_tag{}, out + i);
   }
   return true;
+}
+
+/// Likewise, by up to 15 values. 256 times `scale` must be finite.
+HWY_INLINE bool decode_e4m3(u8 const* data, u32 count, float scale, float* out) {
+  if constexpr (has_f16) {
+    hn::CappedTag<std::int16_t, 16> const halves;
+    hn::Rebind<hwy::float16_t, run_tag> const part;
+    auto const factor = hn::Set(run_tag{}, 256 * scale);
+    for (u32 i = 0; i < count; i += lanes_of<decltype(halves)>) {
+      auto const code =
+          hn::LoadU(hn::Rebind<std::int8_t, decltype(halves)>{}, reinterpret_cast<std::int8_t const*>(data + i));
+      // Moved into the fields of an F16, a code is 1/256 of its value, subnormal or not.
+      auto const half = hn::And(hn::ShiftLeft<7>(hn::PromoteTo(halves, code)), hn::Set(halves, ~0x4000));
+      auto const is_nan = hn::Eq(hn::ShiftLeft<1>(half), hn::Set(halves, 0x7F00));
+      HWY_ALIGN std::int16_t staged[lanes_of<decltype(halves)>];
+      hn::Store(hn::IfThenElse(is_nan, hn::Set(halves, 0x7E00), half), halves, staged);
+      HWY_UNROLL(2)
+      for (u32 k = 0; k < std::size(staged); k += run_lanes) {
+        auto const values = hn::BitCast(part, hn::LoadU(hn::Rebind<std::int16_t, run_tag>{}, staged + k));
+        hn::StoreU(hn::Mul(hn::PromoteTo(run_tag{}, values), factor), run_tag{}, out + i + k);
+      }
+    }
+  }
+  return has_f16;
 }
 
 template <void (*Decode)(u8 const*, float*)>
@@ -118,8 +127,8 @@ HWY_NOINLINE bool decode_each(dtype type, u8 const* data, u32 count, float* out)
 
 inline bool decode_blocks(dtype type, u8 const* data, u32 count, float* out) {
   switch (type) {
-    case dtype::i8: return decode_bytes<dtype::i8>(data, count, out);
-    case dtype::f8_e4m3: return decode_bytes<dtype::f8_e4m3>(data, count, out);
+    case dtype::i8: return decode_i8(data, count, out);
+    case dtype::f8_e4m3: return decode_e4m3(data, count, 1, out);
     case dtype::q8_0: return decode_each<decode_q8_0>(type, data, count, out);
     case dtype::q4_0: return decode_each<decode_q4_0>(type, data, count, out);
     case dtype::q4_k: return decode_each<decode_k_nibbles<false>>(type, data, count, out);

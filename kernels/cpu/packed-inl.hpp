@@ -71,8 +71,8 @@ HWY_INLINE u32 scale_vectors(u32 column, u32 end, float* out, Take take) {
   return column;
 }
 
-/// Scales the columns from `column` to `end` of one row, whose levels start at `out`.
-HWY_INLINE void scale_row(packed_tile const& tile, u32 row, u32 column, u32 end, float* out) {
+/// Scales the columns from `column` to `end` of one row, whose levels start at `out`, or are still `e4m3` codes.
+HWY_INLINE void scale_row(packed_tile const& tile, u32 row, u32 column, u32 end, u8 const* e4m3, float* out) {
   run_tag const tag;
   auto const array = [&, start = load_at<u32>(tile.at(tile.row_starts), row)](u32 offset) {
     return offset != 0 ? reinterpret_cast<float const*>(tile.at(offset)) + start : nullptr;
@@ -86,14 +86,15 @@ HWY_INLINE void scale_row(packed_tile const& tile, u32 row, u32 column, u32 end,
     for (; from < stop; ++from) out[from - column] = scaled_level(tile, out[from - column], row, from);
   };
   if (groups != nullptr || width == 1) {
-    return scale_rest(scale_vectors(column, end, out,
-                                    [&](u32 k, u32 at) HWY_ATTR {
-                                      if (arrays[k] == nullptr) return hn::Set(tag, absent[k]);
-                                      return groups != nullptr
-                                                 ? hn::GatherIndex(tag, arrays[k], hn::LoadU(code_tag{}, groups + at))
-                                                 : hn::LoadU(tag, arrays[k] + at);
-                                    }),
-                      end);
+    auto const take = [&](u32 k, u32 at) HWY_ATTR {
+      if (arrays[k] == nullptr) return hn::Set(tag, absent[k]);
+      if (groups == nullptr) return hn::LoadU(tag, arrays[k] + at);
+      HWY_ALIGN float found[run_lanes];  // Single loads are quicker than AMD's gather instruction.
+      HWY_UNROLL(16)
+      for (u32 i = 0; i < run_lanes; ++i) found[i] = arrays[k][(groups + at)[i]];
+      return hn::Load(tag, found);
+    };
+    return scale_rest(scale_vectors(column, end, out, take), end);
   }
   bool const shifts = arrays[0] != nullptr || arrays[2] != nullptr;
   for (u32 group = column / width, from = column; from < end; from = ++group * width) {
@@ -102,6 +103,9 @@ HWY_INLINE void scale_row(packed_tile const& tile, u32 row, u32 column, u32 end,
     u32 const stop = std::min(end, (group + 1) * width);
     auto const take = [&](u32 k, u32 /*at*/) HWY_ATTR { return hn::Set(tag, numbers[k]); };
     float* const levels = out + (from - column);
+    bool const at_once = e4m3 != nullptr && !shifts && std::abs(numbers[1]) < 1e30F;
+    if (e4m3 != nullptr) decode_e4m3(e4m3 + (from - column), stop - from, at_once ? numbers[1] : 1, levels);
+    if (at_once) continue;
     u32 const done = shifts ? scale_vectors(from, stop, levels, take) : scale_vectors<false>(from, stop, levels, take);
     if (HWY_UNLIKELY(done != stop)) scale_rest(done, stop);
   }
@@ -109,7 +113,10 @@ HWY_INLINE void scale_row(packed_tile const& tile, u32 row, u32 column, u32 end,
 
 inline void decode_packed(packed_tile const& tile, u32 count, float* out) {
   constexpr u32 cached_values = 4096;  // Their levels are still in the L1 cache when they are scaled.
-  for (u32 done = 0, decoded = 0, row = 0, column = tile.first_column; done < count;) {
+  // Such codes are decoded as they are scaled, in groups that no vector runs over.
+  bool const by_groups = has_f16 && tile.bits == 0 && tile.codes.type == dtype::f8_e4m3 && tile.column_groups == 0 &&
+                         (tile.group_columns | tile.columns | tile.first_column) % 16 == 0;
+  for (u32 done = 0, decoded = by_groups ? count : 0, row = 0, column = tile.first_column; done < count;) {
     if (done == decoded) {
       u32 const more = std::min(cached_values, count - done);
       u8 const* const codes = tile.at(tile.codes.offset + (tile.bits != 0 ? 0 : tile.codes.bytes(done)));
@@ -123,7 +130,7 @@ inline void decode_packed(packed_tile const& tile, u32 count, float* out) {
       decoded += more;
     }
     u32 const size = std::min(decoded - done, tile.columns - column);
-    scale_row(tile, row, column, column + size, out + done);
+    scale_row(tile, row, column, column + size, by_groups ? tile.at(tile.codes.offset + done) : nullptr, out + done);
     done += size;
     column = (column + size) % tile.columns;
     row += column == 0 ? 1 : 0;

@@ -1,5 +1,6 @@
 #include "weights/reorder.hpp"
 
+#include <bit>
 #include <utility>
 #include <vector>
 
@@ -9,18 +10,19 @@
 namespace gpudiff::weights {
 namespace {
 
-/// Transposes eight words of eight nibbles, by exchanging blocks of 4, 2 and 1.
+/// Transposes eight words of eight nibbles, by exchanging blocks of 4, 2 and 1 in two words at a time.
 void transpose_square(std::array<std::uint32_t, 8>& words) {
-#pragma GCC unroll 3
-  for (auto const& [step, mask] : {std::pair{4U, 0x0000FFFFU}, {2U, 0x00FF00FFU}, {1U, 0x0F0F0F0FU}}) {
-#pragma GCC unroll 8
-    for (std::uint32_t i = 0; i < 8; ++i) {
-      if ((i & step) != 0) continue;
-      std::uint32_t const differing = (words[i] >> 4 * step ^ words[i + step]) & mask;
-      words[i] ^= differing << 4 * step;
-      words[i + step] ^= differing;
-    }
+  auto pairs = std::bit_cast<std::array<std::uint64_t, 4>>(words);
+#pragma GCC unroll 4
+  for (auto const& [i, step] : {std::pair{0U, 2U}, {1U, 2U}, {0U, 1U}, {2U, 1U}}) {
+    std::uint64_t const differing =
+        (pairs[i] >> 8 * step ^ pairs[i + step]) & (step == 2 ? 0x0000FFFF0000FFFFU : 0x00FF00FF00FF00FFU);
+    pairs[i] ^= differing << 8 * step;
+    pairs[i + step] ^= differing;
   }
+#pragma GCC unroll 4
+  for (std::uint64_t& pair : pairs) pair ^= ((pair >> 28 ^ pair) & 0xF0F0F0F0U) * (1 + (1U << 28));
+  words = std::bit_cast<std::array<std::uint32_t, 8>>(pairs);
 }
 
 }  // namespace

@@ -1,3 +1,6 @@
+#include <bit>
+#include <cstring>
+
 #include "core/text.hpp"
 #include "kernels/cuda/cuda_backend.hpp"
 #include "tests/support/packed_fixtures.hpp"
@@ -28,6 +31,34 @@ TEST_P(decoding, cast_writes_the_librarys_weights_and_no_used_scale) {
     EXPECT_THAT(report["warnings"].texts(), IsEmpty());
     expect_decoded(fixture, fixture + ".safetensors");
   });
+}
+
+TEST_P(decoding, every_fp8_code_takes_any_scale_in_groups_of_any_width) {
+  std::vector<double> const factors{1, -0.375, 0, 0x1p-140, 0x1p125, HUGE_VAL, NAN};
+  for (std::uint64_t const width : {16U, 24U, 48U, 128U}) {
+    constexpr std::uint64_t rows = 700;
+    test_tensor codes = sample_tensor("w.weight", dtype::f8_e4m3, {rows, 3 * width}, 1);
+    for (std::size_t i = 0; i < codes.bytes.size(); ++i) codes.bytes[i] = static_cast<char>(i + i / 256);
+    std::vector<double> scales(3 * rows);
+    for (std::size_t i = 0; i < scales.size(); ++i) scales[i] = factors[i % factors.size()];
+    shell("mkdir -p in");
+    write("in/config.json",
+          formatted(R"({{"quantization_config": {{"quant_method": "fp8", "weight_block_size": [1, {}]}}}})", width));
+    save("in/model.safetensors",
+         {codes, {"w.weight_scale", dtype::f32, {rows, 3}, reference::encode(dtype::f32, scales)}});
+
+    std::vector<double> const levels = codes.values();
+    std::vector<std::uint32_t> expected(levels.size());
+    for (std::size_t i = 0; i < levels.size(); ++i) {
+      float const product = static_cast<float>(levels[i]) * static_cast<float>(scales[i / width]);
+      expected[i] = std::isnan(product) ? 0x7FC00000 : std::bit_cast<std::uint32_t>(product);
+    }
+    std::string const name = formatted("width{}", width);
+    (void)run_on(name, R"("op": "cast", "inputs": "in", "dtype": "f32", "output": "NAME.safetensors")");
+    test_tensor const written = by_name(name + ".safetensors").at("w.weight");
+    ASSERT_EQ(written.bytes.size(), sizeof(float) * expected.size());
+    EXPECT_EQ(std::memcmp(written.bytes.data(), expected.data(), written.bytes.size()), 0) << name;
+  }
 }
 
 TEST_P(decoding, diff_pairs_every_weight_whichever_side_is_packed) {

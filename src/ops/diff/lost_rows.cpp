@@ -12,11 +12,13 @@ namespace {
 using kernels::piece_sums;
 using kernels::piece_values;
 
-/// Of the side where it is smaller, so that damage does not excuse itself.
-double largest_in(std::span<piece_sums const> pieces) {
+/// Of the side where it is smaller, so that damage does not excuse itself. `visit` sees each piece on the way.
+template <typename Visit>
+double largest_in(std::span<piece_sums const> pieces, Visit visit) {
   float a = 0;
   float b = 0;
   for (piece_sums const& piece : pieces) {
+    visit(piece);
     a = std::max(a, piece.largest_a);
     b = std::max(b, piece.largest_b);
   }
@@ -88,13 +90,13 @@ void lost_rows_measure::judge_row(pieces row, std::uint64_t start, findings& fou
   };
   // A packed weight's scale may serve its whole row.
   std::size_t const step = is_packed_ ? row.size() : block_pieces_;
+  bool has_bad_piece = false;
   for (std::size_t first = 0; first < row.size(); first += step) {
-    double const allowed =
-        types_.underflow + 0.7 * types_.usual * largest_in(row.subspan(first, std::min(step, row.size() - first)));
-    found.allowed_dd += values_in(first, step) * allowed * allowed;
+    double const largest = largest_in(row.subspan(first, std::min(step, row.size() - first)),
+                                      [&](piece_sums const& piece) { has_bad_piece |= is_mostly_error(piece); });
+    found.allowed_dd += values_in(first, step) * std::pow(types_.underflow + 0.7 * types_.usual * largest, 2);
   }
-  // A row is mostly error only if some piece is.
-  if (std::ranges::none_of(row, [&](piece_sums const& piece) { return is_mostly_error(piece); })) return;
+  if (!has_bad_piece) return;  // A row is mostly error only if some piece is.
   piece_sums whole;
   for (std::size_t i = 0; i < row.size(); ++i) {
     merge_pieces(whole, row[i]);
@@ -117,7 +119,7 @@ double lost_rows_measure::largest_near(pieces row, std::size_t piece) const {
   std::size_t const block = piece - piece % block_pieces_;
   std::size_t const first = std::min(block, piece - std::min(piece, reach));
   std::size_t const end = std::min(row.size(), std::max(block + block_pieces_, piece + reach + 1));
-  return largest_in(row.subspan(first, end - first));
+  return largest_in(row.subspan(first, end - first), [](piece_sums const& /*piece*/) {});
 }
 
 std::uint64_t lost_rows_measure::end_of_row(std::uint64_t position) const {

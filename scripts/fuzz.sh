@@ -6,7 +6,8 @@ set -euo pipefail
 source "$(dirname "$0")/common.sh"
 
 install_build_packages clang libclang-rt-dev libcurl4
-configure build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None -DCMAKE_CXX_FLAGS=-gline-tables-only \
+configure build/fuzz -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_BUILD_TYPE=None \
+  "-DCMAKE_CXX_FLAGS=-gline-tables-only -fsanitize-ignorelist=$PWD/tests/fuzz/ignorelist.txt" \
   -DGPUDIFF_CUDA=OFF -DGPUDIFF_TESTS=OFF -DGPUDIFF_SANITIZE=fuzzer-no-link,address,undefined >/dev/null
 build build/fuzz gpudiff_fuzzer
 

@@ -16,13 +16,16 @@ Manifest = Union[StrPath, Mapping[str, Any], list[Any]]
 
 # What gpudiff writes, what it refuses to, and reports, which `output` names for an op that only reads.
 FILE_SUFFIXES = {".safetensors", ".sft", ".st", ".ckpt", ".pt", ".pth", ".bin", ".gguf", ".onnx", ".h5", ".npz"}
-FILE_SUFFIXES |= {".json", ".csv", ".xlsx", ".html", ".txt", ".prom", ".xml"}
+FILE_SUFFIXES |= {".json", ".csv", ".xlsx", ".html", ".txt", ".md", ".prom", ".xml"}
 
 
 class Report(dict[str, Any]):
-    """A JSON report. `ok` is false if a check failed."""
+    """A JSON report. `ok` is false if a check failed, and so is the report itself."""
 
     ok: bool = True
+
+    def __bool__(self) -> bool:
+        return self.ok
 
 
 class Error(Exception):
@@ -37,6 +40,9 @@ def binary() -> str:
 
 
 def run_op(op: str, inputs: Iterable[StrPath], options: Mapping[str, object]) -> Report:
+    # The command takes a tolerance to count changes by. Here a false report costs nothing, and a true one may mislead.
+    if op == "diff" and (options.get("atol") is not None or options.get("rtol") is not None):
+        options = {**options, "check": True}
     return _run([op, *_flags(options), "--", *(_with_home(path) for path in inputs)])
 
 

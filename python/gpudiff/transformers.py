@@ -22,10 +22,15 @@ HISTORY_FOLDER = "_gpudiff"
 MOST_LINES = 10
 
 
+class TrainingStopped(Error):
+    """A save was bad, so the weights in memory must not be saved or published. The main rank's has the `report`."""
+
+
 class AuditCallback(TrainerCallback):  # type: ignore[misc]
     """Audits each save in the background, on the main rank's CPU, and logs what it finds.
 
-    With `stop`, a bad save ends the training. Further keywords are options of `gpudiff.audit`.
+    With `stop`, a bad save ends the training, and `train()` then raises `TrainingStopped` on every rank.
+    Further keywords are options of `gpudiff.audit`.
     `report` is the latest audit's, on the main rank.
     """
 
@@ -64,6 +69,11 @@ class AuditCallback(TrainerCallback):  # type: ignore[misc]
 
     def on_train_end(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: Any) -> None:
         self._settle(control, wait=True)
+        if self._has_stopped:
+            PartialState().wait_for_everyone()  # A launcher kills the other ranks as soon as one has failed.
+            stopped = TrainingStopped(f"training was stopped at step {state.global_step}, since a save is bad")
+            stopped.report = self.report
+            raise stopped
 
     def _start(self, run: Path, name: str) -> None:
         options = {"resume": True, "out": run / HISTORY_FOLDER, "device": "cpu", "threads": 4, **self.options}

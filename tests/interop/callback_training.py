@@ -1,10 +1,12 @@
 """A small real Trainer run under the audit callback. As a program, it is one rank of a run with a NaN."""
 
+import contextlib
 import os
 from pathlib import Path
 
+import pytest
 import torch
-from gpudiff.transformers import AuditCallback
+from gpudiff.transformers import AuditCallback, TrainingStopped
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainerCallback, TrainingArguments, set_seed
 
 
@@ -17,7 +19,7 @@ class PlantNaN(TrainerCallback):
             model.transformer.h[0].mlp.c_fc.weight.data[3, 3] = torch.nan
 
 
-def train(callback, nan_at=None, resume=None, **settings):
+def train(callback, nan_at=None, resume=None, is_stopped=False, **settings):
     """Return the step at which training ended. An epoch has ten."""
     set_seed(0)
     model = GPT2LMHeadModel(GPT2Config(vocab_size=64, n_positions=8, n_embd=32, n_layer=1, n_head=2))
@@ -29,12 +31,14 @@ def train(callback, nan_at=None, resume=None, **settings):
     trainer = Trainer(
         model, arguments, train_dataset=rows, eval_dataset=rows[:4], callbacks=[PlantNaN(nan_at), callback]
     )
-    return trainer.train(resume).global_step
+    with pytest.raises(TrainingStopped) if is_stopped else contextlib.nullcontext():
+        trainer.train(resume)
+    return trainer.state.global_step
 
 
 if __name__ == "__main__":
     rank = os.environ["RANK"]
     torch.distributed.init_process_group("gloo", Path("meeting").resolve().as_uri(), world_size=2, rank=int(rank))
     callback = AuditCallback(stop=True)
-    step = train(callback, nan_at=25, ddp_backend="gloo")
+    step = train(callback, nan_at=25, is_stopped=True, ddp_backend="gloo")
     Path(f"rank{rank}.txt").write_text(f"{step} {callback.report is not None}")

@@ -48,7 +48,7 @@ def test_a_healthy_run_ends_with_every_save_audited_despite_rotation(slow_audit,
 @pytest.mark.parametrize("strategy", ["steps", "epoch"])
 def test_a_nan_stops_the_run_before_the_last_good_save_is_rotated_out(slow_audit, caplog, strategy):
     callback = AuditCallback(stop=True)
-    assert train(callback, nan_at=25, save_total_limit=2, save_strategy=strategy) <= 40
+    assert train(callback, nan_at=25, is_stopped=True, save_total_limit=2, save_strategy=strategy) <= 40
     assert saves() == [20, 30]
     assert (callback.report.ok, callback.report["first_bad"]) == (False, "run/checkpoint-30")
     assert "non_finite" in logged(caplog)[0]
@@ -76,6 +76,7 @@ def test_the_last_save_is_audited_before_the_trainer_keeps_only_the_best(slow_au
     train(
         callback,
         25,
+        is_stopped=True,
         max_steps=30,
         save_total_limit=1,
         eval_strategy="steps",

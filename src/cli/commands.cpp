@@ -41,6 +41,13 @@ int run_doctor(parsed_arguments const& arguments, console& terminal) {
   return result.check_failed ? 1 : 0;
 }
 
+int run_completion(parsed_arguments const& arguments, console& terminal) {
+  std::string const shell = arguments.positional.empty() ? "bash" : join(arguments.positional, " ");
+  if (shell != "bash" && shell != "zsh") fail(errc::usage, "there is no completion for '{}'; give bash or zsh", shell);
+  terminal.print((shell == "zsh" ? zsh_completion : bash_completion)(all_commands()));
+  return 0;
+}
+
 command printing(std::string name, std::string summary, std::string (*text)()) {
   return {std::move(name),
           "",
@@ -75,7 +82,7 @@ std::vector<command> all_commands() {
         purpose::setup},
        printing("schema", "print the manifest's JSON Schema", [] { return to_indented_json(manifest_schema()); }),
        printing("man", "print the man page", [] { return man_page(all_commands()); }),
-       printing("completion", "print the completion script for bash", [] { return bash_completion(all_commands()); })});
+       {"completion", "[bash|zsh]", "print the completion script for a shell", {}, run_completion, purpose::setup}});
   return commands;
 }
 

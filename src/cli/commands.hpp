@@ -37,5 +37,6 @@ command submit_command();
 
 std::string man_page(std::vector<command> const& commands);
 std::string bash_completion(std::vector<command> const& commands);
+std::string zsh_completion(std::vector<command> const& commands);
 
 }  // namespace gpudiff

@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <csignal>
 
+#include "cli/git_driver.hpp"
 #include "cli/help.hpp"
 #include "core/text.hpp"
 #include "core/version.hpp"
 #include "io/paths.hpp"
+#include "report/printable.hpp"
 
 namespace gpudiff {
 namespace {
@@ -68,6 +70,10 @@ int run(std::vector<std::string> arguments, console& terminal) {
   if (arguments.empty()) {
     std::fputs(general_help(commands).c_str(), stderr);
     return 2;
+  }
+  if (std::optional<git_request> request = as_git_request(arguments)) {
+    terminal.print(formatted("gpudiff {}\n", printable(request->heading)));
+    arguments = std::move(request->arguments);
   }
   if (arguments[0] == "help") arguments[0] = "--help";
   command const& chosen = take_command(commands, arguments);

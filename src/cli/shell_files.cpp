@@ -1,5 +1,6 @@
 #include "cli/commands.hpp"
 
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "core/version.hpp"
 
@@ -12,6 +13,22 @@ std::string roff(std::string const& text) {
 
 std::string man_option(option_spec const& option) {
   return ".TP\n.B " + roff(flag_of(option.name) + " " + option.placeholder) + roff(option.help);
+}
+
+/// The branches of a shell's `case`, which set `flags`.
+std::string flags_by_command(std::vector<command> const& commands) {
+  std::string cases;
+  for (command const& entry : commands) {
+    std::string flags = "--help";
+    for (option_spec const& option : entry.options) flags += " " + flag_of(option.name);
+    // The manifest run has no name, and comes last so that it takes whatever is left.
+    cases.insert(0, formatted("    {}) flags='{}' ;;\n", entry.name.empty() ? "*" : entry.name, flags));
+  }
+  return cases;
+}
+
+std::string command_names(std::vector<command> const& commands) {
+  return std::string{trimmed(join(vector_from(commands, &command::name), " "))};
 }
 
 }  // namespace
@@ -34,20 +51,20 @@ std::string man_page(std::vector<command> const& commands) {
 }
 
 std::string bash_completion(std::vector<command> const& commands) {
-  std::string names;
-  std::string cases;
-  for (command const& entry : commands) {
-    std::string flags = "--help";
-    for (option_spec const& option : entry.options) flags += " " + flag_of(option.name);
-    // The manifest run has no name, and comes last so that it takes whatever is left.
-    cases.insert(0, formatted("    {}) words='{}' ;;\n", entry.name.empty() ? "*" : entry.name, flags));
-    names += " " + entry.name;
-  }
   return formatted(
-      "_gpudiff() {{\n  local words typed=${{COMP_WORDS[COMP_CWORD]}}\n  case ${{COMP_WORDS[1]}} in\n{}  esac\n"
-      "  if [[ $typed != -* ]]; then\n    ((COMP_CWORD == 1)) || return 0\n    words='{}'\n  fi\n"
-      "  mapfile -t COMPREPLY < <(compgen -W \"$words\" -- \"$typed\")\n}}\ncomplete -o default -F _gpudiff gpudiff\n",
-      cases, trimmed(names));
+      "_gpudiff() {{\n  local flags typed=${{COMP_WORDS[COMP_CWORD]}}\n  case ${{COMP_WORDS[1]}} in\n{}  esac\n"
+      "  if [[ $typed != -* ]]; then\n    ((COMP_CWORD == 1)) || return 0\n    flags='{}'\n  fi\n"
+      "  mapfile -t COMPREPLY < <(compgen -W \"$flags\" -- \"$typed\")\n}}\ncomplete -o default -F _gpudiff gpudiff\n",
+      flags_by_command(commands), command_names(commands));
+}
+
+std::string zsh_completion(std::vector<command> const& commands) {
+  return formatted(
+      "#compdef gpudiff\n_gpudiff() {{\n  local flags\n  case $words[2] in\n{}  esac\n"
+      "  if [[ $PREFIX == -* ]]; then\n    compadd -- ${{=flags}}\n  elif ((CURRENT == 2)); then\n    compadd -- {}\n"
+      "  else\n    _files\n  fi\n}}\n"
+      "if [[ $funcstack[1] == _gpudiff ]]; then _gpudiff; else compdef _gpudiff gpudiff; fi\n",
+      flags_by_command(commands), command_names(commands));
 }
 
 }  // namespace gpudiff

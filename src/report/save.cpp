@@ -60,6 +60,7 @@ void save_report(report const& result, std::string const& path, repeated_rows re
     case report_kind::workbook: break;
     case report_kind::page: write_html(result, sink); break;
     case report_kind::text: write_text(result, {.all_rows = true, .warnings = true}, sink); break;
+    case report_kind::markdown: write_markdown(result, sink); break;
     case report_kind::prometheus: write_prometheus(result, sink); break;
     case report_kind::junit: write_junit(result, sink); break;
   }

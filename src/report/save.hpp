@@ -10,10 +10,10 @@
 
 namespace gpudiff {
 
-enum class report_kind { json, csv, workbook, page, text, prometheus, junit };
+enum class report_kind { json, csv, workbook, page, text, markdown, prometheus, junit };
 
-constexpr std::array<std::string_view, 7> names_of_enum(report_kind /*tag*/) {
-  return {".json", ".csv", ".xlsx", ".html", ".txt", ".prom", ".xml"};
+constexpr std::array<std::string_view, 8> names_of_enum(report_kind /*tag*/) {
+  return {".json", ".csv", ".xlsx", ".html", ".txt", ".md", ".prom", ".xml"};
 }
 
 /// By the extension. Throws for one that names no kind.

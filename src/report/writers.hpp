@@ -12,6 +12,10 @@ void write_csv(table const& sheet, text_sink const& sink);
 /// One page that loads nothing else. Its script builds tables and charts from data, and sets names only as text.
 void write_html(report const& result, text_sink const& sink);
 
+/// As a comment on a pull request: the rows that a terminal gets, with text from files as code, which is never
+/// rendered.
+void write_markdown(report const& result, text_sink const& sink);
+
 /// JUnit's XML, which CI systems show as test results. If the check failed, so does a case.
 void write_junit(report const& result, text_sink const& sink);
 

@@ -51,19 +51,41 @@ struct pair_accumulator {
 };
 
 GPUDIFF_SHARED void merge_pieces(piece_sums& sums, piece_sums const& other) {
-  sums = {sums.dd + other.dd, sums.aa + other.aa, sums.bb + other.bb,
+  sums = {sums.dd + other.dd,
+          sums.aa + other.aa,
+          sums.bb + other.bb,
           other.largest_a > sums.largest_a ? other.largest_a : sums.largest_a,
-          other.largest_b > sums.largest_b ? other.largest_b : sums.largest_b};
+          other.largest_b > sums.largest_b ? other.largest_b : sums.largest_b,
+          sums.strays + other.strays};
+}
+
+/// For counting `piece_sums::strays`.
+struct stray_limits {
+  float distance, size;
+};
+
+GPUDIFF_SHARED stray_limits limits_of_piece(piece_sums const& sums, tolerance const& allowed) {
+  float const largest = sums.largest_a > sums.largest_b ? sums.largest_a : sums.largest_b;
+  float const step = static_cast<float>(allowed.relative) * largest;
+  return {static_cast<float>(allowed.absolute) + step, largest - 2 * step};
 }
 
 /// Of `size` values from `first`. It starts at the `turn`th, so that a GPU's threads use different memory banks.
-GPUDIFF_SHARED piece_sums sums_of_piece(elements a, elements b, u32 first, u32 size, u32 turn = 0) {
+GPUDIFF_SHARED piece_sums sums_of_piece(elements a, elements b, u32 first, u32 size, tolerance const& allowed,
+                                        u32 turn = 0) {
   piece_sums sums;
   for (u32 i = turn % size, left = size; left != 0; --left, i = i + 1 == size ? 0 : i + 1) {
     auto const x = static_cast<float>(a.real(first + i));
     auto const y = static_cast<float>(b.real(first + i));
     if (is_finite(x) && is_finite(y))
       merge_pieces(sums, {(y - x) * (y - x), x * x, y * y, x < 0 ? -x : x, y < 0 ? -y : y});
+  }
+  if (allowed.relative == 0) return sums;
+  stray_limits const limits = limits_of_piece(sums, allowed);
+  for (u32 i = turn % size, left = size; left != 0; --left, i = i + 1 == size ? 0 : i + 1) {
+    auto const x = static_cast<float>(a.real(first + i));
+    auto const y = static_cast<float>(b.real(first + i));
+    if (fabsf(y - x) > limits.distance && fabsf(x) <= limits.size && fabsf(y) <= limits.size) ++sums.strays;
   }
   return sums;
 }

@@ -96,6 +96,10 @@ constexpr u32 piece_values = 32;
 struct piece_sums {
   float dd = 0, aa = 0, bb = 0;
   float largest_a = 0, largest_b = 0;  ///< magnitudes
+  /// How many values are further apart than `absolute` plus `relative` times the piece's largest, of the segment's
+  /// tolerance. Those within two such steps of the largest, which a quantizer may clamp, are left out. Zero without a
+  /// `relative`. A piece that a tile or strip cuts is counted part by part.
+  float strays = 0;
 };
 
 /// The number of the piece that holds a position of a tensor.

@@ -55,20 +55,41 @@ HWY_INLINE auto whole_piece(Tag tag, u8 const* a, u8 const* b, u32 first, piece_
   return sums;
 }
 
+template <dtype A, dtype B, typename Tag>
+HWY_INLINE float strays_of_piece(Tag tag, u8 const* a, u8 const* b, u32 first, stray_limits limits) {
+  std::size_t count = 0;
+  HWY_UNROLL(8)
+  for (u32 i = 0; i < piece_values; i += lanes_of<Tag>) {
+    auto const x = load_f32<A>(tag, a, first + i);
+    auto const y = load_f32<B>(tag, b, first + i);
+    count += hn::CountTrue(tag, hn::And(hn::Gt(hn::Abs(hn::Sub(y, x)), hn::Set(tag, limits.distance)),
+                                        hn::Le(larger(hn::Abs(x), hn::Abs(y)), hn::Set(tag, limits.size))));
+  }
+  return static_cast<float>(static_cast<i32>(count));
+}
+
 template <dtype A, dtype B>
 HWY_NOINLINE bool typed_row_pieces(segment const& work, elements a, elements b, piece_sums* out) {
   auto total = hn::Zero(piece_tag{});
+  tolerance const allowed = work.allowed;
   u64 const length = work.row_length;
   u64 column = work.first_element % length;
   for (u32 first = 0; first < work.count;) {
     u64 const whole =
         column % piece_values != 0 ? 0 : std::min<u64>(length - column, work.count - first) / piece_values;
-    for (u64 i = 0; i < whole; ++i, first += piece_values)
-      total = hn::Add(total, whole_piece<A, B>(piece_tag{}, a.data, b.data, first, *out++));
+    for (u64 i = 0; i < whole; ++i)
+      total = hn::Add(
+          total, whole_piece<A, B>(piece_tag{}, a.data, b.data, first + static_cast<u32>(i) * piece_values, out[i]));
+    // In a loop of its own, so that no piece waits for the reduction of its largest value.
+    for (u64 i = 0; i < whole; ++i, first += piece_values, ++out) {
+      out->strays = allowed.relative == 0
+                        ? 0
+                        : strays_of_piece<A, B>(piece_tag{}, a.data, b.data, first, limits_of_piece(*out, allowed));
+    }
     column = (column + whole * piece_values) % length;
     if (whole != 0) continue;
     u32 const size = next_piece(column, length, work.count - first);
-    *out++ = sums_of_piece(a, b, first, size);
+    *out++ = sums_of_piece(a, b, first, size, work.allowed);
     first += size;
   }
   return is_finite(sum_of(piece_tag{}, total));

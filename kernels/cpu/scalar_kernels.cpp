@@ -55,7 +55,7 @@ bool scalar_row_pieces(segment const& work, elements a, elements b, piece_sums* 
   u64 column = work.first_element % work.row_length;
   for (u32 first = 0, size = 0; first < work.count; first += size) {
     size = next_piece(column, work.row_length, work.count - first);
-    *out++ = sums_of_piece(a, b, first, size);
+    *out++ = sums_of_piece(a, b, first, size, work.allowed);
   }
   return true;
 }

@@ -46,7 +46,8 @@ __global__ void __launch_bounds__(block_threads, least_blocks) row_piece_tiles(d
       u64 const begin = piece / pieces_in_row * length + column;
       u64 const end = begin + (length - column < piece_values ? length - column : piece_values) - start;
       auto const from = static_cast<u32>(begin < start ? 0 : begin - start);
-      piece_sums sums = sums_of_piece(a, b, from, static_cast<u32>(end < size ? end : size) - from, threadIdx.x);
+      piece_sums sums =
+          sums_of_piece(a, b, from, static_cast<u32>(end < size ? end : size) - from, work.allowed, threadIdx.x);
       piece_sums& place = out[piece - piece_at(work.first_element, length)];
       if (begin < start && first != 0) merge_pieces(sums, place);  // Staging this strip was the barrier.
       place = sums;

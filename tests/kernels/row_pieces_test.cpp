@@ -21,7 +21,10 @@ std::vector<double> expected_pieces(segment const& work, std::vector<double> con
     largest_b = std::max(largest_b, std::abs(b[i]));
   }
   std::vector<double> all;
-  for (auto const& [place, figures] : pieces) all.insert(all.end(), figures.begin(), figures.end());
+  for (auto const& [place, figures] : pieces) {
+    all.insert(all.end(), figures.begin(), figures.end());
+    all.push_back(0);  // No strays are counted without a tolerance.
+  }
   return all;
 }
 
@@ -43,6 +46,26 @@ TEST_P(piece_kernel, sums_each_piece_wherever_rows_and_tiles_end) {
               << name_of(other.type) << " " << length << " " << first << " " << i;
       }
     }
+  }
+}
+
+TEST_P(piece_kernel, counts_values_past_a_share_of_their_pieces_largest) {
+  // In each piece the largest is 8, so a stray is over 0.5 + 0.25 away, and at most 7 on both sides.
+  std::vector<double> a(96, 1);
+  a[0] = a[32] = a[64] = -8;
+  std::vector<double> b = a;
+  b[1] = 1.75;
+  b[2] = b[31] = 2;
+  b[3] = 7.5;
+  b[70] = -7;
+  b[71] = reference::nan;
+  for (std::size_t const count : {64, 96}) {  // A NaN leads to the scalar kernel.
+    segment const work{.kind = kernel::row_pieces, .row_length = 96, .allowed = {0.25, 1.0 / 16}};
+    std::vector<double> const found = reference::decode(
+        dtype::f32, output_of(run(work, tile_of(dtype::bf16, {a.begin(), a.begin() + static_cast<long>(count)}),
+                                  tile_of(dtype::f32, {b.begin(), b.begin() + static_cast<long>(count)}), dtype::f32)));
+    for (std::size_t piece = 0; piece < count / 32; ++piece)
+      EXPECT_EQ(found[6 * piece + 5], (std::array{2, 0, 1}[piece]));
   }
 }
 

@@ -1,9 +1,9 @@
 # Defines the objects gpudiff_cli, which is the command line, and gpudiff_common, which is all else but the choice of
 # CUDA runtime: real, emulated or none.
 
-# These have flags of their own, or configure a library's headers for themselves, so they join no unit.
+# These have flags of their own, configure a library's headers for themselves or hold a large table, so they join no unit.
 set(lone_sources kernels/cpu/vector_kernels.cpp src/adapters/factorise.cpp src/core/format.cpp src/core/hash.cpp
-  src/formats/exact_delta/codec.cpp src/core/version.cpp)
+  src/formats/exact_delta/codec.cpp src/core/version.cpp src/models/loaders/table.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND lone_sources src/core/hash_avx2.cpp src/core/hash_avx512.cpp)
   set_source_files_properties(src/core/hash_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)

@@ -93,11 +93,9 @@ def manifest_function(definitions: Schema) -> str:
         Option("dry_run", "bool", "check the manifest and list its jobs"),
         Option("shard", "str", "I/N runs only shard I, from 0, of N"),
         Option("run_id", "str", "names one sharded run"),
-        *(
-            option_from(key, definitions[key])
-            for key in ("report", "include", "exclude", "root", "tables", "device", "threads", "force", "override")
-        ),
     ]
+    shared = ("report", "include", "exclude", "root", "parts", "tables", "device", "threads", "force", "override")
+    options += [option_from(key, definitions[key]) for key in shared]
     summary = "run the jobs of a manifest, given as a file or as its content, and return the summary"
     return function("run_manifest", summary, ["manifest: Manifest"], options, "run_jobs(manifest, options)")
 

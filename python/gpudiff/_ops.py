@@ -33,6 +33,7 @@ def inspect(
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     root: str | None = None,
+    parts: str | None = None,
     tables: StrPath | None = None,
     threads: int | None = None,
 ) -> Report:
@@ -40,10 +41,11 @@ def inspect(
 
     Args:
         keys: print only sorted lines of name,[d0, d1]
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
+        parts: of a folder: those that its index has loaded, or as stored, whatever the index says (default: loaded)
         tables: more component tables: NAME.txt with lines of `key [d0,d1]`
         threads: threads to use (default: the CPUs that this process may use)
     """
@@ -53,6 +55,7 @@ def inspect(
         "include": include,
         "exclude": exclude,
         "root": root,
+        "parts": parts,
         "tables": expanded(tables),
         "threads": threads,
     }
@@ -67,6 +70,7 @@ def stats(
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     root: str | None = None,
+    parts: str | None = None,
     device: str | None = None,
     threads: int | None = None,
 ) -> Report:
@@ -74,10 +78,11 @@ def stats(
 
     Args:
         decode: measure packed weights, not their stored codes and scales
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
+        parts: of a folder: those that its index has loaded, or as stored, whatever the index says (default: loaded)
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
     """
@@ -87,6 +92,7 @@ def stats(
         "include": include,
         "exclude": exclude,
         "root": root,
+        "parts": parts,
         "device": device,
         "threads": threads,
     }
@@ -98,6 +104,7 @@ def diff(
     b: StrPath,
     *,
     check: bool = False,
+    weights_only: bool = False,
     allow_rounding: bool = False,
     max_rel_l2: float | None = None,
     same_dtypes: bool = False,
@@ -113,6 +120,7 @@ def diff(
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     root: str | None = None,
+    parts: str | None = None,
     device: str | None = None,
     threads: int | None = None,
     override: str | Iterable[str] | None = None,
@@ -120,11 +128,12 @@ def diff(
     """What changed between two checkpoints, and by how much.
 
     Args:
-        check: exit 1 if a name, a shape or a value differs
-        allow_rounding: with --check: pass pairs whose error is what their types explain
-        max_rel_l2: with --check: pass pairs whose rel_l2 is at most X
-        same_dtypes: with --check: also fail if a dtype differs
-        same_config: with --check: also fail if a setting differs
+        check: exit 1 if a tensor, a setting or the tokenizer differs
+        weights_only: let no setting or tokenizer count as a difference
+        allow_rounding: check, and pass pairs whose error is what their types explain
+        max_rel_l2: check, and pass pairs whose rel_l2 is at most X
+        same_dtypes: check, and also fail if a dtype differs
+        same_config: check, and also fail if a harmless setting differs, or one side has none
         atol: a value has changed if |b - a| > atol + rtol * |a| (default: 0)
         rtol: see --atol (default: 0)
         structure_only: compare names, shapes and dtypes, from the headers alone
@@ -132,16 +141,18 @@ def diff(
         rename: rename whole dot-separated parts of B's names
         adapter: compare B with A plus this LoRA
         scale: with --adapter: the scale of the merge (default: 1)
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
+        parts: of a folder: those that its index has loaded, or as stored, whatever the index says (default: loaded)
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
         override: go on past this guard; a refusal names it
     """
     options = {
         "check": check,
+        "weights_only": weights_only,
         "allow_rounding": allow_rounding,
         "max_rel_l2": max_rel_l2,
         "same_dtypes": same_dtypes,
@@ -157,6 +168,7 @@ def diff(
         "include": include,
         "exclude": exclude,
         "root": root,
+        "parts": parts,
         "device": device,
         "threads": threads,
         "override": override,
@@ -172,6 +184,7 @@ def fingerprint(
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     root: str | None = None,
+    parts: str | None = None,
     tables: StrPath | None = None,
     device: str | None = None,
     threads: int | None = None,
@@ -180,10 +193,11 @@ def fingerprint(
 
     Args:
         hashes: also the file's SHA-256, AutoV1, AutoV2 and AutoV3
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
+        parts: of a folder: those that its index has loaded, or as stored, whatever the index says (default: loaded)
         tables: more component tables: NAME.txt with lines of `key [d0,d1]`
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
@@ -194,6 +208,7 @@ def fingerprint(
         "include": include,
         "exclude": exclude,
         "root": root,
+        "parts": parts,
         "tables": expanded(tables),
         "device": device,
         "threads": threads,
@@ -234,7 +249,7 @@ def audit(
         spike_factor: a step this many times the expected one is a spike (default: 10)
         magnitude_factor: a value this many times the largest so far is an error (default: 10)
         zero_stretch: this many new zero bytes in a row are an error (default: 16384)
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
@@ -278,6 +293,7 @@ def delta(
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     root: str | None = None,
+    parts: str | None = None,
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
@@ -295,10 +311,11 @@ def delta(
         dialect: of that LoRA: peft, kohya or diffusers
         shard_size: the largest file of weights in an output folder (default: 5GB)
         output: the checkpoint to write, or DIR/ for a folder
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
+        parts: of a folder: those that its index has loaded, or as stored, whatever the index says (default: loaded)
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
         force: go on past the first guard that would refuse, and no other
@@ -318,6 +335,7 @@ def delta(
         "include": include,
         "exclude": exclude,
         "root": root,
+        "parts": parts,
         "device": device,
         "threads": threads,
         "force": force,
@@ -339,6 +357,7 @@ def apply(
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     root: str | None = None,
+    parts: str | None = None,
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
@@ -352,10 +371,11 @@ def apply(
         dtype: with an adapter: for float tensors (default: the base's)
         shard_size: the largest file of weights in an output folder (default: 5GB)
         output: the checkpoint to write, or DIR/ for a folder
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
+        parts: of a folder: those that its index has loaded, or as stored, whatever the index says (default: loaded)
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
         force: go on past the first guard that would refuse, and no other
@@ -371,6 +391,7 @@ def apply(
         "include": include,
         "exclude": exclude,
         "root": root,
+        "parts": parts,
         "device": device,
         "threads": threads,
         "force": force,
@@ -395,6 +416,7 @@ def cast(
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     root: str | None = None,
+    parts: str | None = None,
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
@@ -412,10 +434,11 @@ def cast(
         dialect: of that LoRA: peft, kohya or diffusers
         shard_size: the largest file of weights in an output folder (default: 5GB)
         output: the checkpoint to write, or DIR/ for a folder
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
+        parts: of a folder: those that its index has loaded, or as stored, whatever the index says (default: loaded)
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
         force: go on past the first guard that would refuse, and no other
@@ -435,6 +458,7 @@ def cast(
         "include": include,
         "exclude": exclude,
         "root": root,
+        "parts": parts,
         "device": device,
         "threads": threads,
         "force": force,
@@ -456,6 +480,7 @@ def prune(
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     root: str | None = None,
+    parts: str | None = None,
     tables: StrPath | None = None,
     device: str | None = None,
     threads: int | None = None,
@@ -471,10 +496,11 @@ def prune(
         fix_clip: reset CLIP's position ids to 0, 1, 2 and so on
         shard_size: the largest file of weights in an output folder (default: 5GB)
         output: the checkpoint to write, or DIR/ for a folder
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
+        parts: of a folder: those that its index has loaded, or as stored, whatever the index says (default: loaded)
         tables: more component tables: NAME.txt with lines of `key [d0,d1]`
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
@@ -492,6 +518,7 @@ def prune(
         "include": include,
         "exclude": exclude,
         "root": root,
+        "parts": parts,
         "tables": expanded(tables),
         "device": device,
         "threads": threads,
@@ -512,6 +539,7 @@ def extract(
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     root: str | None = None,
+    parts: str | None = None,
     tables: StrPath | None = None,
     device: str | None = None,
     threads: int | None = None,
@@ -525,10 +553,11 @@ def extract(
         component: unet, vae, clip, ema, or a class such as VAE-v1
         shard_size: the largest file of weights in an output folder (default: 5GB)
         output: the checkpoint to write, or DIR/ for a folder
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
+        parts: of a folder: those that its index has loaded, or as stored, whatever the index says (default: loaded)
         tables: more component tables: NAME.txt with lines of `key [d0,d1]`
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
@@ -544,6 +573,7 @@ def extract(
         "include": include,
         "exclude": exclude,
         "root": root,
+        "parts": parts,
         "tables": expanded(tables),
         "device": device,
         "threads": threads,
@@ -565,6 +595,7 @@ def replace(
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     root: str | None = None,
+    parts: str | None = None,
     tables: StrPath | None = None,
     device: str | None = None,
     threads: int | None = None,
@@ -578,10 +609,11 @@ def replace(
         component: unet, vae, clip, ema, or a class such as VAE-v1
         shard_size: the largest file of weights in an output folder (default: 5GB)
         output: the checkpoint to write, or DIR/ for a folder
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
+        parts: of a folder: those that its index has loaded, or as stored, whatever the index says (default: loaded)
         tables: more component tables: NAME.txt with lines of `key [d0,d1]`
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
@@ -597,6 +629,7 @@ def replace(
         "include": include,
         "exclude": exclude,
         "root": root,
+        "parts": parts,
         "tables": expanded(tables),
         "device": device,
         "threads": threads,
@@ -617,6 +650,7 @@ def remove(
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     root: str | None = None,
+    parts: str | None = None,
     tables: StrPath | None = None,
     device: str | None = None,
     threads: int | None = None,
@@ -630,10 +664,11 @@ def remove(
         component: unet, vae, clip, ema, or a class such as VAE-v1
         shard_size: the largest file of weights in an output folder (default: 5GB)
         output: the checkpoint to write, or DIR/ for a folder
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
+        parts: of a folder: those that its index has loaded, or as stored, whatever the index says (default: loaded)
         tables: more component tables: NAME.txt with lines of `key [d0,d1]`
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
@@ -649,6 +684,7 @@ def remove(
         "include": include,
         "exclude": exclude,
         "root": root,
+        "parts": parts,
         "tables": expanded(tables),
         "device": device,
         "threads": threads,
@@ -672,6 +708,7 @@ def transplant(
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     root: str | None = None,
+    parts: str | None = None,
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
@@ -686,10 +723,11 @@ def transplant(
         no_inflate: do not turn 4-D kernels into 5-D ones of depth 1
         shard_size: the largest file of weights in an output folder (default: 5GB)
         output: the checkpoint to write, or DIR/ for a folder
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
+        parts: of a folder: those that its index has loaded, or as stored, whatever the index says (default: loaded)
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
         force: go on past the first guard that would refuse, and no other
@@ -706,6 +744,7 @@ def transplant(
         "include": include,
         "exclude": exclude,
         "root": root,
+        "parts": parts,
         "device": device,
         "threads": threads,
         "force": force,
@@ -733,6 +772,7 @@ def merge(
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     root: str | None = None,
+    parts: str | None = None,
     device: str | None = None,
     threads: int | None = None,
     force: bool = False,
@@ -753,10 +793,11 @@ def merge(
         dtype: for float tensors (default: the first input's, or the base's)
         shard_size: the largest file of weights in an output folder (default: 5GB)
         output: the checkpoint to write, or DIR/ for a folder
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
+        parts: of a folder: those that its index has loaded, or as stored, whatever the index says (default: loaded)
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
         force: go on past the first guard that would refuse, and no other
@@ -779,6 +820,7 @@ def merge(
         "include": include,
         "exclude": exclude,
         "root": root,
+        "parts": parts,
         "device": device,
         "threads": threads,
         "force": force,
@@ -800,6 +842,7 @@ def run_manifest(
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
     root: str | None = None,
+    parts: str | None = None,
     tables: StrPath | None = None,
     device: str | None = None,
     threads: int | None = None,
@@ -814,10 +857,11 @@ def run_manifest(
         dry_run: check the manifest and list its jobs
         shard: I/N runs only shard I, from 0, of N
         run_id: names one sharded run
-        report: also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
         root: the part of a torch file to read, such as ema; . is all of it
+        parts: of a folder: those that its index has loaded, or as stored, whatever the index says (default: loaded)
         tables: more component tables: NAME.txt with lines of `key [d0,d1]`
         device: auto, cpu, cuda or cuda:N (default: auto)
         threads: threads to use (default: the CPUs that this process may use)
@@ -834,6 +878,7 @@ def run_manifest(
         "include": include,
         "exclude": exclude,
         "root": root,
+        "parts": parts,
         "tables": expanded(tables),
         "device": device,
         "threads": threads,

@@ -103,7 +103,7 @@ class contents_reader {
   /// The checkpoint itself, unless it has several models or keeps them in sub-folders. Then the likeliest of those.
   [[nodiscard]] std::string path_of_model() const {
     try {
-      plan_checkpoint(files_, path_);
+      plan_checkpoint(files_, path_, part_choice::stored);
       return path_;
     } catch (error const& cause) {
       bool const has_damaged_layout =
@@ -122,7 +122,8 @@ class contents_reader {
   }
 
   checkpoint const& open(std::string const& path, std::string const& root) {
-    model opened = open_model(path, {context_.files, root, true});
+    // Each sub-folder is audited, whether or not a loader would take it.
+    model opened = open_model(path, {context_.files, root, true, part_choice::stored});
     std::vector<notice> const notices = opened.show(view::decoded);
     checkpoint const& index = *subject_.indexes.emplace_back(opened.index);
     if (delta_keys::is_exact_delta(index)) fail(errc::refused, "{}", delta_keys::exact_delta_message(path));

@@ -1,5 +1,6 @@
 #include "core/shape.hpp"
 
+#include <algorithm>
 #include "core/error.hpp"
 #include "core/ranges.hpp"
 
@@ -25,6 +26,13 @@ std::uint64_t element_count(shape const& dims) {
   count = 1;
   for (std::uint64_t const size : dims) count = checked_multiply(count, size);
   return count;
+}
+
+shape row_major_strides(shape const& dims) {
+  shape strides(dims.size());
+  std::uint64_t step = 1;
+  for (std::size_t i = dims.size(); i-- > 0; step *= std::max<std::uint64_t>(dims[i], 1)) strides[i] = step;
+  return strides;
 }
 
 std::uint64_t byte_size(dtype type, shape const& dims) {

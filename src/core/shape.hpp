@@ -17,6 +17,9 @@ std::uint64_t checked_multiply(std::uint64_t a, std::uint64_t b);
 
 std::uint64_t element_count(shape const& dims);
 
+/// In elements.
+shape row_major_strides(shape const& dims);
+
 /// Throws if the size overflows or is not a whole number of blocks.
 std::uint64_t byte_size(dtype type, shape const& dims);
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/enum_names.hpp"
 #include "core/error_type.hpp"
 #include "core/file_format.hpp"
 #include "core/notice.hpp"
@@ -67,7 +68,7 @@ struct checksummed_bytes {
 
 /// A JSON file beside the weights that says what they mean, such as config.json.
 struct settings_file {
-  /// Of the tensors that it describes: "unet." in a pipeline, else empty.
+  /// Of the tensors that it describes: "unet." in a pipeline, "2_Dense." in a module, else empty.
   std::string prefix;
   std::string name;
   /// Null if it could not be read.
@@ -97,6 +98,10 @@ struct checkpoint {
   std::vector<checksummed_bytes> checksums;
   /// There are tensors outside the root that was read.
   bool has_other_parts = false;
+  /// It is a sentence-transformers model, and was read as its modules.json says.
+  bool has_modules = false;
+  /// `part_choice::stored` would give other tensors.
+  bool differs_as_stored = false;
   std::vector<unread_part> unread;
   std::vector<settings_file> settings;
   /// Every file that it was read from, indexes included.
@@ -107,11 +112,20 @@ struct checkpoint {
   [[nodiscard]] value const& settings_in(std::string_view name, std::string_view prefix = {}) const;
 };
 
+/// Which of a folder's sub-folders are parts of its model.
+enum class part_choice {
+  loaded,  ///< those that its modules.json or model_index.json names
+  stored,  ///< in a pipeline all that have weights, and else none
+};
+
+constexpr std::array<std::string_view, 2> names_of_enum(part_choice /*tag*/) { return {"loaded", "stored"}; }
+
 struct open_options {
   std::shared_ptr<store const> files = local_store();
   /// The part of a torch file or DCP folder to read. Other formats have no parts and ignore it.
   std::string root{};
   bool list_checksums = false;
+  part_choice parts = part_choice::loaded;
 };
 
 /// Adds to `index.unread`, where each name stands once.

@@ -12,6 +12,8 @@ constexpr char const* tuned_digest = "gpudiff.tuned_digest";
 constexpr char const* recipe = "gpudiff.recipe";
 /// "1" if applying it cannot give the tuned model, else "0".
 constexpr char const* incomplete = "gpudiff.incomplete";
+/// "loaded" if an input's index decided which folders were read. Without it they were read as stored.
+constexpr char const* parts = "gpudiff.parts";
 
 /// A delta that names no format is the original script's.
 enum class version { unrecorded, plain, exact };

@@ -113,8 +113,9 @@ checkpoint open_part(checkpoint_part const& part, open_options const& options) {
 }  // namespace
 
 checkpoint open_checkpoint(std::string const& path, open_options const& options) {
-  checkpoint_plan plan = plan_checkpoint(*options.files, path);
-  if (plan.parts[0].prefix.empty()) return open_part(plan.parts[0], options);
+  checkpoint_plan plan = plan_checkpoint(*options.files, path, options.parts);
+  bool const has_own_weights = plan.parts[0].prefix.empty();
+  if (has_own_weights && !plan.notes.has_modules) return open_part(plan.parts[0], options);
   checkpoint whole = std::move(plan.notes);
   for (checkpoint_part const& part : plan.parts) {
     checkpoint index = open_part(part, options);
@@ -125,7 +126,7 @@ checkpoint open_checkpoint(std::string const& path, open_options const& options)
     whole.settings.insert(whole.settings.end(), index.settings.begin(), index.settings.end());
     append_tensors(whole, std::move(index.tensors), part.prefix);
   }
-  note_other_files(*options.files, path, whole);
+  if (!has_own_weights) note_other_files(*options.files, path, whole);
   with_context(path, [&] { sort_tensors(whole); });
   return whole;
 }

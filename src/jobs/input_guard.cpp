@@ -16,10 +16,12 @@ namespace {
 /// The files that opening a checkpoint reaches, as a resumed job knows them.
 std::vector<std::string> files_opened_for(std::string const& input, std::string const& root) {
   auto const files = std::make_shared<observed_store const>(local_store(), false);
-  try {
-    open_model(input, {.files = files, .root = root});
-  } catch (error const&) {
-    // What was reached of a damaged input is kept safe too.
+  for (part_choice const parts : {part_choice::loaded, part_choice::stored}) {
+    try {
+      if (!open_model(input, {.files = files, .root = root, .parts = parts}).index->differs_as_stored) break;
+    } catch (error const&) {
+      // What was reached of a damaged input is kept safe too.
+    }
   }
   std::vector<std::string> paths;
   for (observation const& seen : files->observations()) {

@@ -23,7 +23,9 @@ job_outcome attempt(job const& task, run_environment& environment, device_choice
   scope_exit const count_bytes{[&] { setting.bytes_read += runner.bytes_read(); }};
   op_context context{task,
                      runner,
-                     {.files = task.files, .root = task.option("root").text()},
+                     {.files = task.files,
+                      .root = task.option("root").text(),
+                      .parts = enum_named<part_choice>(task.option("parts").text()).value_or(part_choice::loaded)},
                      setting.models != nullptr ? *setting.models : environment.bases};
   job_outcome outcome{task.op->run(context), runner.placement().device_name(), runner.placement().reason()};
   // A writing op has checked before its rename, and must not fail after it.

@@ -54,6 +54,16 @@ std::string without_parametrization(std::string const& name) {
   return ending.empty() ? name : name.substr(0, start) + rest.substr(0, dot) + ending;
 }
 
+std::string without_wrappers(std::string const& name) {
+  std::vector<std::string> parts = split(without_adapter_name(name), '.');
+  std::erase_if(parts, [](std::string const& part) { return is_listed("wrappers", part); });
+  return join(parts, ".");
+}
+
+bool starts_with_prefix(std::string const& name) {
+  return contains(name, '.') && is_listed("prefixes", std::string_view{name}.substr(0, name.find('.')));
+}
+
 std::string plain_name(std::string const& name) {
   std::vector<std::string> const parts = split(without_parametrization(without_adapter_name(name)), '.');
   std::string plain;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "models/loaders/live_pairing.hpp"
 #include "models/names.hpp"
 #include "models/pairing_rules.hpp"
 #include "weights/scales.hpp"
@@ -13,22 +14,6 @@ namespace gpudiff {
 namespace {
 
 using tensor_list = std::vector<tensor const*>;
-
-void note_spellings(pairing& result, tensor_pair const& pair) {
-  std::string a = pair.a->name;
-  std::string b = pair.b->name;
-  std::string const example = a + " = " + b;
-  for (auto const& [rule, respelled] :
-       {std::pair{"adapter_name", &without_adapter_name}, std::pair{"parametrization", &without_parametrization}}) {
-    std::string const old_a = std::exchange(a, respelled(a));
-    std::string const old_b = std::exchange(b, respelled(b));
-    if ((a == old_a) != (b == old_b) || (a == b && old_a != old_b)) result.note(rule, example);
-  }
-  std::size_t const cut_a = a.rfind('.') + 1;
-  std::size_t const cut_b = b.rfind('.') + 1;
-  if (a.substr(0, cut_a) != b.substr(0, cut_b)) result.note("wrapper_prefix", example);
-  if (a.substr(cut_a) != b.substr(cut_b)) result.note("gamma_beta", example);
-}
 
 void pair_equal_names(pairing& result, tensor_list const& a, tensor_list const& b) {
   result.pairs.reserve(std::min(a.size(), b.size()));
@@ -66,13 +51,8 @@ void pair_tied_head(pairing& result, bool head_is_in_a) {
   std::vector<std::string> const embeddings = names_table()["tied_embeddings"].texts();
   for (tensor_pair const& pair : result.pairs) {
     tensor const* const embedding = head_is_in_a ? pair.b : pair.a;
-    if (embedding->dims != (*head)->dims || !any_glob_matches(embeddings, embedding->name)) continue;
-    result.note("tied_lm_head", (*head)->name + " = " + embedding->name);
-    tensor stand_in = *embedding;
-    stand_in.name = (*head)->name;
-    result.add(*head, head_is_in_a ? embedding : result.keep(std::move(stand_in)), head_is_in_a);
-    lone.erase(head);
-    return;
+    if (embedding->dims == (*head)->dims && any_glob_matches(embeddings, embedding->name))
+      return pair_tied(result, **head, *embedding, head_is_in_a);
   }
 }
 
@@ -99,6 +79,30 @@ void note_packings(pairing& result) {
 
 }  // namespace
 
+void note_spellings(pairing& result, tensor_pair const& pair) {
+  std::string a = pair.a->name;
+  std::string b = pair.b->name;
+  std::string const example = a + " = " + b;
+  for (auto const& [rule, respelled] :
+       {std::pair{"adapter_name", &without_adapter_name}, std::pair{"parametrization", &without_parametrization}}) {
+    std::string const old_a = std::exchange(a, respelled(a));
+    std::string const old_b = std::exchange(b, respelled(b));
+    if ((a == old_a) != (b == old_b) || (a == b && old_a != old_b)) result.note(rule, example);
+  }
+  std::size_t const cut_a = a.rfind('.') + 1;
+  std::size_t const cut_b = b.rfind('.') + 1;
+  if (a.substr(0, cut_a) != b.substr(0, cut_b)) result.note("wrapper_prefix", example);
+  if (a.substr(cut_a) != b.substr(cut_b)) result.note("gamma_beta", example);
+}
+
+void pair_tied(pairing& result, tensor const& lone, tensor const& shared, bool lone_is_a) {
+  result.note(is_head(lone.name) ? "tied_lm_head" : "tied_weights", lone.name + " = " + shared.name);
+  tensor stand_in = shared;
+  stand_in.name = lone.name;
+  result.add(&lone, lone_is_a ? &shared : result.keep(std::move(stand_in)), lone_is_a);
+  std::erase(result.only_in(lone_is_a), &lone);
+}
+
 pairing pair_models(model const& a, model const& b, pairing_options const& options) {
   pairing result;
   result.renamed_b = with_context(b.path, [&] { return rename_tensors(b.tensors, options.renames); });
@@ -108,23 +112,34 @@ pairing pair_models(model const& a, model const& b, pairing_options const& optio
     if (a_is_gguf != (b.index->format == file_format::gguf))
       pair_with_gguf(result, (a_is_gguf ? a : b).index->metadata, a_is_gguf, options.a_keeps_its_order);
   };
+  live_pairing loaders{result, {*a.index, a.tensors}, {*b.index, result.renamed_b.tensors}};
   using enum pairing_depth;
+  auto const pair_head = [&](bool head_is_in_a) {
+    // A delta may store a head as its distance from the embedding, whatever the config says.
+    if (!result.only_in(head_is_in_a).empty() && (options.depth != values || !loaders.has_untied_head(!head_is_in_a)))
+      pair_tied_head(result, head_is_in_a);
+  };
   std::initializer_list<std::pair<pairing_depth, std::function<void()>>> const rules{
+      {values, [&] { loaders.find_missed(); }},
       {values, pair_gguf_names},
+      {values, [&] { loaders.pair_live_names(); }},
       {spellings, [&] { pair_plain_names(result); }},
       {values, [&] { drop_lone_activation_scales(result); }},
       {values, [&] { pair_fused_experts(result); }},
       {values, [&] { pair_component(result, *a.index, *b.index); }},
-      // This puts B's embedding in a second pair, which only a comparison of values can use.
-      {values, [&] { pair_tied_head(result, /*head_is_in_a=*/true); }},
-      {ties, [&] { pair_tied_head(result, /*head_is_in_a=*/false); }},
+      // The next two may put a tensor of B in a second pair, which only a comparison of values can use.
+      {values, [&] { loaders.pair_ties(); }},
+      {values, [&] { pair_head(/*head_is_in_a=*/true); }},
+      {ties, [&] { pair_head(/*head_is_in_a=*/false); }},
+      {values, [&] { loaders.set_aside_ignored(); }},
       {values, [&] { note_packings(result); }}};
   for (auto const& [depth, rule] : rules) {
     if (depth <= options.depth) rule();
   }
-  if (!result.rules.empty())
-    std::ranges::stable_sort(
-        result.pairs, natural_less, [](tensor_pair const& pair) -> auto& { return pair.a->name; });
+  if (result.rules.empty()) return result;
+  std::ranges::stable_sort(
+      result.pairs, natural_less, [](tensor_pair const& pair) -> auto& { return pair.a->name; });
+  for (bool const is_a : {true, false}) std::ranges::stable_sort(result.only_in(is_a), natural_less, &tensor::name);
   return result;
 }
 

@@ -10,7 +10,7 @@ enum class pairing_depth {
   equal_names,
   spellings,  ///< wrappers, and other spellings of a name
   ties,       ///< a head of B with the embedding that A uses as one
-  values,     ///< fused experts, a component, what converting to GGUF does, and a head of A
+  values,     ///< what a config's loader or a converter to GGUF does, fused experts, a component, a head of A
 };
 
 struct pairing_options {

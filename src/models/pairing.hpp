@@ -10,6 +10,8 @@ namespace gpudiff {
 struct tensor_pair {
   tensor const* a;
   tensor const* b;
+  /// A buffer that the loaders drop, so that no difference in it counts.
+  bool is_ignored = false;
 
   [[nodiscard]] bool same_shape() const { return a->dims == b->dims; }
   [[nodiscard]] bool same_type() const { return a->type_name() == b->type_name(); }
@@ -20,11 +22,23 @@ struct rule_use {
   std::string example;
 };
 
+/// A tensor that its own side's loader does not load.
+struct unloaded_tensor {
+  tensor const* entry;
+  bool is_in_a;
+  /// The class that would load the model.
+  std::string loader;
+};
+
 /// Which tensors of two models belong together. Each list is in natural order. It owns the views that they refer to.
 struct pairing {
   std::vector<tensor_pair> pairs;
   std::vector<tensor const*> only_in_a;
   std::vector<tensor const*> only_in_b;
+  /// On one side alone, and dropped by the loader. They are in no other list.
+  std::vector<unloaded_tensor> ignored;
+  /// Under a name where the loader does not look, so that it fills their place at random. They may be paired.
+  std::vector<unloaded_tensor> missed;
   /// The rules that went beyond equal names.
   std::map<std::string, rule_use> rules;
   std::vector<notice> notices;

@@ -5,9 +5,15 @@
 // The larger rules of `pair_models`. Each pairs what it can of what is left.
 namespace gpudiff {
 
+/// Notes how the names of a pair with one plain name differ.
+void note_spellings(pairing& result, tensor_pair const& pair);
+
 /// Pairs what is left of a Hugging Face model with what is left of a GGUF, doing to the first what the converter did.
 /// For an architecture that components/names.json lacks, it only adds a warning.
 void pair_with_gguf(pairing& result, object const& gguf_metadata, bool gguf_is_a, bool a_keeps_its_order);
+
+/// Pairs a tensor that one side has alone with the one that the other side uses in its place.
+void pair_tied(pairing& result, tensor const& lone, tensor const& shared, bool lone_is_a);
 
 bool is_fused_experts(tensor const& entry);
 

@@ -20,18 +20,37 @@ bool names_an_average(std::string const& name) {
   });
 }
 
+bool ends_with_one_of(char const* list, std::string_view name) {
+  return std::ranges::any_of(names_table()[list].items(), [&](value const& ending) {
+    return name.ends_with(ending.text()) || name == std::string_view{ending.text()}.substr(1);
+  });
+}
+
+bool is_buffer(tensor_header const& entry) {
+  auto const is_in_name = [&](value const& mark) { return contains(entry.name, mark.text()); };
+  // A square of one layer's causal mask, which is no linear layer's bias.
+  bool const is_causal_mask = entry.dims.size() == 4 && entry.name.ends_with(".bias");
+  return entry.type == dtype::i64 || entry.type == dtype::boolean || is_causal_mask ||
+         std::ranges::any_of(names_table()["buffers"].items(), is_in_name) || is_computed_buffer(entry.name) ||
+         ends_with_one_of("masks", entry.name);
+}
+
 }  // namespace
+
+bool is_computed_buffer(std::string const& name) { return ends_with_one_of("computed_buffers", name); }
 
 tensor_role role_of(tensor_header const& entry) {
   using enum tensor_role;
   if (is_bookkeeping(entry.name)) return bookkeeping;
   if (is_optimizer_state(entry.name)) return optimizer_state;
   if (is_scale(entry)) return scale;
-  auto const is_in_name = [&](value const& mark) { return contains(entry.name, mark.text()); };
-  if (entry.type == dtype::i64 || entry.type == dtype::boolean ||
-      std::ranges::any_of(names_table()["buffers"].items(), is_in_name))
-    return buffer;
+  if (is_buffer(entry)) return buffer;
   return names_an_average(entry.name) ? average : weight;
+}
+
+bool is_learned(tensor_header const& entry) {
+  return (is_fractional(entry.type) || traits_of(entry.type).kind == dtype_kind::complex) && !is_buffer(entry) &&
+         !is_bookkeeping(entry.name) && !is_optimizer_state(entry.name);
 }
 
 }  // namespace gpudiff

@@ -32,10 +32,40 @@ bool is_rearrangeable(tensor const& entry) {
   return traits_of(entry.type).block_values == 1 && !entry.is_packed() && entry.count() != 0;
 }
 
-tensor transposed(tensor const& matrix) {
-  shape const dims{matrix.dims[1], matrix.dims[0]};
-  return {{matrix.name, matrix.type, dims, matrix.packed_as},
-          strided(matrix.where, width_of(matrix), dims, {1, matrix.dims[1]})};
+tensor transposed(tensor const& entry, std::size_t first, std::size_t second) {
+  shape dims = entry.dims;
+  shape strides = row_major_strides(dims);
+  std::swap(dims[first], dims[second]);
+  std::swap(strides[first], strides[second]);
+  return {{entry.name, entry.type, dims, entry.packed_as}, strided(entry.where, width_of(entry), dims, strides)};
+}
+
+tensor evens_then_odds(tensor const& entry, std::size_t axis) {
+  tensor in_twos = entry;
+  in_twos.dims[axis] /= 2;
+  in_twos.dims.insert(in_twos.dims.begin() + static_cast<std::ptrdiff_t>(axis) + 1, 2);
+  return {entry, transposed(in_twos, axis, axis + 1).where};
+}
+
+tensor slice_of(tensor const& entry, std::size_t axis, std::uint64_t start, std::uint64_t size) {
+  shape const strides = row_major_strides(entry.dims);
+  tensor part{entry, entry.where.after(start * strides[axis] * width_of(entry))};
+  part.dims[axis] = size;
+  if (!is_row_major(part.dims, strides)) part.where = strided(part.where, width_of(entry), part.dims, strides);
+  return part;
+}
+
+tensor concatenated(std::span<tensor const> parts, std::size_t axis) {
+  tensor whole = parts[0];
+  shape corner(whole.dims.size());
+  std::vector<tensor_box> chunks;
+  for (tensor const& part : parts) {
+    chunks.push_back({corner, part.dims, part.where});
+    corner[axis] += part.dims[axis];
+  }
+  whole.dims[axis] = corner[axis];
+  whole.where = assembled(whole.dims, width_of(whole), std::move(chunks));
+  return whole;
 }
 
 bool splits_into_heads(tensor const& entry, std::uint64_t heads) {

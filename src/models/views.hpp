@@ -11,7 +11,17 @@ namespace gpudiff {
 /// of a packed weight would have to be decoded on the host.
 bool is_rearrangeable(tensor const& entry);
 
-tensor transposed(tensor const& matrix);
+/// With two axes exchanged.
+tensor transposed(tensor const& entry, std::size_t first = 0, std::size_t second = 1);
+
+/// Along an axis of even length.
+tensor evens_then_odds(tensor const& entry, std::size_t axis);
+
+/// `size` places of an axis, from `start`.
+tensor slice_of(tensor const& entry, std::size_t axis, std::uint64_t start, std::uint64_t size);
+
+/// Of tensors of one dtype that differ in that axis alone.
+tensor concatenated(std::span<tensor const> parts, std::size_t axis);
 
 /// Also true of a block type whose rows are whole blocks.
 bool splits_into_heads(tensor const& entry, std::uint64_t heads);

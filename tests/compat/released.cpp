@@ -22,6 +22,21 @@ bool may_vary(value const& record, std::string const& key) {
              key);
 }
 
+/// A released report without the answers that were wrong, which README.md lists.
+object without_corrected_answers(value const& released) {
+  object kept = released.members();
+  if (std::ranges::count(names_in(released["tensors"]), "ids") != 0 && released["total"].if_object() != nullptr) {
+    object total = released["total"].members();
+    for (char const* key : {"mean_abs", "rmse", "rel_l2", "cosine"}) total.erase(key);
+    kept.set("total", std::move(total));
+  }
+  if (array settings = released["config"].items(); !settings.empty()) {
+    std::erase_if(settings, [](value const& setting) { return setting["key"].text() == "torch_dtype"; });
+    kept.set("config", std::move(settings));
+  }
+  return kept;
+}
+
 bool have_one_type(value const& a, value const& b) {
   return a.is_null() == b.is_null() && (a.if_text() == nullptr) == (b.if_text() == nullptr) &&
          a.if_number().has_value() == b.if_number().has_value();
@@ -31,7 +46,7 @@ void compare(value const& found, value const& released, std::string const& place
 
 void compare_members(value const& found, value const& released, std::string const& place,
                      std::vector<std::string>& broken) {
-  for (auto const& [key, was] : released.members()) {
+  for (auto const& [key, was] : without_corrected_answers(released)) {
     value const& is = found[key];
     bool const is_kept = key == "warnings"         ? is.if_array() != nullptr && is.items().size() >= was.items().size()
                          : may_vary(released, key) ? have_one_type(is, was)

@@ -58,7 +58,9 @@ TEST_F(model_folders, a_pipeline_is_checked_against_its_index) {
   EXPECT_THAT(failure(errc::unsupported, "m"), HasSubstr("model.onnx"));
   save("m/unet/diffusion_pytorch_model.safetensors", {second_});
   EXPECT_THAT(messages_of(open("m")),
-              ElementsAre(HasSubstr("vae: it was read, but model_index.json does not name it")));
+              ElementsAre(HasSubstr("vae: model_index.json does not name it, so it was not read")));
+  EXPECT_THAT(unread("m"), ElementsAre("unet.model.onnx", "vae"));
+  EXPECT_GT(open_checkpoint(path("m"), {.parts = part_choice::stored}).tensors.size(), open("m").tensors.size());
 }
 
 TEST_F(model_folders, settings_belong_to_folders_indexes_and_files_with_the_usual_names) {

@@ -151,8 +151,8 @@ def test_settings_are_compared_with_a_gguf_where_they_correspond(gpudiff):
     config = {"num_attention_heads": HEADS, "num_key_value_heads": 1, "rms_norm_eps": 1e-5, "rope_theta": 500000}
     Path("hf/config.json").write_text(json.dumps(config | {"use_cache": True}))
     assert gpudiff("diff", "m.gguf", "hf", "--check", "--same-config", status=1)["config"] == [
-        {"key": "num_key_value_heads", "a": KV_HEADS, "b": 1},
-        {"key": "rope_theta", "a": 10000, "b": 500000},
+        {"key": "num_key_value_heads", "a": KV_HEADS, "b": 1, "changes_output": True},
+        {"key": "rope_theta", "a": 10000, "b": 500000, "changes_output": True},
     ]
 
 

@@ -41,6 +41,12 @@ def test_keywords_are_the_options_in_the_help(name):
     assert keywords == flags - {"json", "all", "quiet", "verbose", "manifest", "file1", "file2"}
 
 
+@pytest.mark.parametrize("limit", [{"check": True}, {"max_rel_l2": 0.1}, {"allow_rounding": True}, {"atol": 0.1}])
+def test_a_limit_checks_and_a_failed_report_is_false(limit):
+    assert package.diff("a.safetensors", "a.safetensors", **limit)
+    assert not package.diff("a.safetensors", "b.safetensors", **limit)
+
+
 def test_a_failed_check_is_a_result():
     report = package.diff("a.safetensors", Path("b.safetensors"), atol=1e-3, check=True)
     assert isinstance(report, dict)

@@ -225,15 +225,36 @@ TEST_F(conversions, settings_that_differ_are_listed_less_versions_paths_and_rena
       "transformers_version": "4", "_name_or_path": "/a", "vision": {"drop_path": 0.1, "sizes": [1, 2]}})");
   write("b/config.json", R"({"rope_parameters": {"rope_theta": 5e5, "rope_type": "default"}, "dtype": "float32",
       "eps": 1.0, "transformers_version": "5", "_name_or_path": "/b", "vision": {"sizes": [1, 3]}})");
-  value const report = run(R"({"op": "diff", "inputs": ["a", "b"], "check": true})");
-  EXPECT_TRUE(report["identical"].is_true());
+  value const report = run(R"({"op": "diff", "inputs": ["a", "b"], "check": true})", 1);
+  EXPECT_FALSE(report["identical"].is_true());
   EXPECT_EQ(to_json(report["config"]),
-            R"([{"key":"rope_theta","a":10000,"b":5e+05},{"key":"vision.drop_path","a":0.1,"b":null},)"
-            R"({"key":"vision.sizes","a":[1,2],"b":[1,3],"first_difference":1}])");
+            R"([{"key":"rope_theta","a":10000,"b":5e+05,"changes_output":true},)"
+            R"({"key":"vision.drop_path","a":0.1,"b":null,"changes_output":false},)"
+            R"({"key":"vision.sizes","a":[1,2],"b":[1,3],"first_difference":1,"changes_output":true}])");
+  EXPECT_THAT(failing("a b --allow-rounding"), ElementsAre("rope_theta", "vision.sizes"));
+  EXPECT_THAT(failing("a b --allow-rounding --weights-only"), IsEmpty());
   EXPECT_THAT(headline("a b"), HasSubstr("settings differ: rope_theta"));
   EXPECT_THAT(failing("a b --same-config"), ElementsAre("rope_theta", "vision.drop_path", "vision.sizes"));
   EXPECT_THAT(failing("a a --same-config"), IsEmpty());
   EXPECT_THAT(failing("a bare --same-config"), ElementsAre("config.json"));
+}
+
+TEST_F(conversions, tensors_near_zero_and_counters_do_not_lead_and_a_new_nan_opens_the_text) {
+  save("a", {vector_of("bias", dtype::f32, {1e-6, 1e-6}), vector_of("steps", dtype::i64, {1}),
+             vector_of("w", dtype::f32, {1, 1})});
+  save("b", {vector_of("bias", dtype::f32, {-1e-6, 5e-6}), vector_of("steps", dtype::i64, {900}),
+             vector_of("w", dtype::f32, {1, 1.01})});
+  std::string const text = shell("gpudiff diff a b").out;
+  EXPECT_LT(text.find("\n  w "), text.find("\n  bias "));
+  EXPECT_LT(text.find("\n  bias "), text.find("\n  steps "));
+  EXPECT_THAT(headline("a b"), Not(HasSubstr("NaN")));
+  save("c", {vector_of("w", dtype::f32, {1, reference::nan})});
+  EXPECT_THAT(headline("a c"), HasSubstr("1 value NaN or infinite"));
+}
+
+TEST_F(conversions, a_bare_hub_id_gets_a_hint) {
+  EXPECT_THAT(shell("gpudiff inspect google/t5-v1.1").err, HasSubstr("hf://google/t5-v1.1"));
+  EXPECT_THAT(shell("gpudiff inspect runs/a.safetensors").err, Not(HasSubstr("hf://")));
 }
 
 TEST_F(conversions, other_spellings_of_a_name_pair) {

@@ -10,6 +10,7 @@
 #include "formats/containers.hpp"
 #include "formats/dcp/hugging_face.hpp"
 #include "formats/dcp/read.hpp"
+#include "formats/folders/modules.hpp"
 #include "formats/folders/pipeline.hpp"
 #include "formats/folders/settings.hpp"
 #include "formats/folders/shard_index.hpp"
@@ -171,7 +172,7 @@ void report_absent_part(store const& files, std::string const& path, std::string
        exists ? "its folder has no weights" : "its folder is missing");
 }
 
-checkpoint_plan plan_pipeline(store const& files, std::string const& path, name_list const& all) {
+checkpoint_plan plan_pipeline(store const& files, std::string const& path, name_list const& all, part_choice parts) {
   std::string const index_name = pipeline_index_in(all);
   std::vector<pipeline_part> const named = read_pipeline_index(files, join_path(path, index_name));
   checkpoint_plan plan;
@@ -179,18 +180,48 @@ checkpoint_plan plan_pipeline(store const& files, std::string const& path, name_
   for (std::string const& name : all) {
     std::string const folder = join_path(path, name);
     if (name.starts_with('.') || !files.is_folder(folder)) continue;
+    bool const is_named = named.empty() || std::ranges::find(named, name, &pipeline_part::name) != named.end();
+    if (!is_named && parts == part_choice::loaded) {
+      if (std::ranges::none_of(files.list(folder), could_be_weights)) continue;
+      list_unread(plan.notes, {{name, false}});
+      plan.notes.notices.push_back(
+          {folder, formatted("{} does not name it, so it was not read", index_name), notice_kind::other_weights});
+      plan.notes.differs_as_stored = true;
+      continue;
+    }
     std::optional<checkpoint_part> weights = find_weights(files, folder);
     if (!weights) continue;
     weights->prefix = name + ".";
     plan.parts.push_back(std::move(*weights));
     found.push_back(name);
-    if (!named.empty() && std::ranges::find(named, name, &pipeline_part::name) == named.end())
-      plan.notes.notices.push_back({folder, formatted("it was read, but {} does not name it", index_name)});
   }
   for (pipeline_part const& part : named) {
     if (part.has_weights && !contains(found, part.name)) report_absent_part(files, path, index_name, part, plan.notes);
   }
   return plan;
+}
+
+void add_modules(store const& files, std::string const& path, checkpoint_plan& plan) {
+  plan.notes.has_modules = true;
+  std::vector<module_folder> modules;
+  try {
+    modules = read_modules(files, path);
+  } catch (error const& cause) {
+    if (cause.code() == errc::interrupted) throw;
+    report_unread(plan.notes, path, {{modules_index, true}}, cause.what());
+  }
+  for (module_folder const& one : modules) {
+    std::string const folder = join_path(path, one.path);
+    std::string const prefix = replace_all(one.path, "/", ".") + ".";
+    if (one.path.empty() || std::ranges::count(plan.parts, prefix, &checkpoint_part::prefix) != 0) continue;
+    if (auto weights = files.is_folder(folder) ? find_weights(files, folder) : std::nullopt) {
+      weights->prefix = prefix;
+      plan.parts.push_back(std::move(*weights));
+      plan.notes.differs_as_stored = true;
+    } else if (one.needs_weights) {
+      report_unread(plan.notes, path, {{one.path, true}}, "modules.json names it, but its weights are missing");
+    }
+  }
 }
 
 }  // namespace
@@ -226,7 +257,7 @@ bool is_save_of_ranks(name_list const& all) {
   return named_ranks(all) || ranks::are_files_of_ranks(candidates);
 }
 
-checkpoint_plan plan_checkpoint(store const& files, std::string const& path) {
+checkpoint_plan plan_checkpoint(store const& files, std::string const& path, part_choice parts) {
   if (!files.is_folder(path)) {
     // A DCP folder is known by the name of its metadata, which is a pickle like any other.
     bool const is_dcp = !dcp::metadata_files({file_name_of(path)}).empty();
@@ -235,9 +266,10 @@ checkpoint_plan plan_checkpoint(store const& files, std::string const& path) {
   name_list const all = files.list(path);
   checkpoint_plan plan;
   if (!pipeline_index_in(all).empty()) {
-    plan = plan_pipeline(files, path, all);
-  } else if (std::optional<checkpoint_part> weights = find_weights(files, path)) {
-    plan.parts.push_back(std::move(*weights));
+    plan = plan_pipeline(files, path, all, parts);
+  } else {
+    if (std::optional<checkpoint_part> weights = find_weights(files, path)) plan.parts.push_back(std::move(*weights));
+    if (parts == part_choice::loaded && contains(all, modules_index)) add_modules(files, path, plan);
   }
   if (plan.parts.empty()) {
     fail(errc::corrupt_file, "{}: no weight files in this folder; it holds {}", path,
@@ -250,7 +282,7 @@ std::vector<std::string> unrelated_models_in(store const& files, std::string con
   if (!files.is_folder(folder)) return {};
   name_list found = files.list(folder);
   try {
-    if (!pipeline_index_in(found).empty() || find_weights(files, folder)) return {};
+    if (!pipeline_index_in(found).empty() || contains(found, modules_index) || find_weights(files, folder)) return {};
   } catch (error const& cause) {
     if (cause.code() != errc::usage) return {};  // It is one checkpoint, and damaged.
   }

@@ -31,8 +31,9 @@ struct checkpoint_plan {
 };
 
 /// What stands for the checkpoint at `path`: the file itself, a folder's weights, or those of each part of a diffusers
-/// pipeline. Throws for a folder without weights, and lists the candidates for one with several.
-checkpoint_plan plan_checkpoint(store const& files, std::string const& path);
+/// pipeline or a sentence-transformers model. Throws for a folder without weights, and lists the candidates for one
+/// with several.
+checkpoint_plan plan_checkpoint(store const& files, std::string const& path, part_choice parts);
 
 /// The names of the checkpoints in a folder that is none itself. Empty for anything else.
 std::vector<std::string> unrelated_models_in(store const& files, std::string const& folder);

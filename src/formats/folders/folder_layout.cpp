@@ -7,7 +7,9 @@
 #include "core/json.hpp"
 #include "core/ranges.hpp"
 #include "core/text.hpp"
+#include "formats/folders/modules.hpp"
 #include "formats/folders/pipeline.hpp"
+#include "io/paths.hpp"
 
 namespace gpudiff {
 namespace {
@@ -79,22 +81,24 @@ std::vector<folder_part> parts_of_folder(std::span<tensor_header const> tensors,
   std::vector<std::string> names;
   std::vector<std::string> folders;
   for (side_file const& file : side_files) {
-    std::string const first = file.name.substr(0, file.name.find('/'));
-    if (std::vector<std::string>& list = first == file.name ? names : folders; !contains(list, first))
-      list.push_back(first);
+    std::string const folder = parent_of(file.name);
+    if (folder.empty()) names.push_back(file.name);
+    if (!folder.empty() && !contains(folders, folder)) folders.push_back(folder);
   }
-  if (pipeline_index_in(names).empty()) return {whole};
+  bool const is_pipeline = !pipeline_index_in(names).empty();
+  if (!is_pipeline && !contains(names, modules_index)) return {whole};
   std::map<std::string, folder_part, decltype(&natural_less)> by_folder{natural_less};
   tensor_header const* stray = nullptr;
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     std::string folder;
     for (std::string const& known : folders) {
-      if (known.size() > folder.size() && tensors[i].name.starts_with(known + ".")) folder = known;
+      if (known.size() > folder.size() && tensors[i].name.starts_with(replace_all(known, "/", ".") + "."))
+        folder = known;
     }
-    if (folder.empty()) {
+    if (folder.empty() && is_pipeline) {
       stray = &tensors[i];
     } else {
-      by_folder.try_emplace(folder, folder_part{folder + "/"}).first->second.tensors.push_back(i);
+      by_folder.try_emplace(folder, folder_part{folder.empty() ? "" : folder + "/"}).first->second.tensors.push_back(i);
     }
   }
   if (by_folder.empty()) return {whole};
@@ -112,8 +116,9 @@ folder_layout lay_out_folder(std::span<tensor_header const> tensors, std::span<f
   folder_layout layout{{}, std::move(side_files)};
   for (folder_part const& part : parts) {
     std::string const stem = stem_for(part.folder, layout.side_files);
-    // PEFT reads no index.
-    std::vector<tensor_numbers> filled = stem == "adapter_model"
+    // PEFT reads no index, and neither do sentence-transformers' own modules.
+    bool const is_module = !part.folder.empty() && find_side_file(layout.side_files, modules_index) != nullptr;
+    std::vector<tensor_numbers> filled = stem == "adapter_model" || is_module
                                              ? std::vector<tensor_numbers>{part.tensors}
                                              : fill_shards(tensors, groups_of(tensors, part, rule), rule);
     for (std::size_t i = 0; i < filled.size(); ++i) {

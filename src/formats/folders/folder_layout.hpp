@@ -11,14 +11,14 @@
 // Which tensors go into which files of a folder that transformers, diffusers or PEFT will load.
 namespace gpudiff {
 
-/// A model with a config of its own: the whole, or a part of a pipeline.
+/// A model with a config of its own: the whole, a part of a pipeline, or a sentence-transformers module.
 struct folder_part {
   /// Empty, or as "unet/". Its tensors' names lose as many bytes.
   std::string folder;
   std::vector<std::size_t> tensors{};
 };
 
-/// In natural order. One part, unless the side files are a pipeline's and the names start with its folders.
+/// In natural order. One part, unless the side files have an index of parts and names start with its folders.
 std::vector<folder_part> parts_of_folder(std::span<tensor_header const> tensors, std::span<side_file const> side_files);
 
 struct shard_plan {

@@ -28,6 +28,12 @@ bool is_variant(std::string const& name) {
   return any_glob_matches({"*.fp16[.-]*", "*.bf16[.-]*", "*.non_ema[.-]*"}, name);
 }
 
+/// The same model for another framework or runtime.
+bool is_export(std::string const& name) {
+  return (container_named(name) != nullptr && !format_named(name) && extension_of(name) != ".pkl") ||
+         any_glob_matches({"onnx", "openvino", "coreml", "*.ot", "*.tflite"}, name);
+}
+
 }  // namespace
 
 void note_other_files(store const& files, std::string const& folder, checkpoint& index) {
@@ -44,10 +50,11 @@ void note_other_files(store const& files, std::string const& folder, checkpoint&
     bool const is_index = is_index_name(name);
     if (files.is_folder(path)) {
       // A Trainer keeps DeepSpeed's or FSDP's state in a folder beside the weights.
-      if (is_training_state_file(name) || (!read.empty() && name.starts_with("global_step")))
+      if (is_training_state_file(name) || (!read.empty() && name.starts_with("global_step")) || is_export(name))
         others.push_back({name, false});
       continue;
     }
+    if (is_export(name)) others.push_back({name, false});
     if (is_index ? names_only_these(files, path, read) : !format_named(name)) continue;
     others.push_back({name, false});
     // An index goes first, since it stands for its shards.

@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <set>
 
+#include "core/decode_text.hpp"
 #include "core/error.hpp"
 #include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/checkpoint_files.hpp"
 #include "formats/folders/folder.hpp"
+#include "formats/folders/modules.hpp"
 #include "formats/folders/pipeline.hpp"
 #include "formats/folders/settings.hpp"
+#include "formats/limits.hpp"
 #include "formats/training_state.hpp"
 #include "io/folder_record.hpp"
 #include "io/paths.hpp"
@@ -66,15 +69,13 @@ bool belongs_to_old_weights(store const& files, std::string const& path) {
 
 class side_survey {
  public:
-  explicit side_survey(store const& files) : files_{files} {}
+  side_survey(store const& files, part_choice parts) : files_{files}, parts_{parts} {}
 
   /// Of its own folders, goes into those that a loader would. With `keeps_weights`, it is no part of what was read.
   void add_folder(folder_entry const& folder, std::set<std::string> parts, bool keeps_weights) {
     std::vector<std::string> const names = names_in(folder.path);
     std::string unreadable_modules;
-    std::set<std::string> modules;
-    if (folder.name.empty() && contains(names, "modules.json"))
-      modules = module_folders(folder.path, unreadable_modules);
+    if (folder.name.empty() && contains(names, modules_index)) find_modules(folder.path, unreadable_modules);
     if (std::ranges::count(folder.name, '/') < 1) parts.insert("additional_chat_templates");
     for (std::string const& name : names) {
       if (name == folder_record_name || glob_matches(".*.gpudiff-*", name)) continue;
@@ -82,12 +83,12 @@ class side_survey {
       std::optional<file_status> const status = files_.status(entry.path);
       if (status) entry.readers = folder.readers.limited_by(status->readers);
       bool const is_folder = status && status->is_folder;
-      if (is_folder && (parts.contains(name) || modules.contains(name))) {
-        add_folder(entry, {}, modules.contains(name));
+      if (is_folder && (parts.contains(name) || modules_.contains(entry.name))) {
+        add_folder(entry, {}, modules_.contains(entry.name) && parts_ == part_choice::stored);
       } else if (is_folder || name.starts_with('.') || (!keeps_weights && belongs_to_old_weights(files_, entry.path))) {
         found.others.push_back(std::move(entry));
       } else {
-        if (name == "modules.json") entry.problem = unreadable_modules;
+        if (name == modules_index) entry.problem = unreadable_modules;
         if (status && status->size > largest_side_file && !keeps_weights && !is_needed_by_loader(name))
           entry.problem = formatted("{}: it is larger than {}", entry.path, human_bytes(largest_side_file));
         if (!status)
@@ -96,6 +97,8 @@ class side_survey {
       }
     }
   }
+
+  void copy_modules() { parts_ = part_choice::stored; }
 
   side_listing found;
 
@@ -111,20 +114,20 @@ class side_survey {
     return usual_names_in(files_, folder);
   }
 
-  /// The folders of a sentence-transformers model's further modules.
-  std::set<std::string> module_folders(std::string const& folder, std::string& problem) const {
-    std::set<std::string> names;
-    std::string const path = join_path(folder, "modules.json");
+  void find_modules(std::string const& folder, std::string& problem) {
     try {
-      value const modules = read_python_json(*with_context(path, [&] { return files_.open(path); }));
-      for (value const& entry : modules.items()) names.insert(entry["path"].text());
+      for (module_folder const& one : read_modules(files_, folder)) {
+        for (std::string path = one.path; !path.empty(); path = parent_of(path)) modules_.insert(path);
+      }
     } catch (error const& cause) {
       problem = cause.what();
     }
-    return names;
   }
 
   store const& files_;
+  part_choice parts_;
+  /// The folders of a sentence-transformers model's modules, and those that lead to them.
+  std::set<std::string> modules_;
 };
 
 std::set<std::string> parts_of_pipeline(store const& files, std::string const& path, checkpoint_plan const& plan) {
@@ -136,6 +139,14 @@ std::set<std::string> parts_of_pipeline(store const& files, std::string const& p
 }
 
 }  // namespace
+
+std::string side_file::small_content() const {
+  if (bytes > limits::header_bytes)
+    fail(errc::unsupported, "it is past the limit of {}", human_bytes(limits::header_bytes));
+  return content();
+}
+
+std::string side_file::text() const { return decode_text_file(small_content()); }
 
 side_file side_file_of(std::string name, std::string content, file_readers const& readers) {
   std::uint64_t const bytes = content.size();
@@ -155,14 +166,17 @@ side_file const* find_side_file(std::span<side_file const> files, std::string_vi
   return found != files.end() ? &*found : nullptr;
 }
 
-side_listing list_side_files(store const& files, std::string const& path) {
-  checkpoint_plan const plan = plan_checkpoint(files, path);
+side_listing list_side_files(store const& files, std::string const& path, part_choice parts) {
+  checkpoint_plan const plan = plan_checkpoint(files, path, parts);
   checkpoint_part const& first = plan.parts[0];
-  side_survey survey{files};
+  side_survey survey{files, parts};
   if (!first.prefix.empty()) {
-    survey.add_folder({"", path}, parts_of_pipeline(files, path, plan), false);
+    survey.add_folder({"", path},
+                      plan.notes.has_modules ? std::set<std::string>{} : parts_of_pipeline(files, path, plan), false);
     return std::move(survey.found);
   }
+  // Where one module's file was named, the other modules are copied as they are.
+  if (first.folder.empty()) survey.copy_modules();
   std::optional<std::string> folder = first.settings_folder();
   if (!folder) return {};
   // A Trainer keeps DeepSpeed's and FSDP's saves in a folder beside the config.

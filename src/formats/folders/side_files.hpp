@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/source.hpp"
+#include "formats/checkpoint.hpp"
 
 // The small files that a loader needs beside a model's weights: its config, tokenizer, code and licence.
 namespace gpudiff {
@@ -17,6 +17,9 @@ struct side_file {
   file_readers readers{};
 
   [[nodiscard]] std::string content() const { return where.read(0, bytes); }
+  /// For parsing. These two throw if it is past the limit of a header.
+  [[nodiscard]] std::string small_content() const;
+  [[nodiscard]] std::string text() const;
   [[nodiscard]] std::string digest() const { return to_hex(hash_of(where, bytes)); }
 };
 
@@ -43,6 +46,6 @@ struct side_listing {
 };
 
 /// Of the checkpoint at `path`. A file of any name has none, and neither has one in a folder without a config.
-side_listing list_side_files(store const& files, std::string const& path);
+side_listing list_side_files(store const& files, std::string const& path, part_choice parts);
 
 }  // namespace gpudiff

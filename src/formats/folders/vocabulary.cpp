@@ -3,11 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "core/decode_text.hpp"
 #include "core/json.hpp"
 #include "core/ranges.hpp"
 #include "core/text.hpp"
-#include "formats/limits.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {
@@ -21,12 +19,7 @@ bool is_reserved(std::string const& name) {
 }
 
 void name_row(row_names& rows, std::optional<std::uint64_t> row, std::string const& name) {
-  if (!row) return;
-  if (is_reserved(name)) {
-    rows.erase(*row);
-  } else {
-    rows[*row] = replace_all(name, "\u2581", " ");  // Converters spell SentencePiece's space either way.
-  }
+  if (row) rows[*row] = replace_all(name, "\u2581", " ");  // Converters spell SentencePiece's space either way.
 }
 
 std::optional<std::uint64_t> row_in(std::string const& key) {
@@ -70,9 +63,9 @@ void add_pieces(row_names& rows, std::string_view model) {
     name_row(rows, id, std::string{take_first_field(*piece).value_or("")});
 }
 
-void add_file(row_names& rows, std::string const& name, std::string const& bytes) {
-  if (extension_of(name) == ".model") return add_pieces(rows, bytes);
-  std::string const text = decode_text_file(bytes);
+void add_file(row_names& rows, std::string const& name, side_file const& file) {
+  if (extension_of(name) == ".model") return add_pieces(rows, file.small_content());
+  std::string const text = file.text();
   if (name == "vocab.txt") {
     std::vector<std::string> const lines = split(replace_all(text, "\r\n", "\n"), '\n');
     for (std::size_t i = 0; i < lines.size() - (lines.back().empty() ? 1 : 0); ++i) name_row(rows, i, lines[i]);
@@ -101,22 +94,26 @@ bool holds_vocabulary(std::string const& name) {
   return contains(whole_vocabularies, file_name_of(name)) || contains(added_vocabularies, file_name_of(name));
 }
 
+std::string name_of_vocabulary(std::span<side_file const> files) {
+  for (char const* name : whole_vocabularies) {
+    if (std::ranges::count(files, name, [](side_file const& one) { return file_name_of(one.name); }) != 0) return name;
+  }
+  return {};
+}
+
 row_names read_tokens(std::span<side_file const> files) {
   row_names rows;
-  auto const add = [&](std::string const& name) {
+  std::vector<std::string> names{name_of_vocabulary(files)};
+  append(names, added_vocabularies);
+  for (std::string const& name : names) {
     auto const file = std::ranges::find(files, name, [](side_file const& one) { return file_name_of(one.name); });
-    if (file == files.end()) return false;
-    with_context(file->where.data->origin(), [&] {
-      if (file->bytes > limits::header_bytes)
-        fail(errc::unsupported, "it is past the limit of {}", human_bytes(limits::header_bytes));
-      add_file(rows, name, file->content());
-    });
-    return true;
-  };
-  for (char const* name : whole_vocabularies) {
-    if (add(name)) break;
+    if (file != files.end()) with_context(file->where.data->origin(), [&] { add_file(rows, name, *file); });
   }
-  for (char const* name : added_vocabularies) add(name);
+  return rows;
+}
+
+row_names without_reserved(row_names rows) {
+  std::erase_if(rows, [](auto const& row) { return is_reserved(row.second); });
   return rows;
 }
 

@@ -12,13 +12,6 @@ namespace {
 
 using pickle::opcode;
 
-shape row_major_strides(shape const& dims) {
-  shape strides(dims.size());
-  std::uint64_t step = 1;
-  for (std::size_t i = dims.size(); i-- > 0; step *= std::max<std::uint64_t>(dims[i], 1)) strides[i] = step;
-  return strides;
-}
-
 dtype_names const& storable_names(tensor_header const& entry) {
   dtype_names const* const names = names_of(entry.type);
   bool const lost_its_scale = entry.type == dtype::qint8 || entry.type == dtype::quint8 || entry.type == dtype::qint32;

@@ -57,7 +57,7 @@ void baked_model::take_replacements(op_context& context, model const& base, std:
   with_context(path, [&] { sort_tensors(whole); });
   pairing const places =
       pair_models({.tensors = all_tensors(*base.index)}, {.tensors = all_tensors(whole)}, {pairing_depth::spellings});
-  for (auto const& [own, given] : places.pairs)
+  for (auto const& [own, given, is_ignored] : places.pairs)
     start_.tensors[static_cast<std::size_t>(own - base.index->tensors.data())] = {{own->name, given->type, given->dims},
                                                                                   given->where};
   for (tensor const* given : places.only_in_b) start_.tensors.push_back(*given);

@@ -107,8 +107,19 @@ bool predates_extras(op_context& context, model const& base, model const& delta,
   return true;
 }
 
+/// The base is seen as it was when the delta was made.
+std::vector<model> open_base_and_delta(op_context& context) {
+  std::vector<model> inputs = context.open_inputs(selection::none);
+  object const& recorded = inputs[1].index->metadata;
+  if (recorded[delta_keys::base_digest].is_null() || !recorded[delta_keys::parts].is_null() ||
+      (!inputs[0].index->differs_as_stored && !inputs[1].index->differs_as_stored))
+    return inputs;
+  context.choose_parts(part_choice::stored);
+  return context.open_inputs(selection::none);
+}
+
 report run_apply(op_context& context) {
-  std::vector<model> const inputs = context.open_inputs(selection::none);
+  std::vector<model> const inputs = open_base_and_delta(context);
   model const& base = inputs[0];
   model const& delta = inputs[1];
   object const& recorded = delta.index->metadata;

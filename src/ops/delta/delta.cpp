@@ -27,6 +27,12 @@ struct delta_job {
     return std::ranges::any_of(inputs, [](model const& m) { return m.tensors.size() != m.index->tensors.size(); });
   }
 
+  void record_parts(object& metadata) const {
+    metadata.erase(delta_keys::parts);
+    if (std::ranges::any_of(inputs, [](model const& m) { return m.index->differs_as_stored; }))
+      metadata.set(delta_keys::parts, name_of(part_choice::loaded));
+  }
+
   /// A tied head is paired with a stand-in under its own name; the delta must name the base's real tensor.
   [[nodiscard]] tensor const* in_base(tensor const* paired) const {
     if (tensor const* const named = inputs[0].index->find(paired->name)) return named;
@@ -45,6 +51,7 @@ report write_exact(delta_job& d) {
                          std::move(side_files),
                          [&] { d.context.require_inputs_unchanged(); }};
   plan.metadata.set(delta_keys::incomplete, d.is_filtered() ? "1" : "0");
+  d.record_parts(plan.metadata);
   std::map<tensor const*, tensor const*> base_of;
   for (tensor_pair const& pair : d.aligned.pairs) base_of[pair.b] = d.in_base(pair.a);
   std::vector<tensor_header> headers;
@@ -113,6 +120,7 @@ report write_plain(delta_job& d) {
                             {delta_keys::base_digest, digest_text({})},
                             {delta_keys::incomplete, "0"},
                             {delta_keys::recipe, to_json(recipe_of(d, names_by_dtype, std::move(base_names)))}};
+  d.record_parts(request.extra_metadata);
   if (d.context.task().writes_folder()) request.beside = companions_of(d.context, d.inputs[1]);
   request.before_commit = [&](digest_collector const& digests, object& metadata) {
     std::vector<std::string> lost;

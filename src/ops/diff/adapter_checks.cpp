@@ -61,15 +61,33 @@ void expect_merge(op_context& context, comparison& result) {
   result.inputs[0].tensors = context.select(*index);
 }
 
-tensor const* start_of_updates(comparison const& result, tensor_pair const& pair) {
-  if (!result.expected || pair.a != result.inputs[0].index->find(pair.a->name)) return nullptr;
-  auto const start = result.expected->starts.find(pair.a->name);
-  return start != result.expected->starts.end() ? start->second : nullptr;
+std::map<tensor const*, tensor const*> starts_of_updates(comparison const& result, pairing_options const& options) {
+  if (!result.expected) return {};
+  expected_merge& expected = *result.expected;
+  model const& merged = result.inputs[0];
+  auto const index = std::make_shared<checkpoint>(*merged.index);
+  for (tensor& entry : index->tensors) {
+    if (auto const start = expected.starts.find(entry.name); start != expected.starts.end())
+      entry.where = converted(*start->second, entry.type).where;
+  }
+  expected.unchanged = {merged.path, index, index, {index}, {}};
+  for (tensor const* entry : merged.tensors) expected.unchanged.tensors.push_back(index->find(entry->name));
+  expected.unchanged_pairs = pair_models(expected.unchanged, result.inputs[1], options);
+  std::map<tensor const*, tensor const*> starts;
+  for (std::size_t i = 0; i < result.aligned.pairs.size(); ++i) {
+    tensor const* const updated = result.aligned.pairs[i].a;
+    tensor const* const start = expected.unchanged_pairs.pairs.at(i).a;
+    if (identity_of(*updated) == identity_of(*start)) continue;
+    starts[updated] = updated == merged.index->find(updated->name) ? expected.starts.at(updated->name) : start;
+  }
+  return starts;
 }
 
 void merge_judge::conclude() const {
   if (entry_.judged == closeness::equal || entry_.found.sums.non_finite != 0) return;
-  entry_.excess = flaw_in_merge(entry_, *moved_.inputs()[0], effect_.found.sums, moved_.found.sums).value_or("");
+  // What was found in a quantized tensor's rows and steps holds with or without an adapter.
+  entry_.excess = flaw_in_merge(entry_, *moved_.inputs()[0], effect_.found.sums, moved_.found.sums)
+                      .value_or(has_quantized_side(entry_.pair) ? entry_.excess : "");
   entry_.judged = entry_.excess.empty() ? closeness::rounded : closeness::apart;
 }
 

@@ -11,6 +11,9 @@ struct expected_merge {
   std::optional<baked_model> baked{};
   /// For each tensor that has updates, by name, what they were added to.
   std::map<std::string, tensor const*> starts{};
+  /// The expected model without its updates, and its pairing with B, which has the same views of other values.
+  model unchanged{};
+  pairing unchanged_pairs{};
 };
 
 /// Makes the first input the base with the adapter of --adapter.
@@ -32,8 +35,8 @@ class merge_judge {
   difference_measure effect_, moved_;
 };
 
-/// Null unless the pair has updates. One that alignment has rearranged is judged like any other.
-tensor const* start_of_updates(comparison const& result, tensor_pair const& pair);
+/// For A's side of each pair that has updates: what they were added to, transposed, permuted or stacked as it is.
+std::map<tensor const*, tensor const*> starts_of_updates(comparison const& result, pairing_options const& options);
 
 /// Compares the scaled products, if both inputs are adapters.
 void compare_modules(op_context& context, comparison& result);

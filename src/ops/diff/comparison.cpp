@@ -19,11 +19,12 @@ namespace {
 
 using shared_comparison = std::shared_ptr<comparison const>;
 
-void add_figures(object& figures, difference const& d) {
+/// The counts are of `all`, and the sizes of `d`.
+void add_figures(object& figures, difference const& all, difference const& d) {
   figures.reserve(figures.size() + 10);
-  figures.add("count", d.count);
-  figures.add("changed", d.sums.changed);
-  figures.add("non_finite", d.sums.non_finite);
+  figures.add("count", all.count);
+  figures.add("changed", all.sums.changed);
+  figures.add("non_finite", all.sums.non_finite);
   figures.add("max_abs", d.max_abs());
   figures.add("mean_abs", d.mean_abs());
   figures.add("rmse", d.rmse());
@@ -45,7 +46,7 @@ object describe_pair(compared_pair const& entry) {
   described.reserve(usual_members);
   described.add("name", entry.pair.a->name);
   if (entry.pair.b->name != entry.pair.a->name) described.add("name_in_b", entry.pair.b->name);
-  add_figures(described, entry.found);
+  add_figures(described, entry.found, entry.found);
   if (double const expected = expected_error(entry.pair); !std::isnan(expected))
     described.add("expected_rel_l2", expected);
   add_cause(described, entry.why);
@@ -58,7 +59,7 @@ object describe_mismatch(mismatched_pair const& mismatch) {
   object described{{"name", pair.a->name}, {"a", side(*pair.a)}, {"b", side(*pair.b)}};
   if (mismatch.shared_rows) {
     object rows{{"rows", std::min(pair.a->dims[0], pair.b->dims[0])}};
-    add_figures(rows, *mismatch.shared_rows);
+    add_figures(rows, *mismatch.shared_rows, *mismatch.shared_rows);
     described.add("shared_rows", std::move(rows));
   }
   if (mismatch.why.cause != cause_kind::none) add_cause(described, mismatch.why);
@@ -108,6 +109,7 @@ array describe_settings(comparison const& c) {
   for (setting_difference const& entry : c.settings.differences) {
     object setting{{"key", entry.key}, {"a", gguf::shortened(entry.a)}, {"b", gguf::shortened(entry.b)}};
     if (entry.first_difference) setting.add("first_difference", *entry.first_difference);
+    setting.add("changes_output", entry.changes_output);
     described.emplace_back(std::move(setting));
   }
   return described;
@@ -130,10 +132,25 @@ table settings_table(comparison const& c) {
     std::size_t const start = shared < longest ? 0 : shared - longest / 4;
     for (std::string& text : texts)
       text = (start == 0 ? "" : "...") + text.substr(start, longest) + (text.size() > start + longest ? "..." : "");
-    rows.push_back(
-        {entry.key + (entry.first_difference ? formatted("[{}]", *entry.first_difference) : ""), texts[0], texts[1]});
+    rows.push_back({entry.key + (entry.first_difference ? formatted("[{}]", *entry.first_difference) : ""), texts[0],
+                    texts[1], entry.changes_output ? "" : "harmless"});
   }
-  return table_of_rows("Different settings", {{"key"}, {"in A"}, {"in B"}}, std::move(rows));
+  return table_of_rows("Different settings", {{"key"}, {"in A"}, {"in B"}, {""}}, std::move(rows));
+}
+
+array describe_unloaded(std::vector<unloaded_tensor> const& tensors) {
+  return vector_from<value>(tensors, [](unloaded_tensor const& one) {
+    return object{{"name", one.entry->name}, {"side", one.is_in_a ? "a" : "b"}, {"loader", one.loader}};
+  });
+}
+
+table unloaded_table(char const* title, std::vector<unloaded_tensor> const& tensors) {
+  table shown = table_of_rows(formatted("{} ({})", title, with_commas(tensors.size())),
+                              {{"tensor"}, {"in"}, {"loader"}}, vector_from(tensors, [](unloaded_tensor const& one) {
+                                return array{one.entry->name, one.is_in_a ? "A" : "B", one.loader};
+                              }));
+  shown.brief_rows = 10;
+  return shown;
 }
 
 table failures_table(shared_comparison const& c) {
@@ -158,7 +175,7 @@ object data_of(shared_comparison const& c) {
     return lazy_array{tensors.size(), [c, &tensors](std::size_t i) { return describe_tensor(*tensors[i]); }};
   };
   object total;
-  add_figures(total, c->total);
+  add_figures(total, c->total, c->learned);
   array rules;
   for (auto const& [rule, use] : c->aligned.rules)
     rules.emplace_back(object{{"rule", rule}, {"tensors", use.tensors}, {"example", use.example}});
@@ -169,27 +186,38 @@ object data_of(shared_comparison const& c) {
           {"same_weights", has_same_weights(*c)},
           {"failures", describe_failures(c)},
           {"config", describe_settings(*c)},
+          {"config_not_compared", c->settings.undecided},
+          {"could_hide", change_that_could_hide(*c)},
           {"total", c->structure_only ? value{} : value{total}},
           {"alignment", std::move(rules)},
           {"worse_than_expected", std::move(worse)},
           {"only_in_a", list(c->aligned.only_in_a)},
           {"only_in_b", list(c->aligned.only_in_b)},
+          {"missed_by_loader", describe_unloaded(c->aligned.missed)},
+          {"ignored_by_loader", describe_unloaded(c->aligned.ignored)},
           {"mismatched",
            lazy_array{c->mismatched.size(), [c](std::size_t i) { return describe_mismatch(c->mismatched[i]); }}},
           {"not_compared", names_of(c->not_compared)},
           {"tensors", lazy_array{c->compared.size(), [c](std::size_t i) { return describe_pair(c->compared[i]); }}}};
 }
 
-/// A new NaN, or a change to a tensor of zeros, outranks any finite ratio.
-double movement(difference const& d) {
-  bool const unmeasured = std::isnan(d.rel_l2()) || (d.sums.non_finite != 0 && d.sums.changed != 0);
-  return unmeasured ? std::numeric_limits<double>::infinity() : d.rel_l2();
+/// A new NaN, or a change to a tensor of zeros, outranks any finite ratio, and buffers come last. A tensor that is
+/// nearly zero on both sides is held against `usual_rms`, the size of the model's weights.
+double movement(compared_pair const& entry, double usual_rms) {
+  constexpr double first = std::numeric_limits<double>::infinity();
+  difference const& d = entry.found;
+  if (d.sums.unequal_non_finite != 0) return first;
+  if (!is_learned(*entry.pair.a)) return std::isnan(d.rel_l2()) ? 0 : -1 / (1 + d.rel_l2());
+  double const rms = std::sqrt(std::max(d.sums.sum_aa, d.sums.sum_bb) / static_cast<double>(d.count));
+  if (rms < usual_rms / 5) return d.rmse() / usual_rms;
+  return std::isnan(d.rel_l2()) ? first : d.rel_l2();
 }
 
 table moved_table(shared_comparison const& c) {
   auto const moved = std::make_shared<std::vector<std::pair<double, compared_pair const*>>>();
+  double const usual_rms = std::sqrt(c->learned.sums.sum_aa / static_cast<double>(c->learned.count));
   for (compared_pair const& entry : c->compared) {
-    if (entry.found.sums.changed != 0) moved->emplace_back(movement(entry.found), &entry);
+    if (entry.found.sums.changed != 0) moved->emplace_back(movement(entry, usual_rms), &entry);
   }
   std::stable_sort(moved->begin(), moved->end(), [](auto const& a, auto const& b) { return a.first > b.first; });
   using enum cell_style;
@@ -203,10 +231,13 @@ table moved_table(shared_comparison const& c) {
            {"nan+inf", count}},
           moved->size(),
           [c, moved](std::size_t i) -> array {
-            auto const& [pair, d, why, judged, excess] = *(*moved)[i].second;
-            return {pair.a->name,     static_cast<double>(d.sums.changed) / static_cast<double>(d.count),
-                    d.rel_l2(),       d.max_abs(),
-                    d.rmse(),         d.cosine(),
+            difference const& d = (*moved)[i].second->found;
+            return {(*moved)[i].second->pair.a->name,
+                    static_cast<double>(d.sums.changed) / static_cast<double>(d.count),
+                    d.rel_l2(),
+                    d.max_abs(),
+                    d.rmse(),
+                    d.cosine(),
                     d.sums.non_finite};
           }};
 }
@@ -249,8 +280,9 @@ std::vector<chart> charts_of(comparison const& c) {
   constexpr std::size_t most_modules = 48;
   change_map map;
   std::vector<std::string> modules;
-  for (auto const& [pair, d, why, judged, excess] : c.compared) {
-    layer_and_module const place = split_name(pair.a->name);
+  for (compared_pair const& entry : c.compared) {
+    difference const& d = entry.found;
+    layer_and_module const place = split_name(entry.pair.a->name);
     auto const column =
         static_cast<std::size_t>(std::find(modules.begin(), modules.end(), place.module) - modules.begin());
     if (column == modules.size() && column < most_modules) modules.push_back(place.module);
@@ -266,24 +298,34 @@ report report_comparison(shared_comparison const& result) {
   shown.data = data_of(result);
   shown.sheet = [result] { return sheet_of(data_of(result)); };
   shown.charts = [result] { return charts_of(*result); };
-  shown.tables = {moved_table(result), mismatch_table(result),
+  shown.tables = {moved_table(result),
+                  mismatch_table(result),
                   one_sided_table(result, "Only in A", result->aligned.only_in_a),
                   one_sided_table(result, "Only in B", result->aligned.only_in_b),
-                  one_sided_table(result, "Not compared", result->not_compared)};
+                  one_sided_table(result, "Not compared", result->not_compared),
+                  unloaded_table("Ignored by the loader", result->aligned.ignored)};
   shown.verdict = verdict_of(*result);
   std::vector<table> const diagnosis = diagnosis_tables(*result);
   shown.tables.insert(shown.tables.begin(), diagnosis.begin(), diagnosis.end());
-  shown.tables.insert(shown.tables.begin(), {failures_table(result), settings_table(*result)});
+  shown.tables.insert(
+      shown.tables.begin(),
+      {failures_table(result), unloaded_table("Not found by the loader, which makes them up", result->aligned.missed),
+       settings_table(*result)});
   shown.tables.push_back(alignment_table(*result));
   bool const agrees = result->identical().value_or(true) || has_same_weights(*result) == true;
-  shown.mood = agrees && result->settings.differences.empty() ? tone::good : tone::neutral;
+  shown.mood = agrees && !result->has_other_settings() ? tone::good : tone::neutral;
   shown.notes = {"A: " + result->inputs[0].path + (result->expected ? " with " + result->expected->adapter.path : ""),
                  "B: " + result->inputs[1].path};
   if (difference const& total = result->total; total.sums.changed != 0) {
     auto const real = [](double number) { return cell_text(number, cell_style::real); };
     shown.notes.push_back(formatted("In all: {} of {} changed; rel_l2 {}, max_abs {}, cosine {}",
                                     with_commas(total.sums.changed), counted(total.count, "value"),
-                                    real(total.rel_l2()), real(total.max_abs()), real(total.cosine())));
+                                    real(result->learned.rel_l2()), real(result->learned.max_abs()),
+                                    real(result->learned.cosine())));
+  }
+  if (!result->settings.undecided.empty()) {
+    shown.notes.push_back("Not compared, since one side leaves them to its loader: " +
+                          join_some(result->settings.undecided));
   }
   return shown;
 }

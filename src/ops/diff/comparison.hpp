@@ -8,7 +8,7 @@
 #include "adapters/compare.hpp"
 #include "engine/measures/difference.hpp"
 #include "models/pair_models.hpp"
-#include "models/settings.hpp"
+#include "models/settings/compare.hpp"
 #include "ops/adapters/baked_model.hpp"
 
 namespace gpudiff {
@@ -40,6 +40,8 @@ struct compared_pair {
   closeness judged = closeness::equal;
   /// Why it is `apart` though its distance would pass for rounding.
   std::string excess{};
+  /// Its quantizer does more than round, so a change of up to its own distance would look the same.
+  bool may_hide_change = false;
 };
 
 struct mismatched_pair {
@@ -67,7 +69,9 @@ struct comparison {
   std::optional<adapters::adapter_comparison> modules;
   /// With --adapter, what the first input's tensors are views of.
   std::shared_ptr<struct expected_merge> expected;
-  difference total;
+  /// Of all compared values, and of the learned weights among them, or again of all if there are none.
+  difference total, learned;
+  bool weights_only = false;
   bool structure_only = false;
   bool has_tolerance = false;
   /// Of two adapters whose modules could not be compared.
@@ -82,14 +86,18 @@ struct comparison {
                    : has_unlike_scalings;
   }
   [[nodiscard]] bool is_same_update() const { return modules && unread.empty() && modules->is_same_update(); }
-  /// Whether each tensor has one of its shape to be compared with.
+  [[nodiscard]] bool has_other_settings() const {
+    return !weights_only && std::ranges::any_of(settings.differences, &setting_difference::changes_output);
+  }
+  /// Whether each tensor is loaded, and has one of its shape to be compared with.
   [[nodiscard]] bool is_all_paired() const {
-    return aligned.only_in_a.empty() && aligned.only_in_b.empty() && not_compared.empty() &&
-           std::ranges::all_of(mismatched, [](auto const& entry) { return entry.pair.same_shape(); });
+    return aligned.only_in_a.empty() && aligned.only_in_b.empty() && not_compared.empty() && aligned.missed.empty() &&
+           std::ranges::all_of(mismatched,
+                               [](auto const& entry) { return entry.pair.same_shape() || entry.pair.is_ignored; });
   }
   /// Unknown when only the structure was compared, and agrees.
   [[nodiscard]] std::optional<bool> identical() const {
-    if (!same_structure() || !unread.empty() || has_other_scales()) return false;
+    if (!same_structure() || !unread.empty() || has_other_scales() || has_other_settings()) return false;
     return structure_only ? std::nullopt : std::optional{not_compared.empty() && total.sums.changed == 0};
   }
 };

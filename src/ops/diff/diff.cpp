@@ -40,7 +40,8 @@ bool is_comparable(tensor_pair const& pair) {
 }
 
 /// One read gives every figure and judgement.
-void measure_pairs(engine& runner, comparison& result, kernels::tolerance allowed, bool aligns) {
+void measure_pairs(engine& runner, comparison& result, kernels::tolerance allowed, pairing_options const& options) {
+  bool const aligns = options.depth != pairing_depth::equal_names;
   bool const is_weighted = std::ranges::any_of(
       result.inputs, [](model const& input) { return input.index->metadata.find("quantize.imatrix.file") != nullptr; });
   scan_plan plan;
@@ -48,10 +49,11 @@ void measure_pairs(engine& runner, comparison& result, kernels::tolerance allowe
   std::vector<pair_judge> judges;
   judges.reserve(result.compared.size());  // The plan points into it.
   std::deque<merge_judge> merges;
+  std::map<tensor const*, tensor const*> const starts = starts_of_updates(result, options);
   for (compared_pair& entry : result.compared) {
     scan_item& item = judges.emplace_back(entry, allowed, is_weighted).add_to(plan);
-    if (tensor const* const start = start_of_updates(result, entry.pair))
-      merges.emplace_back(entry, *start).add_to(item);
+    if (auto const start = starts.find(entry.pair.a); start != starts.end())
+      merges.emplace_back(entry, *start->second).add_to(item);
   }
   std::deque<std::pair<mismatched_pair&, difference_measure>> resized;
   for (mismatched_pair& entry : result.mismatched) {
@@ -67,7 +69,15 @@ void measure_pairs(engine& runner, comparison& result, kernels::tolerance allowe
   for (auto const& [entry, rows] : resized) entry.shared_rows = rows.found;
 }
 
-void compare_values(op_context& context, comparison& result, bool aligns) {
+void add_up(comparison& result) {
+  for (compared_pair const& entry : result.compared) {
+    result.total.merge(entry.found);
+    if (is_learned(*entry.pair.a) && is_learned(*entry.pair.b)) result.learned.merge(entry.found);
+  }
+  if (result.learned.count == 0) result.learned = result.total;
+}
+
+void compare_values(op_context& context, comparison& result, pairing_options const& options) {
   kernels::tolerance const allowed{context.task().amount("atol"), context.task().amount("rtol")};
   result.has_tolerance = allowed != kernels::tolerance{};
   result.compared.reserve(result.aligned.pairs.size());
@@ -80,8 +90,8 @@ void compare_values(op_context& context, comparison& result, bool aligns) {
     }
   }
   set_aside_unknown_packings(result);
-  measure_pairs(context.runner(), result, allowed, aligns);
-  for (compared_pair const& entry : result.compared) result.total.merge(entry.found);
+  measure_pairs(context.runner(), result, allowed, options);
+  add_up(result);
   find_causes(context.runner(), result);
   if (!result.not_compared.empty()) {
     context.warn(formatted("not compared, since their dtype or quantization is unsupported: {}",
@@ -100,12 +110,10 @@ void warn_of_rescaling(op_context& context, comparison const& result) {
   }
 }
 
-void pair_inputs(op_context& context, comparison& result, bool aligns) {
+void pair_inputs(op_context& context, comparison& result, pairing_options const& options) {
   model const& a = result.inputs[0];
   model const& b = result.inputs[1];
-  result.aligned = pair_models(a, b,
-                               {aligns ? pairing_depth::values : pairing_depth::equal_names,
-                                parse_renames(context.task().option("rename").texts())});
+  result.aligned = pair_models(a, b, options);
   for (notice const& found : result.aligned.notices) context.warn(found.message());
   for (tensor_pair const& pair : result.aligned.pairs) {
     if (!pair.same_type() || !pair.same_shape()) result.mismatched.push_back({pair});
@@ -122,12 +130,34 @@ void pair_inputs(op_context& context, comparison& result, bool aligns) {
   }
 }
 
+/// Without a config or GGUF metadata on both sides, no loader is known whose other files could be compared.
+void compare_all_settings(op_context& context, comparison& result) {
+  std::array sources{settings_source{*result.inputs[0].index}, settings_source{*result.inputs[1].index}};
+  auto const has_settings = [](settings_source const& source) {
+    return !source.index.settings.empty() || source.index.format == file_format::gguf;
+  };
+  for (std::size_t side = 0; side < 2 && !result.weights_only && std::ranges::all_of(sources, has_settings); ++side) {
+    if (sources[side].index.format != file_format::gguf)
+      sources[side].files = context.open_side_files(result.inputs[side], holds_settings);
+  }
+  result.settings = compare_settings(sources[0], sources[1], result.aligned.component_prefix);
+  for (std::string const& problem : result.settings.problems) context.warn(problem);
+}
+
+check_terms terms_of(job const& task) {
+  return {task.flag("allow_rounding"), task.option("max_rel_l2").if_number(), task.flag("same_dtypes"),
+          task.flag("same_config")};
+}
+
+/// Terms would mean nothing without a check, and a script that gives them counts on one.
+bool checks(job const& task) { return task.flag("check") || terms_of(task) != check_terms{}; }
+
 report run_diff(op_context& context) {
   job const& task = context.task();
   bool const aligns = task.option("align").text() == "auto";
-  check_terms const terms{task.flag("allow_rounding"), task.option("max_rel_l2").if_number(), task.flag("same_dtypes"),
-                          task.flag("same_config")};
-  bool const has_terms = terms.allow_rounding || terms.max_rel_l2 || terms.same_dtypes || terms.same_config;
+  pairing_options const options{aligns ? pairing_depth::values : pairing_depth::equal_names,
+                                parse_renames(task.option("rename").texts())};
+  check_terms const terms = terms_of(task);
   auto const result = std::make_shared<comparison>();
   result->inputs = context.open_inputs(selection::all_inputs, aligns ? view::decoded : view::stored);
   for (model const& input : result->inputs) {
@@ -138,19 +168,17 @@ report run_diff(op_context& context) {
   } else {
     expect_merge(context, *result);
   }
-  pair_inputs(context, *result, aligns);
-  result->settings =
-      compare_settings(*result->inputs[0].index, *result->inputs[1].index, result->aligned.component_prefix);
+  pair_inputs(context, *result, options);
+  result->structure_only = task.flag("structure_only");
+  result->weights_only = task.flag("weights_only") || result->structure_only;
+  compare_all_settings(context, *result);
   if (terms.same_config && result->settings.is_empty)
     context.warn("--same-config compared nothing: neither input has a config.json or GGUF metadata");
-  if (has_terms && !task.flag("check"))
-    context.warn("nothing can fail without --check, which the options for rounding, dtypes and settings refine");
-  result->structure_only = task.flag("structure_only");
-  if (!result->structure_only) compare_values(context, *result, aligns);
+  if (!result->structure_only) compare_values(context, *result, options);
   std::vector<check_failure> failures;
-  if (task.flag("check")) failures = failures_of(*result, terms);
+  if (checks(task)) failures = failures_of(*result, terms);
   bool const fails = !failures.empty();
-  if (task.flag("check") && has_terms) result->failures = std::move(failures);
+  if (terms != check_terms{}) result->failures = std::move(failures);
 
   report shown = report_comparison(result);
   present_modules(*result, shown);
@@ -171,36 +199,37 @@ void prepare_diff(job& task) {
 
 op_spec diff_op() {
   using enum option_kind;
-  return {
-      .name = "diff",
-      .summary = "what changed between two checkpoints, and by how much",
-      .inputs = {"A", "B"},
-      .options =
-          {
-              {.name = "check", .help = "exit 1 if a name, a shape or a value differs"},
-              {.name = "allow_rounding", .help = "with --check: pass pairs whose error is what their types explain"},
-              {"max_rel_l2", amount, "X", "with --check: pass pairs whose rel_l2 is at most X"},
-              {.name = "same_dtypes", .help = "with --check: also fail if a dtype differs"},
-              {.name = "same_config", .help = "with --check: also fail if a setting differs"},
-              {"atol", amount, "X", "a value has changed if |b - a| > atol + rtol * |a|", 0},
-              {"rtol", amount, "X", "see --atol", 0},
-              {.name = "structure_only", .help = "compare names, shapes and dtypes, from the headers alone"},
-              align_option("pair names across wrappers, and undo conversions", "auto"),
-              rename_option("B"),
-              {.name = "adapter",
-               .kind = input_path,
-               .placeholder = "ADAPTER",
-               .help = "compare B with A plus this LoRA",
-               .is_checkpoint = true},
-              {"scale", number, "X", "with --adapter: the scale of the merge", 1},
-              {"file1", input_path, "A", "another way to name A"},
-              {"file2", input_path, "B", "another way to name B"},
-          },
-      .run = run_diff,
-      .prepare = prepare_diff,
-      .reads_headers_only = [](job const& task) { return task.flag("structure_only"); },
-      .is_check = [](job const& task) { return task.flag("check"); },
-      .has_input_options = true};
+  return {.name = "diff",
+          .summary = "what changed between two checkpoints, and by how much",
+          .inputs = {"A", "B"},
+          .options =
+              {
+                  {.name = "check", .help = "exit 1 if a tensor, a setting or the tokenizer differs"},
+                  {.name = "weights_only", .help = "let no setting or tokenizer count as a difference"},
+                  {.name = "allow_rounding", .help = "check, and pass pairs whose error is what their types explain"},
+                  {"max_rel_l2", amount, "X", "check, and pass pairs whose rel_l2 is at most X"},
+                  {.name = "same_dtypes", .help = "check, and also fail if a dtype differs"},
+                  {.name = "same_config",
+                   .help = "check, and also fail if a harmless setting differs, or one side has none"},
+                  {"atol", amount, "X", "a value has changed if |b - a| > atol + rtol * |a|", 0},
+                  {"rtol", amount, "X", "see --atol", 0},
+                  {.name = "structure_only", .help = "compare names, shapes and dtypes, from the headers alone"},
+                  align_option("pair names across wrappers, and undo conversions", "auto"),
+                  rename_option("B"),
+                  {.name = "adapter",
+                   .kind = input_path,
+                   .placeholder = "ADAPTER",
+                   .help = "compare B with A plus this LoRA",
+                   .is_checkpoint = true},
+                  {"scale", number, "X", "with --adapter: the scale of the merge", 1},
+                  {"file1", input_path, "A", "another way to name A"},
+                  {"file2", input_path, "B", "another way to name B"},
+              },
+          .run = run_diff,
+          .prepare = prepare_diff,
+          .reads_headers_only = [](job const& task) { return task.flag("structure_only"); },
+          .is_check = checks,
+          .has_input_options = true};
 }
 
 }  // namespace gpudiff

@@ -12,13 +12,11 @@ namespace {
 using kernels::piece_sums;
 using kernels::piece_values;
 
-/// Of the side where it is smaller, so that damage does not excuse itself. `visit` sees each piece on the way.
-template <typename Visit>
-double largest_in(std::span<piece_sums const> pieces, Visit visit) {
+/// Of the side where it is smaller, so that damage does not excuse itself.
+double largest_in(std::span<piece_sums const> pieces) {
   float a = 0;
   float b = 0;
   for (piece_sums const& piece : pieces) {
-    visit(piece);
     a = std::max(a, piece.largest_a);
     b = std::max(b, piece.largest_b);
   }
@@ -30,6 +28,7 @@ double largest_in(std::span<piece_sums const> pieces, Visit visit) {
 lost_rows_measure::lost_rows_measure(tensor_pair const& pair, bool is_weighted)
     : measure{*pair.a, pair.b},
       types_{precision_of(pair)},
+      half_step_{is_weighted ? std::nullopt : half_step_of(pair)},
       is_packed_{pair.a->is_packed() || pair.b->is_packed()},
       may_give_up_runs_{is_weighted || types_.usual >= 0.15},
       block_pieces_{
@@ -41,7 +40,9 @@ lost_rows_measure::lost_rows_measure(tensor_pair const& pair, bool is_weighted)
       row_length_{columns_ < piece_values || columns_ > kernels::tile_elements ? kernels::tile_elements : columns_} {}
 
 tile_request lost_rows_measure::request() const {
-  return {kernels::segment{.kind = kernels::kernel::row_pieces, .row_length = row_length_}};
+  return {kernels::segment{.kind = kernels::kernel::row_pieces,
+                           .row_length = row_length_,
+                           .allowed = {types_.underflow, half_step_.value_or(0)}}};
 }
 
 void lost_rows_measure::take(finished_tile const& tile, tile_result& result) {
@@ -68,6 +69,7 @@ void lost_rows_measure::fold(tile_result const& tile) {
     if (end == end_of_row(begin)) judge_row(std::exchange(open_row_, {}), begin - begin % row_length_, found_);
   }
   found_.allowed_dd += found.allowed_dd;
+  found_.strays += found.strays;
   for (std::optional<suspect> const& one : {found.first, found.worst}) {
     if (one) found_.add(*one);
   }
@@ -91,9 +93,14 @@ void lost_rows_measure::judge_row(pieces row, std::uint64_t start, findings& fou
   // A packed weight's scale may serve its whole row.
   std::size_t const step = is_packed_ ? row.size() : block_pieces_;
   bool has_bad_piece = false;
+  float strays = 0;
+  for (piece_sums const& piece : row) {
+    has_bad_piece |= is_mostly_error(piece);
+    strays += piece.strays;
+  }
+  found.strays += strays;
   for (std::size_t first = 0; first < row.size(); first += step) {
-    double const largest = largest_in(row.subspan(first, std::min(step, row.size() - first)),
-                                      [&](piece_sums const& piece) { has_bad_piece |= is_mostly_error(piece); });
+    double const largest = largest_in(row.subspan(first, std::min(step, row.size() - first)));
     found.allowed_dd += values_in(first, step) * std::pow(types_.underflow + 0.7 * types_.usual * largest, 2);
   }
   if (!has_bad_piece) return;  // A row is mostly error only if some piece is.
@@ -119,7 +126,7 @@ double lost_rows_measure::largest_near(pieces row, std::size_t piece) const {
   std::size_t const block = piece - piece % block_pieces_;
   std::size_t const first = std::min(block, piece - std::min(piece, reach));
   std::size_t const end = std::min(row.size(), std::max(block + block_pieces_, piece + reach + 1));
-  return largest_in(row.subspan(first, end - first), [](piece_sums const& /*piece*/) {});
+  return largest_in(row.subspan(first, end - first));
 }
 
 std::uint64_t lost_rows_measure::end_of_row(std::uint64_t position) const {
@@ -135,6 +142,11 @@ std::optional<std::string> lost_rows_measure::excess(difference const& whole) co
                        one->position / columns_, one->position % columns_);
     }
   }
+  // Rounding leaves none. A few are forgiven, for a quantizer that searched for its scales or started from another
+  // type.
+  constexpr double most_strays = 0.02;
+  if (double const share = found_.strays / static_cast<double>(count_); share > most_strays && found_.strays > 8)
+    return formatted("{:.2g}% of its values are over half a step away, which rounding cannot do", 100 * share);
   if (whole.l2() <= std::max(std::sqrt(found_.allowed_dd), 2 * types_.usual * std::sqrt(whole.sums.sum_aa)))
     return std::nullopt;
   return "its error is more than quantization explains";

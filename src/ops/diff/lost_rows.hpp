@@ -20,6 +20,8 @@ class lost_rows_measure final : public measure {
 
   /// What quantization cannot have done, if anything. `whole` is the pair's difference.
   [[nodiscard]] std::optional<std::string> excess(difference const& whole) const;
+  /// Whether it also counts the values that are over half a step away, and so sees a change below the type's error.
+  [[nodiscard]] bool counts_strays() const { return half_step_.has_value(); }
 
  private:
   using pieces = std::span<kernels::piece_sums const>;
@@ -32,6 +34,7 @@ class lost_rows_measure final : public measure {
   struct findings {
     /// The squared L2 distance that the rows may have.
     double allowed_dd = 0;
+    double strays = 0;
     std::optional<suspect> first, worst;
 
     void add(suspect const& found);
@@ -49,6 +52,7 @@ class lost_rows_measure final : public measure {
   [[nodiscard]] std::uint64_t end_of_row(std::uint64_t position) const;
 
   precision types_;
+  std::optional<double> half_step_;
   bool is_packed_;
   bool may_give_up_runs_;
   std::size_t block_pieces_;

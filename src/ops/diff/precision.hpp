@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include "models/pairing.hpp"
 
 namespace gpudiff {
@@ -18,6 +19,10 @@ struct precision {
 precision precision_of(tensor_pair const& pair);
 
 inline double expected_error(tensor_pair const& pair) { return precision_of(pair).usual; }
+
+/// How far apart rounding to the nearest step can put two values, as a share of the largest in their block. None unless
+/// each side is in floats or in a block type whose quantizer does no more than that.
+std::optional<double> half_step_of(tensor_pair const& pair);
 
 /// Whether a side's values share scales.
 bool has_quantized_side(tensor_pair const& pair);

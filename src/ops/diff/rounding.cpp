@@ -51,6 +51,7 @@ void pair_judge::conclude() const {
   if (!is_within(sums, ratio, types.underflow * std::sqrt(static_cast<double>(entry_.found.count)))) return;
   if (lost_rows_) {
     entry_.excess = lost_rows_->excess(entry_.found).value_or("");
+    entry_.may_hide_change = !lost_rows_->counts_strays();
   } else if (beyond_rounding != 0) {
     entry_.excess = counted(beyond_rounding, "value") + " moved further than rounding can";
   }

@@ -12,6 +12,7 @@ namespace {
 
 std::optional<std::string> objection_to(compared_pair const& entry, check_terms const& terms) {
   double const distance = entry.found.rel_l2();
+  if (entry.pair.is_ignored) return std::nullopt;
   if (entry.judged == closeness::non_finite) return "NaN or infinity differs";
   if (entry.judged == closeness::equal || (terms.allow_rounding && entry.judged == closeness::rounded) ||
       (terms.max_rel_l2 && distance <= *terms.max_rel_l2))
@@ -29,7 +30,9 @@ std::size_t count_judged(comparison const& c, closeness judged) {
 }
 
 bool changed_by_rounding_only(comparison const& c) {
-  return count_judged(c, closeness::equal) + count_judged(c, closeness::rounded) == c.compared.size();
+  return std::ranges::all_of(c.compared, [](compared_pair const& entry) {
+    return entry.judged == closeness::equal || entry.judged == closeness::rounded || entry.pair.is_ignored;
+  });
 }
 
 std::string size_of(comparison const& c) {
@@ -43,6 +46,8 @@ std::string likeness_of(comparison const& c) {
   if (is_lossy) return "within quantization error";
   if (c.expected) return "as the adapter makes them, but for rounding";
   if (!c.mismatched.empty()) return "in other dtypes";
+  if (c.total.sums.changed != 0) return "but for buffers that the loader ignores";
+  if (c.same_structure()) return "bit for bit";
   return c.aligned.rules.empty() ? "under other names" : "after alignment";
 }
 
@@ -56,6 +61,9 @@ std::string list_differences(comparison const& c) {
     parts.push_back(formatted("{} of {} changed", with_commas(moved), counted(c.compared.size(), "compared tensor")));
   if (std::size_t const rounded = count_judged(c, closeness::rounded); rounded != 0)
     parts.back() += formatted(" ({} of them by about what rounding explains)", with_commas(rounded));
+  if (std::uint64_t const spoiled = c.total.sums.unequal_non_finite; spoiled != 0)
+    parts.push_back(counted(spoiled, "value") + " NaN or infinite on one side");
+  mention(c.aligned.missed.size(), "where the loader would not find them");
   mention(c.aligned.only_in_a.size(), "only in A");
   mention(c.aligned.only_in_b.size(), "only in B");
   mention(c.mismatched.size(), "of another shape or dtype");
@@ -88,21 +96,36 @@ std::string verdict_on_tensors(comparison const& c) {
     return formatted("{}: {}", c.has_tolerance ? "Equal within tolerance" : "Identical", size_of(c));
   if (!c.structure_only && c.is_all_paired() && changed_by_rounding_only(c)) {
     if (!all_read) return formatted("Incomplete: what was read agrees ({})", size_of(c));
-    return formatted("Same weights, {}{}: {}", likeness_of(c), c.has_tolerance ? " and within tolerance" : "",
-                     size_of(c));
+    std::string const likeness = likeness_of(c) + (c.has_tolerance ? " and within tolerance" : "");
+    if (c.has_other_settings()) return formatted("Different, though the weights agree {} ({})", likeness, size_of(c));
+    return formatted("Same weights, {}: {}", likeness, size_of(c));
   }
   if (c.aligned.pairs.empty() && c.not_compared.empty())
     return "Different: no tensor name in common, so nothing was compared";
   return "Different: " + list_differences(c);
 }
 
+std::vector<check_failure> failures_of_settings(comparison const& c, check_terms const& terms) {
+  std::vector<check_failure> failures;
+  for (setting_difference const& entry : c.settings.differences) {
+    if (terms.same_config || (entry.changes_output && !c.weights_only))
+      failures.emplace_back(entry.key, "another setting");
+  }
+  for (std::string const& gap : terms.same_config ? c.settings.gaps : std::vector<std::string>{})
+    failures.emplace_back("config.json", gap);
+  return failures;
+}
+
 }  // namespace
 
 std::vector<check_failure> failures_of(comparison const& c, check_terms const& terms) {
   std::vector<check_failure> failures;
-  if (c.is_same_update() && terms.allow_rounding && !terms.same_dtypes && !terms.same_config) return failures;
+  if (c.is_same_update() && terms.allow_rounding && !terms.same_dtypes && !terms.same_config)
+    return failures_of_settings(c, terms);
   if (c.has_other_scales()) failures.emplace_back("alpha", "the adapters' scales differ");
   for (std::string const& part : c.unread) failures.emplace_back(part, "not read");
+  for (auto const& [entry, is_in_a, loader] : c.aligned.missed)
+    failures.emplace_back(entry->name, formatted("{} would not load it from {}", loader, is_in_a ? "A" : "B"));
   for (tensor const* entry : c.aligned.only_in_a) failures.emplace_back(entry->name, "only in A");
   for (tensor const* entry : c.aligned.only_in_b) failures.emplace_back(entry->name, "only in B");
   for (tensor const* entry : c.not_compared) failures.emplace_back(entry->name, "not compared");
@@ -111,15 +134,14 @@ std::vector<check_failure> failures_of(comparison const& c, check_terms const& t
   }
   for (mismatched_pair const& entry : c.mismatched) {
     tensor_pair const& pair = entry.pair;
+    if (pair.is_ignored) continue;
     if (!pair.same_shape()) {
       failures.emplace_back(pair.a->name, "of another shape");
     } else if (terms.same_dtypes) {
       failures.emplace_back(pair.a->name, formatted("{} against {}", pair.a->type_name(), pair.b->type_name()));
     }
   }
-  if (!terms.same_config) return failures;
-  for (setting_difference const& entry : c.settings.differences) failures.emplace_back(entry.key, "another setting");
-  for (std::string const& gap : c.settings.gaps) failures.emplace_back("config.json", gap);
+  append(failures, failures_of_settings(c, terms));
   return failures;
 }
 
@@ -129,11 +151,28 @@ std::optional<bool> has_same_weights(comparison const& c) {
   return c.structure_only ? std::nullopt : std::optional{changed_by_rounding_only(c)};
 }
 
+std::optional<double> change_that_could_hide(comparison const& c) {
+  difference unsure;
+  for (compared_pair const& entry : c.compared) {
+    if (entry.judged == closeness::rounded && entry.may_hide_change) unsure.merge(entry.found);
+  }
+  return unsure.count != 0 ? std::optional{unsure.rel_l2()} : std::nullopt;
+}
+
 std::string verdict_of(comparison const& c) {
   std::string verdict = verdict_on_tensors(c);
   if (!c.unread.empty()) verdict += "; not read: " + join_some(c.unread);
-  std::vector<std::string> const keys = vector_from(c.settings.differences, &setting_difference::key);
-  if (!keys.empty()) verdict += "; settings differ: " + join_some(keys, 2);
+  if (auto const hidden = change_that_could_hide(c); hidden && has_same_weights(c) == true)
+    verdict += formatted("; a change of up to {:.2g}% could hide in that error", 100 * *hidden);
+  auto const is_weight = [](unloaded_tensor const& one) { return is_learned(*one.entry); };
+  if (auto const dropped = static_cast<std::size_t>(std::ranges::count_if(c.aligned.ignored, is_weight)); dropped != 0)
+    verdict += formatted("; one side also has {} that its loader ignores", counted(dropped, "weight"));
+  std::vector<std::string> keys;
+  bool const any_counts = std::ranges::any_of(c.settings.differences, &setting_difference::changes_output);
+  for (setting_difference const& entry : c.settings.differences) {
+    if (entry.changes_output == any_counts) keys.push_back(entry.key);
+  }
+  if (!keys.empty()) verdict += formatted("; {}settings differ: {}", any_counts ? "" : "harmless ", join_some(keys, 2));
   return verdict;
 }
 

@@ -5,10 +5,21 @@
 #include "core/parallel.hpp"
 #include "core/ranges.hpp"
 #include "core/text.hpp"
+#include "formats/containers.hpp"
 #include "formats/delta_keys.hpp"
 #include "io/paths.hpp"
 
 namespace gpudiff {
+
+namespace {
+
+/// Such as `google/flan-t5-small`.
+bool is_like_hub_id(std::string const& path) {
+  return std::ranges::count(path, '/') == 1 && glob_matches("[[:alnum:]]*/[[:alnum:]]*", path) &&
+         !contains(path, ':') && container_named(path) == nullptr && extension_of(path) != ".json";
+}
+
+}  // namespace
 
 op_context::op_context(job const& task, engine& runner, open_options options, model_cache& models)
     : task_{task},
@@ -56,6 +67,8 @@ std::vector<model> op_context::open_inputs(selection filtered, view wanted) {
 model op_context::open(std::string const& path, open_options const& options, bool is_base) const {
   if (auto const held = task_.held_inputs.find(path); held != task_.held_inputs.end())
     return open_model(path, held->second);
+  if (is_like_hub_id(path) && !status_of(task_.resolve(parent_of(path))))
+    fail(errc::io, "{0}: there is no such file or folder; a model on the Hugging Face hub is hf://{0}", path);
   model input = models_.open(task_.resolve(path), options, is_base);
   input.path = path;
   for (notice& found : input.decoded.notices) {
@@ -65,13 +78,28 @@ model op_context::open(std::string const& path, open_options const& options, boo
 }
 
 model op_context::open_option(std::string const& option) {
-  model input = open(task_.option(option).text(), {.files = options_.files}, false);
+  model input = open(task_.option(option).text(), {.files = options_.files, .parts = options_.parts}, false);
   adopt(input, view::decoded);
   return input;
 }
 
 void op_context::show(model& input, view wanted) {
   for (notice const& found : input.show(wanted)) warn(found.message());
+}
+
+side_listing op_context::list_beside(model const& input) const {
+  return list_side_files(inputs(), task_.resolve(input.path), options_.parts);
+}
+
+std::vector<side_file> op_context::open_side_files(model const& input, bool (*wanted)(std::string const&)) {
+  std::vector<side_file> files;
+  for (folder_entry const& entry : list_beside(input).wanted) {
+    if (!wanted(entry.name)) continue;
+    auto const file = with_context(entry.path, [&] { return inputs().open(entry.path); });
+    adopt(file);
+    files.push_back({entry.name, whole_file(file), file->size()});
+  }
+  return files;
 }
 
 std::string op_context::read_side_file(std::string const& path) {

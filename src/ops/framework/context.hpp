@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/engine.hpp"
+#include "formats/folders/side_files.hpp"
 #include "models/model.hpp"
 #include "ops/framework/guards.hpp"
 #include "ops/framework/model_cache.hpp"
@@ -28,6 +29,9 @@ class op_context {
   /// Opens all inputs and selects their tensors. An --include that matches none in any of them is an error.
   std::vector<model> open_inputs(selection filtered = selection::all_inputs, view wanted = view::stored);
 
+  /// For the inputs that are opened from now on.
+  void choose_parts(part_choice parts) { options_.parts = parts; }
+
   /// One that an option names, decoded and with all of its tensors.
   model open_option(std::string const& option);
   /// Shows a view of an input with all of its tensors, and warns of what its readers found.
@@ -38,6 +42,11 @@ class op_context {
   /// The tensors that --include and --exclude leave.
   std::vector<tensor const*> select(checkpoint const& index);
   void require_includes_matched() const;
+
+  /// What lies beside an input's weights.
+  [[nodiscard]] side_listing list_beside(model const& input) const;
+  /// Those of them with `wanted` names, which the result then depends on.
+  std::vector<side_file> open_side_files(model const& input, bool (*wanted)(std::string const&));
 
   /// Reads a small file that the result depends on, such as a table.
   std::string read_side_file(std::string const& path);

@@ -50,7 +50,7 @@ void report_lost_file(op_context& context, std::string const& name, std::string 
 }
 
 companions companions_of(op_context& context, model const& input) {
-  side_listing const listed = list_side_files(context.inputs(), context.task().resolve(input.path));
+  side_listing const listed = context.list_beside(input);
   std::set<std::string> own;
   for (std::string const& path : context.task().written_paths()) own.insert(canonical_path(path));
   companions found;

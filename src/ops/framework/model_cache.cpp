@@ -12,7 +12,7 @@ model_cache::parsed_model model_cache::parse(std::string const& path, open_optio
 
 model model_cache::open(std::string const& path, open_options const& options, bool is_base) {
   if (kept_ == keeping::bases && !is_base) return parse(path, options).opened;
-  std::string const key = options.root + '\0' + path;
+  std::string const key = options.root + '\0' + std::string{name_of(options.parts)} + '\0' + path;
 
   std::unique_lock lock{mutex_};
   auto const found = std::ranges::find_if(recent_, [&](auto const& entry) { return entry.first == key; });

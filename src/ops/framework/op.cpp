@@ -15,6 +15,7 @@ option_spec const* op_spec::find(std::string_view key) const {
 bool op_spec::offers(option_spec const& option) const {
   if (option.name == "output" || option.name == "force" || option.name == "dry_run") return writes;
   if (option.name == "override") return writes || find("adapter") != nullptr;
+  if (option.name == "parts") return !keeps_history;
   if (option.name == "tables") return reads_tables;
   return option.name != "device" || !ignores_device;
 }

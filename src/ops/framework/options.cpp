@@ -10,6 +10,7 @@
 #include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "engine/devices.hpp"
+#include "formats/checkpoint.hpp"
 #include "ops/framework/guards.hpp"
 
 namespace gpudiff {
@@ -127,7 +128,7 @@ std::vector<option_spec> const& common_options() {
       {.name = "report",
        .kind = output_path,
        .placeholder = "FILE",
-       .help = "also write the report: .json, .csv, .xlsx, .html, .txt, .prom or, for a check, .xml",
+       .help = "also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml",
        .repeatable = true},
       {.name = "json", .help = "print the report as JSON"},
       {.name = "all", .help = "print every row of every table"},
@@ -142,6 +143,12 @@ std::vector<option_spec> const& common_options() {
        .help = "leave out tensors with such names",
        .repeatable = true},
       {"root", text, "KEY", "the part of a torch file to read, such as ema; . is all of it"},
+      {.name = "parts",
+       .kind = choice,
+       .placeholder = "WHICH",
+       .help = "of a folder: those that its index has loaded, or as stored, whatever the index says",
+       .fallback = "loaded",
+       .choices = enum_names<part_choice>()},
       {"tables", input_path, "DIR", "more component tables: NAME.txt with lines of `key [d0,d1]`"},
       {"device", device, "DEVICE", "auto, cpu, cuda or cuda:N", "auto"},
       {"threads", positive_count, "N", "threads to use (default: the CPUs that this process may use)"},

@@ -42,15 +42,13 @@ struct stored_tokenizer {
 std::map<std::string, stored_tokenizer> tokenizers_of(op_context& context, model const& input) {
   std::map<std::string, stored_tokenizer> found;
   if (input.index->format == file_format::gguf) return {{"", {&input, {}, input.path}}};
-  for (folder_entry const& entry : list_side_files(context.inputs(), context.task().resolve(input.path)).wanted) {
-    std::string const folder = parent_of(entry.name);
-    if (!holds_vocabulary(entry.name) || (!folder.empty() && !folder.starts_with("tokenizer"))) continue;
-    auto const file = with_context(entry.path, [&] { return context.inputs().open(entry.path); });
-    context.adopt(file);
+  for (side_file const& file : context.open_side_files(input, holds_vocabulary)) {
+    std::string const folder = parent_of(file.name);
+    if (!folder.empty() && !folder.starts_with("tokenizer")) continue;
     std::string const prefix = folder.empty() ? "" : replace_all(folder, "tokenizer", "text_encoder") + ".";
     stored_tokenizer& tokenizer = found.try_emplace(prefix, stored_tokenizer{&input}).first->second;
-    tokenizer.files.push_back({entry.name, whole_file(file), file->size()});
-    tokenizer.digests += entry.name + tokenizer.files.back().digest();
+    tokenizer.files.push_back(file);
+    tokenizer.digests += file.name + file.digest();
   }
   return found;
 }
@@ -82,8 +80,9 @@ void add_token_conflicts(op_context& context, std::vector<model> const& inputs,
     if (tokenizers.size() == 1) continue;  // Equal files need no parsing.
     row_register tokens;
     for (stored_tokenizer const& one : tokenizers)
-      tokens.add(one.files.empty() ? tokens_of_gguf(one.owner->index->metadata) : read_tokens(one.files),
-                 one.owner->path);
+      tokens.add(
+          without_reserved(one.files.empty() ? tokens_of_gguf(one.owner->index->metadata) : read_tokens(one.files)),
+          one.owner->path);
     auto const& conflict = tokens.first_conflict();
     if (!conflict) continue;
     for (tensor const* entry : inputs[0].tensors) {
@@ -97,7 +96,8 @@ void add_token_conflicts(op_context& context, std::vector<model> const& inputs,
 
 void add_label_conflicts(std::vector<model> const& inputs, std::map<tensor const*, std::string>& found) {
   row_register labels;
-  for (model const& input : inputs) labels.add(labels_in(input.index->settings_in("config.json")), input.path);
+  for (model const& input : inputs)
+    labels.add(without_reserved(labels_in(input.index->settings_in("config.json"))), input.path);
   auto const& conflict = labels.first_conflict();
   if (!conflict) return;
   std::size_t const count = inputs[0].index->settings_in("config.json")["id2label"].members().size();

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+#include <unordered_set>
+#include "models/loaders/config.hpp"
+#include "models/loaders/rule.hpp"
+
+namespace gpudiff {
+
+/// Where a loader puts a stored tensor.
+struct live_place {
+  /// Its name in the live model; several if it is split.
+  std::vector<std::string> names;
+  /// Null unless its values are fused, split or moved.
+  loading_rule const* conversion = nullptr;
+  std::size_t source = 0;
+};
+
+/// What `from_pretrained` does with the names of one model's tensors, as components/loaders.json has it.
+///
+/// The table has the live names of each class with its default config, and another config may add some. So a name that
+/// is not known to be live is not thereby known to be wrong.
+class loader {
+ public:
+  /// That of the class in `architectures`, or else that of the config's type which fits the `stored` names best. None
+  /// for a model that has code of its own, or is newer than the table.
+  static std::optional<loader> of(value const& config, std::span<std::string const> stored);
+
+  [[nodiscard]] std::string const& class_name() const { return class_name_; }
+  [[nodiscard]] typed_config const& config() const { return config_; }
+
+  [[nodiscard]] live_place place_of(std::string const& stored) const;
+  /// For a file that is not meant for this loader as it is: wrappers are taken off until the name is live.
+  [[nodiscard]] live_place loose_place_of(std::string const& stored) const;
+  /// Less the prefix that a task's class puts before the base model's names.
+  [[nodiscard]] std::string base_name(std::string const& live) const;
+
+  /// Whether the model has such a tensor, but the loader would not find it under this name.
+  [[nodiscard]] bool misses(std::string const& stored) const;
+  /// Whether the model has no such tensor, and old files are known to.
+  [[nodiscard]] bool ignores(std::string const& stored) const;
+
+  /// For each live name that is tied, the number of its group. Ties that are patterns are tried on `names`.
+  [[nodiscard]] std::map<std::string, std::size_t> tied_groups(std::set<std::string> const& names) const;
+
+ private:
+  struct tie {
+    std::string scope, target, source;
+  };
+
+  loader(std::string class_name, typed_config config);
+  /// `claimed` are the lists of rules that a model around this one has brought.
+  void add_model(std::string const& class_name, typed_config const& config, std::string const& scope,
+                 std::set<std::string> claimed);
+  void add_rules(value const& rules, std::string const& scope);
+  [[nodiscard]] bool is_live(std::string const& name) const;
+  [[nodiscard]] std::string with_right_prefix(std::string const& name) const;
+
+  std::string class_name_;
+  typed_config config_;
+  /// With its dot.
+  std::string prefix_;
+  std::unordered_set<std::string> live_, plain_live_;
+  std::vector<loading_rule> renames_, conversions_;
+  std::vector<tie> ties_;
+  std::vector<expression> ignored_;
+  /// The modules that a task's class builds its base model without, such as a pooler.
+  std::vector<std::string> left_out_;
+};
+
+}  // namespace gpudiff

@@ -104,6 +104,11 @@ std::optional<std::int64_t> value::if_integer() const {
   return std::nullopt;
 }
 
+bool value::is_set() const {
+  if (if_array() != nullptr || if_object() != nullptr) return !items().empty() || !members().empty();
+  return if_flag() != nullptr ? *if_flag() : !is_null();
+}
+
 std::string const& value::text() const { return or_empty(if_text()); }
 array const& value::items() const { return or_empty(if_array()); }
 object const& value::members() const { return or_empty(if_object()); }

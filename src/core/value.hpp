@@ -94,6 +94,8 @@ class value {
 
   /// Lenient views, which give an empty result for a value of another kind.
   [[nodiscard]] bool is_true() const { return if_flag() != nullptr && *if_flag(); }
+  /// Neither null nor false, nor an empty list or object.
+  [[nodiscard]] bool is_set() const;
   [[nodiscard]] std::string const& text() const;
   [[nodiscard]] array const& items() const;
   [[nodiscard]] object const& members() const;

@@ -29,6 +29,8 @@ struct packing {
   bool is_rescaled = false;
   /// False for a stored tensor of a quantization that gpudiff cannot decode. Its values mean nothing by themselves.
   bool is_understood = true;
+  /// Why not.
+  std::string problem{};
 };
 
 struct tensor_header {

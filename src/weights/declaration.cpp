@@ -46,7 +46,48 @@ std::string misspelt_size_in(value const& settings) {
   return {};
 }
 
+std::string first_unlisted(value const& settings, char const* list) {
+  constexpr std::string_view text =
+#include "embedded/quantization.inc"
+      ;
+  static value const table = parse_relaxed_json(std::string{text});
+  for (auto const& [key, content] : settings.members()) {
+    if (content.is_set() && std::ranges::count(table[list].items(), key, &value::text) == 0) return key;
+  }
+  return {};
+}
+
 }  // namespace
+
+std::string declaration::unknown_key() const {
+  object own;
+  for (auto const& [key, content] : settings.members()) {
+    // MLX gives single modules settings of their own.
+    bool const is_module = method == "mlx" && (contains(key, '.') || !content["bits"].is_null());
+    if (std::string const inner = is_module ? first_unlisted(content, "keys") : ""; !inner.empty())
+      return formatted("{}.{}", key, inner);
+    if (!is_module) own.add(key, content);
+  }
+  for (auto const& [name, group] : settings["config_groups"].members()) {
+    for (std::string const& key :
+         {first_unlisted(group, "group_keys"), first_unlisted(group["weights"], "weight_keys")}) {
+      if (!key.empty()) return formatted("config_groups.{}.{}", name, key);
+    }
+  }
+  return first_unlisted(own, "keys");
+}
+
+std::optional<std::uint32_t> declaration::fewest_integer_bits() const {
+  std::optional<std::uint32_t> fewest;
+  for (member const& group : settings["config_groups"].members()) {
+    value const& weights = group.content["weights"];
+    std::uint64_t const bits = weights["num_bits"].if_count().value_or(0);
+    bool const is_packed_apart = group.content["format"].text() == "pack-quantized";
+    if (weights["type"].text() == "int" && !is_packed_apart && bits >= 2 && bits <= fewest.value_or(8))
+      fewest = static_cast<std::uint32_t>(bits);
+  }
+  return fewest;
+}
 
 bool declaration::is_known() const {
   constexpr std::array known{"",    "awq",  "bitsandbytes", "compressed-tensors", "fbgemm_fp8",

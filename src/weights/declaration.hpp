@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "formats/checkpoint.hpp"
 
 namespace gpudiff::weights {
@@ -20,6 +21,10 @@ struct declaration {
   std::string digest{};
 
   [[nodiscard]] bool is_known() const;
+  /// The first key that is set and that components/quantization.json lacks. Empty if there is none.
+  [[nodiscard]] std::string unknown_key() const;
+  /// The fewest bits that its groups give integer weights, if they give any.
+  [[nodiscard]] std::optional<std::uint32_t> fewest_integer_bits() const;
   /// The sides of the boxes that share a scale, as far as the settings give them.
   [[nodiscard]] std::vector<std::uint64_t> box_sides() const;
 };

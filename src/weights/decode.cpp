@@ -1,12 +1,11 @@
 #include "weights/decode.hpp"
 
 #include <algorithm>
-#include <map>
-#include <set>
 
 #include "core/json.hpp"
 #include "core/ranges.hpp"
 #include "core/text.hpp"
+#include "weights/layer_parts.hpp"
 #include "weights/layouts/layouts.hpp"
 #include "weights/packed_source.hpp"
 
@@ -18,17 +17,12 @@ namespace {
 constexpr std::array all_layouts{as_awq,     as_gptq, as_bitsandbytes, as_compressed_tensors, as_modelopt,
                                  as_gpt_oss, as_mlx,  as_gguf_scale,   as_scaled_bytes};
 
-/// `a.` for `a.qweight`, and for `a.weight.absmax`.
-std::string module_name(std::string const& name) {
-  std::size_t const below_weight = name.find(".weight.");
-  return name.substr(0, (below_weight != std::string::npos ? below_weight : name.rfind('.')) + 1);
-}
+bool is_narrow_float(tensor const& entry) { return is_float(entry.type) && traits_of(entry.type).block_bytes == 1; }
 
 /// Integers and 8-bit floats in a quantized model, but for the usual masks and indexes.
 bool may_be_codes(tensor const& entry) {
-  bool const is_narrow_float = is_float(entry.type) && traits_of(entry.type).block_bytes == 1;
   bool const is_integer = !is_fractional(entry.type) && entry.type != dtype::i64 && entry.type != dtype::boolean;
-  return (is_narrow_float || is_integer) && entry.count() > 1 && !entry.name.ends_with("bias") &&
+  return (is_narrow_float(entry) || is_integer) && entry.count() > 1 && !entry.name.ends_with("bias") &&
          !contains(entry.name, "mask") && !entry.name.ends_with("_ids") && !is_activation_scale(entry.name);
 }
 
@@ -45,18 +39,22 @@ class model_decoder {
     for (tensor const& entry : stored_.tensors) {
       if (declared_for(entry).is_known()) recognise(entry);
     }
+    if (!found_.weights.empty() || std::ranges::any_of(stored_.tensors, is_narrow_float)) {
+      for (declaration const& declared : declarations_) account_for(declared);
+      account_for(undeclared_);
+    }
     for (tensor const& entry : stored_.tensors) {
       declaration const& declared = declared_for(entry);
       if (!declared.problem.empty() && entry.dims.size() > 1 && may_be_codes(entry)) set_aside_undeclared(entry);
-      if (declared.method.empty() || used_.contains(entry.name) || !may_be_codes(entry)) continue;
-      undecoded_.emplace(module_name(entry.name),
-                         declared.is_known()
-                             ? formatted("this form of '{}' is unknown, or lacks its scales", declared.method)
-                             : unknown_method(declared));
+      if (declared.method.empty() || found_.used.contains(entry.name) || !may_be_codes(entry)) continue;
+      found_.undecoded.emplace(module_name(entry.name),
+                               declared.is_known()
+                                   ? formatted("this form of '{}' is unknown, or lacks its scales", declared.method)
+                                   : unknown_method(declared));
     }
-    if (!weights_.empty() || !undecoded_.empty()) build_index();
+    if (!found_.weights.empty() || !found_.undecoded.empty()) build_index();
     for (declaration const& declared : declarations_) {
-      if (!declared.is_known() && undecoded_.empty()) warn(unknown_method(declared));
+      if (!declared.is_known() && found_.undecoded.empty()) warn(unknown_method(declared));
     }
     return std::move(result_);
   }
@@ -87,9 +85,13 @@ class model_decoder {
     return found != declarations_.end() ? *found : undeclared_;
   }
 
+  void account_for(declaration const& declared) {
+    account_for_the_rest(found_, declared, [&](tensor const& entry) { return &declared_for(entry) == &declared; });
+  }
+
   void set_aside_undeclared(tensor const& entry) {
     std::string const& problem = declared_for(entry).problem;
-    undecoded_.emplace(module_name(entry.name), problem);
+    found_.undecoded.emplace(module_name(entry.name), problem);
     note_damage({}, formatted("{}; it says what packed weights such as '{}' mean", problem, entry.name));
   }
 
@@ -109,7 +111,7 @@ class model_decoder {
       } else if (cause.code() != errc::unsupported) {
         throw;
       }
-      undecoded_.emplace(module_name(entry.name), cause.what());
+      found_.undecoded.emplace(module_name(entry.name), cause.what());
     }
   }
 
@@ -122,38 +124,37 @@ class model_decoder {
       fail(errc::unsupported, "its rows are too long, or have too many groups");
     std::vector<std::string>& parts = weight.kind.parts;
     for (tensor const& part : found.taken()) parts.push_back(part.name);
-    if (weights_.contains(weight.name) || (found.has(weight.name) && !contains(parts, weight.name)))
+    if (found_.weights.contains(weight.name) || (found.has(weight.name) && !contains(parts, weight.name)))
       fail(errc::unsupported, "'{}' is there both packed and plain", weight.name);
 
-    weight.kind.is_rescaled = weight.kind.is_rescaled || found.has(module_name(weight.name) + "pre_quant_scale") ||
-                              !found.declared.settings["transform_config"].members().empty();
-    used_.insert(parts.begin(), parts.end());
+    weight.kind.is_rescaled = weight.kind.is_rescaled || !found.declared.settings["transform_config"].members().empty();
+    found_.used.insert(parts.begin(), parts.end());
     if (found.declared.method.empty()) note(result_.methods, weight.method);
     warn(weight.caveat);
     auto values = std::make_shared<packed_source const>(
         std::move(weight.matrix), element_count(weight.dims),
         formatted("{} {} {} {}", weight.method, weight.kind.name, shape_text(weight.dims), found.declared.digest),
         found.taken());
-    weights_[weight.name] = {
+    found_.weights[weight.name] = {
         {weight.name, dtype::f32, weight.dims, std::make_shared<packing const>(std::move(weight.kind))},
         {std::move(values)}};
   }
 
   void build_index() {
     checkpoint index = stored_;
-    std::erase_if(index.tensors, [&](tensor const& entry) { return used_.contains(entry.name); });
-    auto const unknown = std::make_shared<packing const>(packing{.name = {}, .is_understood = false});
+    std::erase_if(index.tensors, [&](tensor const& entry) { return found_.used.contains(entry.name); });
     std::vector<std::string> names;
     std::string reason;
     for (tensor& entry : index.tensors) {
-      auto const module = undecoded_.find(module_name(entry.name));
-      if (module == undecoded_.end() || entry.name.ends_with("bias")) continue;
-      entry.packed_as = unknown;
+      auto const module = found_.undecoded.find(module_name(entry.name));
+      if (module == found_.undecoded.end() || entry.name.ends_with("bias")) continue;
+      entry.packed_as =
+          std::make_shared<packing const>(packing{.name = {}, .is_understood = false, .problem = module->second});
       if (names.empty()) reason = module->second;
       names.push_back(entry.name);
     }
     if (!names.empty()) warn(formatted("{}; not decoded: {}", reason, join_some(names)));
-    for (auto& [name, weight] : weights_) index.tensors.push_back(std::move(weight));
+    for (auto& [name, weight] : found_.weights) index.tensors.push_back(std::move(weight));
     sort_tensors(index);
     result_.index = std::make_shared<checkpoint const>(std::move(index));
   }
@@ -163,10 +164,7 @@ class model_decoder {
   std::vector<declaration> declarations_;
   declaration undeclared_;
   std::shared_ptr<spill_file> spill_ = std::make_shared<spill_file>();
-  std::map<std::string, tensor> weights_;
-  std::set<std::string> used_;
-  /// Why, by module.
-  std::map<std::string, std::string> undecoded_;
+  decoding found_{stored_};
   bool is_damaged_ = false;
   decoded_model result_;
 };

@@ -31,16 +31,21 @@ bool is_packing_marker(std::string const& name) {
 }
 
 bool is_activation_scale(std::string const& name) {
-  constexpr std::array leaves{
-      "activation_scale", "input_global_scale", "input_scale",  "input_scale_ub",  "input_zero_point",
-      "k_scale",          "kv_scale",           "output_scale", "pre_quant_scale", "prob_scale",
-      "q_scale",          "scale_input",        "v_scale"};
+  constexpr std::array leaves{"activation_scale", "input_global_scale",
+                              "input_scale",      "input_scale_ub",
+                              "input_zero_point", "output_zero_point",
+                              "k_zero_point",     "v_zero_point",
+                              "k_scale",          "kv_scale",
+                              "output_scale",     "qscale_act",
+                              "prob_scale",       "q_scale",
+                              "scale_input",      "v_scale"};
   return contains(leaves, leaf_of(name)) || is_packing_marker(name);
 }
 
 bool is_scale(tensor_header const& entry) {
-  constexpr std::array leaves{"SCB",          "absmax",         "scale_weight",    "weight_global_scale",
-                              "weight_scale", "weight_scale_2", "weight_scale_inv"};
+  constexpr std::array leaves{"SCB",           "absmax",         "scale_weight",     "weight_global_scale",
+                              "weight_scale",  "weight_scale_2", "weight_scale_inv", "pre_quant_scale",
+                              "qscale_weight", "global_scale"};
   std::string_view const leaf = leaf_of(entry.name);
   return (leaf == "alpha" && entry.count() == 1) || contains(leaves, leaf) || is_activation_scale(entry.name);
 }

@@ -2,7 +2,11 @@
 // rows.
 #include <algorithm>
 
+#include <cstring>
+#include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
+#include "formats/views/view.hpp"
 #include "weights/layouts/layouts.hpp"
 
 namespace gpudiff::weights {
@@ -20,6 +24,20 @@ bool is_second_version(tensor const& zeros, std::uint32_t bits, std::uint64_t ou
       return is_second;
   }
   fail(errc::unsupported, "only a config.json can say whether this is gptq or gptq_v2; name the folder that has it");
+}
+
+/// Adds to each word the word whose fields are all one.
+tensor with_ones_added(tensor const& words, std::uint32_t bits) {
+  std::uint32_t const ones = UINT32_MAX / ((1U << bits) - 1);
+  auto const open = [words, ones](std::uint64_t offset, std::uint64_t /*bytes*/) {
+    return read_from(offset, [&words, ones](std::uint64_t at, byte_span out) {
+      std::vector<std::uint32_t> whole(divide_up(at % 4 + out.size(), 4));
+      std::memcpy(whole.data(), words.where.read(at - at % 4, 4 * whole.size()).data(), 4 * whole.size());
+      for (std::uint32_t& word : whole) word += ones;
+      std::memcpy(out.data(), std::as_bytes(std::span{whole}).subspan(at % 4).data(), out.size());
+    });
+  };
+  return {words, view_of({formatted("words plus {}", ones), {{words.where, words.bytes(), 4, 4}}}, open)};
 }
 
 }  // namespace
@@ -48,10 +66,13 @@ recognition_result as_gptq(candidate& found) {
 
   shape const dims{outputs, codes.dims[0] * 32 / bits};
   bool const is_second = found.declared.method.empty() ? is_second_version(zeros, bits, outputs) : format == "gptq_v2";
+  // GPTQModel takes the ones off each word as a whole, so that a zero point of 0 borrows from its neighbour.
+  bool const borrows = !is_second && bits != 3 && contains(to_json(settings["meta"]["quantizer"]), "gptqmodel");
   packed_matrix matrix{.codes = with_last_axes_swapped(codes).where,
                        .bits = bits,
                        .scales = numbers_of(with_last_axes_swapped(scales)),
-                       .zeros = fields_by_group(zeros, bits, is_second ? 0 : 1)};
+                       .zeros = borrows ? fields_by_group(with_ones_added(zeros, bits), bits)
+                                        : fields_by_group(zeros, bits, is_second ? 0 : 1)};
   if (found.has(*module + "g_idx")) {
     matrix.column_groups = found.take(*module + "g_idx", {dtype_kind::signed_integer}, {dims[1]});
     matrix.grid = {dims[0], dims[1], 1, divide_up(dims[1], scales.dims[0]), scales.dims[0]};

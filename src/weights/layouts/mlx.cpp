@@ -5,6 +5,22 @@
 #include "weights/layouts/layouts.hpp"
 
 namespace gpudiff::weights {
+namespace {
+
+/// NVFP4 may have the largest size in each matrix, which stands for the largest level times the largest scale.
+recognised_weight four_bit_floats(candidate& found, std::string const& module, tensor const& codes,
+                                  tensor const& scales) {
+  recognised_weight weight = fp4_weight(codes.name, codes, scales, "mlx");
+  if (scales.type != dtype::f8_e4m3 || !found.has(module + "global_scale")) return weight;
+  tensor const largest = found.take_scales(module + "global_scale");
+  if (largest.count() != 1 && (codes.dims.size() != 3 || largest.count() != codes.dims[0]))
+    fail_misfit(largest, "one value for each matrix");
+  weight.matrix.scales = times(weight.matrix.scales, over(numbers_of(largest), constant(6 * 448), largest.count()),
+                               scales.count() / largest.count());
+  return weight;
+}
+
+}  // namespace
 
 recognition_result as_mlx(candidate& found) {
   std::optional<std::string> const module = found.seen.type == dtype::u32 ? found.module_of("weight") : std::nullopt;
@@ -18,7 +34,7 @@ recognition_result as_mlx(candidate& found) {
 
   tensor const codes = found.take_matrix(found.seen.name, dtype::u32);
   tensor const scales = found.take_scales(*module + "scales", mode == "nvfp4" ? dtype::f8_e4m3 : dtype::f8_e8m0);
-  if (mode == "mxfp4" || mode == "nvfp4") return fp4_weight(codes.name, codes, scales, "mlx");
+  if (mode == "mxfp4" || mode == "nvfp4") return four_bit_floats(found, *module, codes, scales);
   auto const bits = static_cast<std::uint32_t>(std::min<std::uint64_t>(settings["bits"].if_count().value_or(0), 32));
   if ((mode != "affine" && mode != "mxfp8") || bits < 1 || bits > 8 || (mode == "mxfp8" && bits != 8))
     fail(errc::unsupported, "MLX's mode '{}' with {} bits is unknown", mode, bits);

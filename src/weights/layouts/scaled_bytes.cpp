@@ -8,7 +8,8 @@ std::optional<std::string> scale_name_of(candidate const& found) {
   std::string const& name = found.seen.name;
   std::vector<std::string> spellings{name + "_scale", name + "_scale_inv"};  // The second multiplies too.
   if (auto const module = found.module_of("weight"); module && is_float(found.seen.type))
-    spellings.insert(spellings.end(), {*module + "scale_weight", *module + "scale", name + ".scale"});
+    spellings.insert(spellings.end(),
+                     {*module + "scale_weight", *module + "scale", *module + "qscale_weight", name + ".scale"});
   for (std::string const& spelling : spellings) {
     if (found.has(spelling)) return spelling;
   }
@@ -35,12 +36,15 @@ recognition_result as_scaled_bytes(candidate& found) {
     matrix.column_groups =
         found.take(codes.name + "_g_idx", {dtype_kind::signed_integer}, {matrix.grid.matrix_columns});
   bool const has_two_bits = type == dtype::f8_e5m2 || type == dtype::f8_e5m2fnuz;
-  double const expected = !is_fp8 ? integer_error(8, matrix.grid) : has_two_bits ? e5m2_error : e4m3_error;
-  return recognised_weight{codes.name,
-                           codes.dims,
-                           std::move(matrix),
-                           {.name = is_fp8 ? std::string{name_of(type)} : "INT8", .expected_error = expected},
-                           is_fp8 ? "fp8" : "int8"};
+  // W4AFP8 gives each 4-bit code a whole byte.
+  std::uint32_t const bits = found.declared.fewest_integer_bits().value_or(8);
+  double const expected = !is_fp8 ? integer_error(bits, matrix.grid) : has_two_bits ? e5m2_error : e4m3_error;
+  return recognised_weight{
+      codes.name,
+      codes.dims,
+      std::move(matrix),
+      {.name = is_fp8 ? std::string{name_of(type)} : formatted("INT{}", bits), .expected_error = expected},
+      is_fp8 ? "fp8" : "int8"};
 }
 
 }  // namespace gpudiff::weights

@@ -13,7 +13,7 @@ import torch
 import transformers
 from transformers.models.auto import modeling_auto
 
-from loaders import configs
+from loaders import configs, sizes
 
 # A model whose config leaves the type of a part open builds it through one of these.
 AUTO_CLASSES = {
@@ -141,9 +141,21 @@ def classes_of(model_type: str) -> list[Any]:
     return [kind for kind in public_classes(package) if kind.config_class is config_class]
 
 
+def with_other_widths(config_class: Any) -> Any:
+    """For a class whose default widths do not fit each other."""
+    return config_class(**sizes.smaller_settings(config_class(), sizes.WIDTHS))
+
+
+def starting_configs(config_class: Any) -> Iterator[Any]:
+    """Those to try in turn, the most complete first."""
+    for make in (configs.with_every_part, configs.made, configs.with_gaps_filled, with_other_widths):
+        with contextlib.suppress(Exception):
+            yield make(config_class)
+
+
 def built(kind: Any) -> Any:
     """Without values. None if no config of defaults will do."""
-    for config in configs.starting_configs(kind.config_class):
+    for config in starting_configs(kind.config_class):
         with (
             contextlib.suppress(Exception),
             torch.device("meta"),

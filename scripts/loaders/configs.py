@@ -3,7 +3,6 @@
 Much of that is code, so it is found by changing one key at a time and seeing what follows.
 """
 
-import contextlib
 import copy
 import dataclasses
 import inspect
@@ -87,13 +86,6 @@ def gap_fillers(config_class: Any) -> Settings:
 
 def with_gaps_filled(config_class: Any) -> Any:
     return config_class(**gap_fillers(config_class))
-
-
-def starting_configs(config_class: Any) -> Iterator[Any]:
-    """Those to try in turn, the most complete first."""
-    for make in (with_every_part, made, with_gaps_filled):
-        with contextlib.suppress(Exception):
-            yield make(config_class)
 
 
 def made(config_class: Any, **settings: Any) -> Any:
@@ -182,7 +174,9 @@ def set_in_code(config: Any, given: Settings, prefix: str = "") -> Iterator[str]
 def unknown_keys(config_class: Any, config: Any, computed: Settings) -> list[str]:
     """Those that it sets in ways that `computed_keys` cannot find: from its parts, in its parts, or over a default."""
     bare = {key: {"model_type": part.model_type} for key, part in parts_of(config).items()}
-    probes = [(made(config_class, **given), given) for given in (bare, doubled_sizes(config))]
+    widths = {key: declared_defaults(type(part)).get("hidden_size") for key, part in parts_of(config).items()}
+    one_part_wider = [bare | {key: bare[key] | {"hidden_size": 2 * width}} for key, width in widths.items() if width]
+    probes = [(made(config_class, **given), given) for given in (bare, doubled_sizes(config), *one_part_wider)]
     return sorted({key for probe, given in probes if probe for key in set_in_code(probe, given)} - computed.keys())
 
 

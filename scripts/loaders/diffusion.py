@@ -45,7 +45,7 @@ def entries() -> dict[str, Any]:
             continue
         with contextlib.suppress(Exception), torch.device("meta"):
             model = kind()
-            ignored = sorted(kind._keys_to_ignore_on_load_unexpected or [])
+            ignored = sorted(model._keys_to_ignore_on_load_unexpected or [])
             found[f"class {key}"] = {"names": name_patterns(list(model.state_dict())), "ignored": ignored}
             if rules := old_attention_rules(model):
                 found[f"rules {key}"] = rules

@@ -5,9 +5,6 @@ from typing import Any
 
 from transformers.conversion_mapping import _build_checkpoint_conversion_mapping
 
-# What these do is not in their patterns. Their tensors stay unpaired.
-IN_CODE = {"GroupWeightRename", "LayerPairCollapse"}
-
 
 def described(rule: Any) -> dict[str, Any]:
     sources = rule.compiled_sources
@@ -16,6 +13,11 @@ def described(rule: Any) -> dict[str, Any]:
         "groups": [sources.groupindex[f"g{number}"] for number in range(len(rule.source_patterns))],
         "targets": rule.target_patterns,
     }
+    if type(rule).__name__ == "GroupWeightRename":
+        entry["together"] = True
+    if type(rule).__name__ == "LayerPairCollapse":
+        # What it does is in code, so it stands as a conversion that gpudiff cannot follow.
+        entry |= {"pattern": f"({rule.pattern.pattern})", "groups": [1], "steps": [{"op": type(rule).__name__}]}
     if hasattr(rule, "offset"):
         entry["offset"] = rule.offset
     if hasattr(rule, "operations"):
@@ -29,7 +31,4 @@ def described(rule: Any) -> dict[str, Any]:
 def entries() -> dict[str, Any]:
     """By class name or model type, as transformers looks them up."""
     mapping = _build_checkpoint_conversion_mapping()
-    return {
-        f"rules {key}": [described(rule) for rule in rules if type(rule).__name__ not in IN_CODE]
-        for key, rules in mapping.items()
-    }
+    return {f"rules {key}": [described(rule) for rule in rules] for key, rules in mapping.items()}

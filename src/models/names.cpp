@@ -92,6 +92,10 @@ std::string plain_module_name(std::string const& name) {
   return plain;
 }
 
+bool is_head_or_embedding(std::string const& name) {
+  return is_head(name) || any_glob_matches(names_table()["tied_embeddings"].texts(), name);
+}
+
 bool is_head(std::string const& name) { return is_listed("heads", plain_name(name)); }
 
 }  // namespace gpudiff

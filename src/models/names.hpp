@@ -28,5 +28,7 @@ std::string plain_name(std::string const& name);
 std::string plain_module_name(std::string const& name);
 
 bool is_head(std::string const& name);
+/// Whether it has a row for each token.
+bool is_head_or_embedding(std::string const& name);
 
 }  // namespace gpudiff

@@ -20,24 +20,27 @@ bool names_an_average(std::string const& name) {
   });
 }
 
-bool ends_with_one_of(char const* list, std::string_view name) {
-  return std::ranges::any_of(names_table()[list].items(), [&](value const& ending) {
+bool ends_with_one_of(array const& endings, std::string_view name) {
+  return std::ranges::any_of(endings, [&](value const& ending) {
     return name.ends_with(ending.text()) || name == std::string_view{ending.text()}.substr(1);
   });
 }
 
+/// `diff` asks this of every tensor, so the commonest names are settled first.
 bool is_buffer(tensor_header const& entry) {
+  static array const& marks = names_table()["buffers"].items();
   auto const is_in_name = [&](value const& mark) { return contains(entry.name, mark.text()); };
-  // A square of one layer's causal mask, which is no linear layer's bias.
-  bool const is_causal_mask = entry.dims.size() == 4 && entry.name.ends_with(".bias");
-  return entry.type == dtype::i64 || entry.type == dtype::boolean || is_causal_mask ||
-         std::ranges::any_of(names_table()["buffers"].items(), is_in_name) || is_computed_buffer(entry.name) ||
-         ends_with_one_of("masks", entry.name);
+  if (entry.type == dtype::i64 || entry.type == dtype::boolean || std::ranges::any_of(marks, is_in_name)) return true;
+  if (entry.name.ends_with(".weight")) return false;
+  if (entry.name.ends_with(".bias")) return entry.dims.size() == 4;  // GPT-2's causal mask.
+  return is_computed_buffer(entry.name) || ends_with_one_of(names_table()["masks"].items(), entry.name);
 }
 
 }  // namespace
 
-bool is_computed_buffer(std::string const& name) { return ends_with_one_of("computed_buffers", name); }
+bool is_computed_buffer(std::string const& name) {
+  return ends_with_one_of(names_table()["computed_buffers"].items(), name);
+}
 
 tensor_role role_of(tensor_header const& entry) {
   using enum tensor_role;

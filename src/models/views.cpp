@@ -40,10 +40,10 @@ tensor transposed(tensor const& entry, std::size_t first, std::size_t second) {
   return {{entry.name, entry.type, dims, entry.packed_as}, strided(entry.where, width_of(entry), dims, strides)};
 }
 
-tensor evens_then_odds(tensor const& entry, std::size_t axis) {
+tensor evens_then_odds(tensor const& entry, std::size_t axis, bool back) {
   tensor in_twos = entry;
   in_twos.dims[axis] /= 2;
-  in_twos.dims.insert(in_twos.dims.begin() + static_cast<std::ptrdiff_t>(axis) + 1, 2);
+  in_twos.dims.insert(in_twos.dims.begin() + static_cast<std::ptrdiff_t>(axis) + (back ? 0 : 1), 2);
   return {entry, transposed(in_twos, axis, axis + 1).where};
 }
 

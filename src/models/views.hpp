@@ -14,8 +14,8 @@ bool is_rearrangeable(tensor const& entry);
 /// With two axes exchanged.
 tensor transposed(tensor const& entry, std::size_t first = 0, std::size_t second = 1);
 
-/// Along an axis of even length.
-tensor evens_then_odds(tensor const& entry, std::size_t axis);
+/// Along an axis of even length; or back, from two halves to alternate places.
+tensor evens_then_odds(tensor const& entry, std::size_t axis, bool back = false);
 
 /// `size` places of an axis, from `start`.
 tensor slice_of(tensor const& entry, std::size_t axis, std::uint64_t start, std::uint64_t size);

@@ -1,6 +1,8 @@
 #include "models/loaders/conversion.hpp"
 
 #include <algorithm>
+#include <utility>
+#include "core/error.hpp"
 #include "core/ranges.hpp"
 #include "models/views.hpp"
 
@@ -30,11 +32,42 @@ class conversion_run {
       append(views, own);
     }
     for (value const& step : std::span{steps}.subspan(stacks ? 1 : 0)) {
+      shapes_.push_back(vector_from(views, &tensor::dims));
       if (!views.empty()) views = take(step, std::move(views));
     }
     if (views.size() != place_.names.size()) return {};
     for (std::size_t i = 0; i < views.size(); ++i) views[i].name = place_.names[i];
     return views;
+  }
+
+  /// After `run`, from its results back to one tensor for each source.
+  [[nodiscard]] view_list undo(view_list views) const {
+    array const& steps = place_.conversion->steps();
+    for (std::size_t i = 1; i <= shapes_.size(); ++i) {
+      value const& step = steps[steps.size() - i];
+      std::vector<shape> const& before = shapes_[shapes_.size() - i];
+      std::string const& op = step["op"].text();
+      std::size_t const axis = step["dim"].if_count().value_or(0);
+      if (op == "Concatenate") {
+        views = slices_of(views[0], axis, before);
+      } else if (op == "PermuteForRope") {
+        views = permuted_for_rope(step, std::move(views), /*back=*/false);
+      } else if (op == "Chunk" || op == "Split") {
+        views = joined(views, axis);
+      } else if (op == "Interleave") {
+        views = {evens_then_odds(views[0], axis, /*back=*/true)};
+      } else if (!step["check_dims"].is_true() || views[0].dims != before[0]) {
+        views = {transposed(views[0], step["dim0"].if_count().value_or(0), step["dim1"].if_count().value_or(0))};
+      }
+    }
+    return views;
+  }
+
+  static view_list slices_of(tensor const& whole, std::size_t axis, std::vector<shape> const& parts) {
+    std::uint64_t end = 0;
+    return vector_from(parts, [&](shape const& part) {
+      return slice_of(whole, axis, std::exchange(end, end + part[axis]), part[axis]);
+    });
   }
 
  private:
@@ -46,7 +79,7 @@ class conversion_run {
     std::string const& op = step["op"].text();
     std::size_t const axis = step["dim"].if_count().value_or(0);
     if (op == "Concatenate") return joined(views, axis);
-    if (op == "PermuteForRope") return permuted_for_rope(step, std::move(views));
+    if (op == "PermuteForRope") return permuted_for_rope(step, std::move(views), /*back=*/true);
     if (views.size() != 1 || axis >= views[0].dims.size()) return {};
     if (op == "Chunk" || op == "Split") return cut(views[0], axis, op == "Chunk");
     if (op == "Transpose") return turned(step, views[0]);
@@ -85,7 +118,7 @@ class conversion_run {
     return std::max(first, second) < view.dims.size() ? view_list{transposed(view, first, second)} : view_list{};
   }
 
-  [[nodiscard]] view_list permuted_for_rope(value const& step, view_list views) const {
+  [[nodiscard]] view_list permuted_for_rope(value const& step, view_list views, bool back) const {
     std::string const& key = step["subconfig_key"].text();
     typed_config const part = config_.part(config_.entry["parts"][key].is_null() ? "" : key);
     std::uint64_t const heads = part.setting("num_attention_heads").if_count().value_or(1);
@@ -94,7 +127,7 @@ class conversion_run {
       auto const is_named = [&](std::string const& layer) { return contains(place_.names[i], layer); };
       if (!layers.empty() && std::ranges::none_of(layers, is_named)) continue;
       if (!splits_into_heads(views[i], heads)) return {};
-      views[i] = rope_permuted(views[i], heads, /*back=*/true);
+      views[i] = rope_permuted(views[i], heads, back);
     }
     return views;
   }
@@ -102,6 +135,8 @@ class conversion_run {
   live_place const& place_;
   typed_config const& config_;
   std::span<tensor const* const> counterparts_;
+  /// Before each step but the stacking.
+  std::vector<std::vector<shape>> shapes_;
 };
 
 }  // namespace
@@ -109,6 +144,28 @@ class conversion_run {
 std::vector<tensor> convert_as_loader(conversion_inputs const& inputs, live_place const& place,
                                       typed_config const& config, std::span<tensor const* const> counterparts) {
   return conversion_run{place, config, counterparts}.run(inputs);
+}
+
+std::vector<tensor> convert_back(conversion_inputs const& inputs, live_place const& place, typed_config const& config,
+                                 std::vector<tensor> live) {
+  std::vector<tensor const*> stored = matrices_in_stack(inputs, *place.conversion);
+  view_list views;
+  if (!stored.empty()) {
+    std::uint64_t start = 0;
+    for (tensor const* matrix : stored)
+      views.push_back({live[0], live[0].where.after(std::exchange(start, start + matrix->count()) * sizeof(float))});
+  } else {
+    std::vector<tensor const*> const counterparts = vector_from(live, [](tensor const& one) { return &one; });
+    conversion_run steps{place, config, counterparts};
+    steps.run(inputs);
+    views = steps.undo(live);
+    for (std::vector<tensor const*> const& source : inputs) append(stored, source);
+  }
+  if (views.size() != stored.size())
+    fail(errc::unsupported, "'{}' cannot be put back into the form that it is stored in", place.names[0]);
+  for (std::size_t i = 0; i < views.size(); ++i)
+    views[i] = {{stored[i]->name, dtype::f32, stored[i]->dims}, views[i].where};
+  return views;
 }
 
 std::vector<tensor const*> matrices_in_stack(conversion_inputs const& inputs, loading_rule const& rule) {

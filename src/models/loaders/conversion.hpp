@@ -15,6 +15,11 @@ using conversion_inputs = std::vector<std::vector<tensor const*>>;
 std::vector<tensor> convert_as_loader(conversion_inputs const& inputs, live_place const& place,
                                       typed_config const& config, std::span<tensor const* const> counterparts);
 
+/// The other way: `live` has new values, in F32, for what `convert_as_loader` gave. Returns them in the shapes and
+/// under the names of the `inputs`.
+std::vector<tensor> convert_back(conversion_inputs const& inputs, live_place const& place, typed_config const& config,
+                                 std::vector<tensor> live);
+
 /// Where the rule only stacks experts, and perhaps joins each one's matrices: all of those, in the stack's order.
 std::vector<tensor const*> matrices_in_stack(conversion_inputs const& inputs, loading_rule const& rule);
 

@@ -68,6 +68,7 @@ std::optional<loader> loader::of(value const& config, std::span<std::string cons
   std::size_t best_score = 0;
   for (std::string const& name : candidates) {
     loader candidate{name, typed};
+    candidate.drop_idle_shifts(stored);
     std::size_t score = candidate.live_.empty() ? 0 : 1;
     for (auto const& [pattern, example] : one_of_each_kind)
       score += (candidate.is_live(candidate.place_of(example).names[0]) ? 2 : 0) + (candidate.is_live(example) ? 1 : 0);
@@ -96,11 +97,7 @@ void loader::add_model(std::string const& class_name, typed_config const& config
       claimed.insert(class_name);
     }
   }
-  for (std::string const& name : split(entry["names"].text(), ' ')) {
-    if (name.empty()) continue;
-    live_.insert(table_spelling(scope) + name);
-    plain_live_.insert(plain_name(table_spelling(scope) + name));
-  }
+  add_names(entry, table_spelling(scope));
   // From the start of a part: GPT-2's `attn.bias` is not its `c_attn.bias`, whichever layers a config adds.
   for (value const& pattern : entry["ignored"].items())
     ignored_.emplace_back(R"((?:^|(?<=\.)|(?=\.))(?:)" + pattern.text() + ")");
@@ -114,6 +111,22 @@ void loader::add_model(std::string const& class_name, typed_config const& config
     typed_config const part = config.part(inner["config"].text());
     std::string const chosen = loaders_entry("classes " + part.type)[inner["role"].text()].text();
     add_model(chosen.empty() ? inner["class"].text() : chosen, part, scope + path + ".", claimed);
+  }
+}
+
+void loader::add_names(value const& entry, std::string const& scope) {
+  for (std::string const& name : split(entry["names"].text(), ' ')) {
+    if (name.empty()) continue;
+    live_.insert(scope + name);
+    plain_live_.insert(plain_name(scope + name));
+  }
+  for (value const& module : entry["embeddings"].items()) kinds_[scope + module.text()] = layer_kind::embedding;
+  for (value const& module : entry["transposed"].items()) kinds_[scope + module.text()] = layer_kind::transposed;
+  for (auto const& [module, names] : entry["parameters"].members()) {
+    std::string const path = module.empty() ? scope.substr(0, scope.size() - 1) : scope + module;
+    parameters_[path] = names.texts();
+    kinds_[path] =
+        contains(entry["transposed"].texts(), module) ? layer_kind::transposed_parameter : layer_kind::parameter;
   }
 }
 
@@ -136,11 +149,35 @@ std::string loader::with_right_prefix(std::string const& name) const {
   return is_live(prefix_ + name) ? prefix_ + name : name;
 }
 
-live_place loader::place_of(std::string const& stored) const {
-  live_place place{{stored}};
-  for (loading_rule const& rule : renames_) {
-    if (auto const found = rule.apply(place.names[0])) place.names[0] = found->names[0];
+std::string loader::renamed(std::string name, std::size_t rules) const {
+  for (loading_rule const& rule : std::span{renames_}.first(rules)) {
+    if (auto found = rule.apply(name)) name = std::move(found->names[0]);
   }
+  return name;
+}
+
+void loader::drop_idle_shifts(std::span<std::string const> stored) {
+  for (std::size_t i = renames_.size(); i-- > 0;) {
+    auto const starts_it = [&](std::string const& name) {
+      auto const found = renames_[i].apply(renamed(name, i));
+      return found && found->source == 0;
+    };
+    if (renames_[i].shifts_names() && std::ranges::none_of(stored, starts_it))
+      renames_.erase(renames_.begin() + static_cast<std::ptrdiff_t>(i));
+  }
+}
+
+bool loader::renames_type(value const& config) {
+  return config["auto_map"].is_null() && !loaders_entry("rules " + config["model_type"].text()).is_null();
+}
+
+bool loader::hides_from_peft(std::string const& module) const {
+  std::string const key = module + ".lora_A.weight";
+  return renames_type(config_.stated) && !key.ends_with(renamed(key, renames_.size()));
+}
+
+live_place loader::place_of(std::string const& stored) const {
+  live_place place{{renamed(stored, renames_.size())}};
   for (loading_rule const& rule : conversions_) {
     auto const found = rule.apply(place.names[0]);
     if (!found) continue;
@@ -171,6 +208,27 @@ bool loader::ignores(std::string const& stored) const {
   return is_computed_buffer(name) ||
          std::ranges::any_of(ignored_, [&](expression const& pattern) { return pattern.occurs_in(name); });
 }
+
+layer_kind loader::kind_of(std::string const& live) const {
+  auto const found = kinds_.find(table_spelling(live.substr(0, live.rfind('.'))));
+  return found != kinds_.end() ? found->second : layer_kind::plain;
+}
+
+std::vector<std::string> loader::parameters_of(std::string const& module) const {
+  auto const found = parameters_.find(table_spelling(module));
+  return found != parameters_.end() ? found->second : std::vector<std::string>{};
+}
+
+bool loader::has_ties_by_pattern() const { return !std::ranges::all_of(ties_, &tie::is_literal); }
+
+bool loader::is_tied_by_pattern(std::string const& live) const {
+  return std::ranges::any_of(ties_, [&](tie const& one) {
+    return !one.is_literal() &&
+           !names_matching(one.scope, formatted("(?:{}|{})", one.target, one.source), {live}).empty();
+  });
+}
+
+bool loader::tie::is_literal() const { return is_literal_tie(target) && is_literal_tie(source); }
 
 std::map<std::string, std::size_t> loader::tied_groups(std::set<std::string> const& names) const {
   // Within one model, a later tie of a target takes the place of an earlier one.

@@ -18,6 +18,15 @@ struct live_place {
   std::size_t source = 0;
 };
 
+/// What holds a matrix in the live model, which decides how a LoRA is put on it.
+enum class layer_kind {
+  plain,  ///< a linear layer or a convolution
+  embedding,
+  transposed,  ///< GPT-2's layers, which store inputs by outputs
+  parameter,   ///< a module of the model's own, such as a router or a stack of experts
+  transposed_parameter,
+};
+
 /// What `from_pretrained` does with the names of one model's tensors, as components/loaders.json has it.
 ///
 /// The table has the live names of each class with its default config, and another config may add some. So a name that
@@ -28,15 +37,21 @@ class loader {
   /// for a model that has code of its own, or is newer than the table.
   static std::optional<loader> of(value const& config, std::span<std::string const> stored);
 
+  /// Whether transformers renames a type's tensors, which is known also where its classes are not.
+  static bool renames_type(value const& config);
+
   [[nodiscard]] std::string const& class_name() const { return class_name_; }
   [[nodiscard]] typed_config const& config() const { return config_; }
 
   [[nodiscard]] live_place place_of(std::string const& stored) const;
   /// For a file that is not meant for this loader as it is: wrappers are taken off until the name is live.
   [[nodiscard]] live_place loose_place_of(std::string const& stored) const;
+  /// Whether PEFT, which puts an adapter's keys through the renames, would turn this live module's into other names.
+  [[nodiscard]] bool hides_from_peft(std::string const& module) const;
   /// Less the prefix that a task's class puts before the base model's names.
   [[nodiscard]] std::string base_name(std::string const& live) const;
 
+  [[nodiscard]] bool loads(std::string const& stored) const { return is_live(place_of(stored).names[0]); }
   /// Whether the model has such a tensor, but the loader would not find it under this name.
   [[nodiscard]] bool misses(std::string const& stored) const;
   /// Whether the model has no such tensor, and old files are known to.
@@ -44,18 +59,30 @@ class loader {
 
   /// For each live name that is tied, the number of its group. Ties that are patterns are tried on `names`.
   [[nodiscard]] std::map<std::string, std::size_t> tied_groups(std::set<std::string> const& names) const;
+  [[nodiscard]] bool has_ties_by_pattern() const;
+  /// Then the names of the tensors that share its values are not known.
+  [[nodiscard]] bool is_tied_by_pattern(std::string const& live) const;
+
+  [[nodiscard]] bool is_live(std::string const& name) const;
+  [[nodiscard]] layer_kind kind_of(std::string const& live) const;
+  /// The matrices of a module of the model's own, in the order that it declares them.
+  [[nodiscard]] std::vector<std::string> parameters_of(std::string const& module) const;
 
  private:
   struct tie {
     std::string scope, target, source;
+
+    [[nodiscard]] bool is_literal() const;
   };
 
   loader(std::string class_name, typed_config config);
   /// `claimed` are the lists of rules that a model around this one has brought.
   void add_model(std::string const& class_name, typed_config const& config, std::string const& scope,
                  std::set<std::string> claimed);
+  void add_names(value const& entry, std::string const& scope);
+  void drop_idle_shifts(std::span<std::string const> stored);
+  [[nodiscard]] std::string renamed(std::string name, std::size_t rules) const;
   void add_rules(value const& rules, std::string const& scope);
-  [[nodiscard]] bool is_live(std::string const& name) const;
   [[nodiscard]] std::string with_right_prefix(std::string const& name) const;
 
   std::string class_name_;
@@ -63,6 +90,9 @@ class loader {
   /// With its dot.
   std::string prefix_;
   std::unordered_set<std::string> live_, plain_live_;
+  /// By module.
+  std::map<std::string, layer_kind> kinds_;
+  std::map<std::string, std::vector<std::string>> parameters_;
   std::vector<loading_rule> renames_, conversions_;
   std::vector<tie> ties_;
   std::vector<expression> ignored_;

@@ -1,6 +1,7 @@
 #include "models/loaders/rule.hpp"
 
 #include <algorithm>
+#include <span>
 #include "core/text.hpp"
 
 namespace gpudiff {
@@ -20,7 +21,8 @@ std::optional<loading_rule::match> loading_rule::apply(std::string const& name) 
       captured = std::to_string(std::stoll(captured) + *offset);
     std::string_view const matched = groups[0].value_or("");
     match found{{}, source};
-    for (value const& target : entry_["targets"].items()) {
+    std::span<value const> const targets = entry_["targets"].items();
+    for (value const& target : shifts_names() ? targets.subspan(source, 1) : targets) {
       found.names.push_back(std::string{name}.replace(name.find(matched, scope->size()), matched.size(),
                                                       replace_all(target.text(), "\\1", captured)));
     }

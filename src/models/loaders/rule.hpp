@@ -23,6 +23,9 @@ class loading_rule {
 
   [[nodiscard]] std::string const& pattern() const { return entry_["pattern"].text(); }
   [[nodiscard]] std::size_t sources() const { return entry_["groups"].items().size(); }
+  /// It renames each source to a target of its own, but only in a file that has its first source: `norm0` to `norm1`,
+  /// and `norm1` to `norm2`.
+  [[nodiscard]] bool shifts_names() const { return entry_["together"].is_true(); }
   /// What is done to the values. None for a rename.
   [[nodiscard]] array const& steps() const { return entry_["steps"].items(); }
 

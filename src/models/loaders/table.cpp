@@ -2,6 +2,8 @@
 
 #include "core/json.hpp"
 
+#pragma GCC diagnostic ignored "-Woverlength-strings"
+
 namespace gpudiff {
 
 value loaders_entry(std::string const& key) {

@@ -55,6 +55,7 @@ setting_list settings_of_module(value const& content) {
 }
 
 void compare_configs(value const& a, value const& b, std::string const& prefix, settings_comparison& result) {
+  if (to_json(a) == to_json(b)) return;
   typed_config const ours{a};
   typed_config const theirs{b};
   auto const library = [](typed_config const& config) {
@@ -139,7 +140,7 @@ void compare_side_file(std::string const& name, value const& a, value const& b, 
   } else if (file_name_of(name) == "scheduler_config.json") {
     compare_configs(a, b, prefix, result);
   } else {
-    auto const read = [&](value content) {
+    auto const read = [&](value const& content) {
       setting_list list = settings_of_module(content);
       // A pipeline's index names classes, which change with the libraries. A prompt that is left out is empty.
       std::erase_if(list.stated, [&](auto const& entry) {

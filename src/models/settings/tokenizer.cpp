@@ -36,7 +36,7 @@ bool is_opaque_vocabulary(std::string const& name) {
 }
 
 void add_steps(setting_list& steps, value const& step, std::string const& key) {
-  for (auto const& [name, content] : step.members()) add_steps(steps, content, key + "." + name);
+  for (auto const& [name, content] : step.members()) add_steps(steps, content, formatted("{}.{}", key, name));
   for (std::size_t i = 0; i < step.items().size(); ++i) add_steps(steps, step.items()[i], formatted("{}.{}", key, i));
   if (step.if_object() == nullptr && step.if_array() == nullptr) steps.stated[key] = {key, step};
 }

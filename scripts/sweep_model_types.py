@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Hold `gpudiff diff` to transformers, on a tiny model of every type that builds from its config."""
+"""Hold `diff` to transformers, and `apply` and `delta --rank` to PEFT, on a tiny model of every type that builds."""
 
 import argparse
 import json
@@ -19,13 +19,14 @@ from typing import Any
 import huggingface_hub.constants
 import torch
 import transformers
-from loaders import tiny
+from loaders import adapter_trials, tiny
 from safetensors.torch import load_file, save_file
 
 BINARY = os.environ.get("GPUDIFF", str(Path(__file__).resolve().parent.parent / "build/gpudiff"))
 WEIGHTS = "model.safetensors"
 # The least share of the types that must have each outcome.
 TARGETS = {"own state passes": 0.95, "own config passes": 0.95, "a change fails": 1, "a lost weight fails": 1}
+LEAST_ADAPTED = 0.9
 
 
 def failures(a: Path, b: Path, *options: str) -> list[str]:
@@ -73,33 +74,56 @@ def write_variants(model_type: str, folder: Path) -> None:
     (folder / "terse/config.json").write_text(json.dumps(terse))
 
 
-def outcomes_of(model_type: str, kept: Path | None) -> tuple[str, dict[str, str] | None]:
-    """For each of TARGETS, what is wrong, or an empty text. None if the type does not build."""
+def problems_of_diff(folder: Path) -> dict[str, str]:
+    """For each of TARGETS, what is wrong, or an empty text."""
+    saved, live = folder / "saved", folder / "live.pt"
+    problems = [
+        (failures(live, saved) + failures(saved, live))[:2],
+        failures(folder / "terse", saved, "--same-config")[:3],
+        [] if failures(folder / "changed.pt", saved) else ["it passes"],
+        [] if failures(live, folder / "lost") and failures(folder / "lost", saved) else ["it passes"],
+    ]
+    return {target: "; ".join(found) for target, found in zip(TARGETS, problems, strict=True)}
+
+
+def tally_of(model_type: str, kept: Path | None) -> Counter[str]:
+    """Prints what went wrong."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = (kept or Path(scratch)) / model_type
-        if not folder.exists():
-            folder.mkdir(parents=True)
-            try:
-                write_variants(model_type, folder)
-            except Exception as cause:
-                print(f"{model_type}: not built: {str(cause)[:100]!r}", flush=True)
+        folder.mkdir(parents=True)
+        try:
+            write_variants(model_type, folder)
+        except Exception as cause:
+            print(f"{model_type}: not built: {str(cause)[:100]!r}", flush=True)
         if not (folder / "terse/config.json").exists():
-            return model_type, None
-        saved, live = folder / "saved", folder / "live.pt"
-        problems = [
-            (failures(live, saved) + failures(saved, live))[:2],
-            failures(folder / "terse", saved, "--same-config")[:3],
-            [] if failures(folder / "changed.pt", saved) else ["it passes"],
-            [] if failures(live, folder / "lost") and failures(folder / "lost", saved) else ["it passes"],
-        ]
-    return model_type, {target: "; ".join(found) for target, found in zip(TARGETS, problems, strict=True)}
+            return Counter()
+        problems = problems_of_diff(folder)
+        adapted = adapter_trials.trials(BINARY, tiny.class_of(model_type), folder / "saved", folder) or {}
+    lines = [f"not so that {target}: {problem}" for target, problem in problems.items() if problem]
+    lines += [f"{op}: {outcome}" for op, outcome in adapted.items() if ":" in outcome]
+    print("".join(f"{model_type}: {line}\n" for line in lines), end="", flush=True)
+    held = ["built", *(target for target, problem in problems.items() if not problem)]
+    return Counter(
+        [*held, *["adapted"] * bool(adapted), *(f"{op} {outcome.split(':')[0]}" for op, outcome in adapted.items())]
+    )
+
+
+def meets_targets(tally: Counter[str]) -> bool:
+    return (
+        tally["built"] > 0
+        and all(tally[target] >= share * tally["built"] for target, share in TARGETS.items())
+        and all(
+            tally[f"{op} matches"] >= LEAST_ADAPTED * tally["adapted"] and not tally[f"{op} wrong"]
+            for op in ("apply", "extract")
+        )
+    )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("types", nargs="*", help="all of them by default")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take only each Nth")
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the models there, and reuse them")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the models in this new folder")
     options = parser.parse_args()
     huggingface_hub.constants.HF_HUB_OFFLINE = True
     warnings.simplefilter("ignore")
@@ -107,16 +131,10 @@ def main() -> int:
     transformers.logging.disable_progress_bar()
     torch.set_num_threads(1)
     types = (options.types or sorted(transformers.CONFIG_MAPPING.keys()))[:: options.every]
-    built, held = 0, Counter[str]()
     with multiprocessing.get_context("fork").Pool(len(os.sched_getaffinity(0))) as pool:
-        for model_type, outcomes in pool.imap(partial(outcomes_of, kept=options.keep), types):
-            built += outcomes is not None
-            for target, problem in (outcomes or {}).items():
-                held[target] += not problem
-                if problem:
-                    print(f"{model_type}: not so that {target}: {problem}", flush=True)
-    print(f"{built} of {len(types)} types build. " + "; ".join(f"{target}: {held[target]}" for target in TARGETS))
-    return 0 if built and all(held[target] >= share * built for target, share in TARGETS.items()) else 1
+        tally = sum(pool.imap_unordered(partial(tally_of, kept=options.keep), types), Counter[str]())
+    print(f"Of {len(types)} types: " + "; ".join(f"{name}: {count}" for name, count in tally.items()))
+    return 0 if meets_targets(tally) else 1
 
 
 if __name__ == "__main__":

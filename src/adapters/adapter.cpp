@@ -4,7 +4,7 @@
 #include <cmath>
 #include <map>
 
-#include "adapters/peft_settings.hpp"
+#include "adapters/mlx.hpp"
 #include "core/error.hpp"
 #include "core/ranges.hpp"
 #include "core/text.hpp"
@@ -18,7 +18,7 @@ namespace {
 constexpr std::string_view peft_prefix = "base_model.model.";
 
 /// The end of a tensor's name, and its role in its module.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 33> roles{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 35> roles{
     {{".lora_down.weight", "down"},
      {".lora_up.weight", "up"},
      {".lora_mid.weight", "mid"},
@@ -51,6 +51,8 @@ constexpr std::array<std::pair<std::string_view, std::string_view>, 33> roles{
      {".dora_scale", "dora_scale"},
      {".alpha", "alpha"},
      {".diff", "diff"},
+     {".token_adapter.trainable_tokens_delta", "tokens"},
+     {".trainable_tokens_delta", "tokens"},
      {".diff_b", "diff_b"}}};
 
 /// One module's tensors. Each is taken out as it is used, so what remains was not understood.
@@ -130,7 +132,7 @@ void take_scale(module_parts& parts, peft_settings const& settings, module_updat
   if (tensor const* const stored = parts.take("alpha")) alpha = read_values<double>(*stored, kernels::tile_elements)[0];
   auto rank = static_cast<double>(update.rank);
   if (rank == 0) rank = settings.rank_of(update.path.name).value_or(0);
-  update.alpha = alpha.value_or(rank);
+  update.alpha = settings.fixed_scale() ? *settings.fixed_scale() * rank : alpha.value_or(rank);
   if (!std::isfinite(update.alpha)) fail(errc::corrupt_file, "its alpha is not finite");
   if (rank != 0) update.scale = update.alpha / (settings.is_rank_stabilised() ? std::sqrt(rank) : rank);
   if (update.kind == update_kind::lora && settings.is_transposed()) update.is_transposed = true;
@@ -164,8 +166,14 @@ class adapter_reader {
   std::optional<adapter> read(std::span<tensor const* const> tensors) {
     std::uint64_t known_bytes = 0;
     std::uint64_t other_bytes = 0;
-    for (tensor const* entry : tensors) (sort_in(*entry) ? known_bytes : other_bytes) += entry->bytes();
     peft_settings const& own = settings_for("");
+    found_.settings = std::make_shared<peft_settings const>(own);
+    bool const is_mlx = own.is_of_mlx() || std::ranges::any_of(tensors, is_mlx_factor);
+    std::vector<tensor const*> const respelled =
+        is_mlx ? as_peft_tensors(tensors, *found_.views, stacks_) : std::vector<tensor const*>{};
+    for (tensor const* entry : is_mlx ? std::span{respelled} : tensors)
+      (sort_in(*entry) ? known_bytes : other_bytes) += entry->bytes();
+    if (is_mlx) other_bytes = bytes_beside_mlx_factors(tensors);
     // A whole model may have a few factors of its own.
     if (!own.exist() && (parts_.empty() || other_bytes > known_bytes)) return std::nullopt;
     for (auto& [name, parts] : parts_) {
@@ -183,8 +191,9 @@ class adapter_reader {
     if (own.exist() && index_.metadata.find("lora_adapter_metadata") == nullptr) found_.dialect = dialect::peft;
     if (found_.dialect == dialect::peft && !own.exist() && own.problems().empty()) {
       found_.warnings.emplace_back("no adapter_config.json came with it, so its scale is taken to be 1");
-      found_.lacks_its_config = is_saved_by_peft(index_);
+      found_.lacks_its_config = is_saved_by_peft(index_) || is_mlx;
     }
+    if (is_mlx) found_.dialect = dialect::mlx;
     return std::move(found_);
   }
 
@@ -202,8 +211,11 @@ class adapter_reader {
       return true;
     }
     if (is_peft && !contains(name, ".lora_") &&
-        any_glob_matches({"*.weight", "*.bias", "*.running_*", "*.num_batches_tracked"}, name)) {
-      found_.replacements.push_back({replace_all(name.substr(peft_prefix.size()), ".base_layer.", "."), &entry});
+        (any_glob_matches({"*.weight", "*.bias", "*.running_*", "*.num_batches_tracked"}, name) ||
+         found_.settings->saves_whole(name))) {
+      found_.replacements.push_back(
+          {replace_all(replace_all(name.substr(peft_prefix.size()), ".base_layer.", "."), ".token_adapter.", "."),
+           &entry, contains(name, ".base_layer.")});
       return true;
     }
     // A bundled textual inversion changes no weight.
@@ -216,13 +228,27 @@ class adapter_reader {
     return settings_.try_emplace(part, index_, part).first->second;
   }
 
+  void add_tokens(module_path const& path, tensor const& values) {
+    std::vector<std::uint64_t> rows = found_.settings->trained_rows(path.name);
+    if (values.dims.size() != 2 || values.dims[0] != rows.size())
+      fail(errc::corrupt_file, "its config names {}, and it holds {}", counted(rows.size(), "token"),
+           shape_text(values.dims));
+    found_.tokens.push_back({path.name + ".weight", &values, std::move(rows)});
+  }
+
   void add_module(std::string const& name, module_parts& parts) {
-    module_path const path = path_of_module(name);
+    constexpr std::string_view wrapped = ".base_layer";
+    module_path path = path_of_module(name);
+    std::size_t wrappers = 0;
+    for (; path.name.ends_with(wrapped); ++wrappers) path.name.resize(path.name.size() - wrapped.size());
+    if (tensor const* const rows = parts.take("tokens")) add_tokens(path, *rows);
     for (auto const& [role, leaf] : {std::pair{"diff", "weight"}, std::pair{"diff_b", "bias"}}) {
       if (tensor const* const entry = parts.take(role)) found_.modules.push_back(difference_of(path, leaf, *entry, 1));
     }
     if (parts.by_role.empty()) return;
-    module_update update{path};
+    module_update update{.path = path, .outer_wrappers = wrappers};
+    if (auto const place = stacks_.find(path.name); place != stacks_.end())
+      std::tie(update.stack, update.expert) = place->second;
     take_matrices(parts, update);
     take_scale(parts, settings_for(found_.dialect == dialect::diffusers ? name.substr(0, name.find('.')) : ""), update);
     tensor const* const bias = parts.take("up_bias");
@@ -236,6 +262,7 @@ class adapter_reader {
   adapter found_;
   std::map<std::string, module_parts, decltype(&natural_less)> parts_{natural_less};
   std::map<std::string, peft_settings> settings_;
+  places_in_stacks stacks_;
 };
 
 }  // namespace
@@ -246,12 +273,21 @@ void adapter::require_understood(std::string const& path) const {
        problems.size() > 1 ? formatted("; and {}", counted(problems.size() - 1, "further problem")) : "");
 }
 
+void adapter::require_self_contained(std::string const& path) const {
+  require_understood(path);
+  if (settings->has_parameters() || !tokens.empty()) {
+    fail(errc::unsupported,
+         "{}: what its {} change depends on its base; apply it, and extract a LoRA with delta --rank", path,
+         tokens.empty() ? "target_parameters" : "trainable_token_indices");
+  }
+}
+
 std::optional<adapter> read_adapter(checkpoint const& index, std::span<tensor const* const> tensors) {
   auto const is_telling = [](tensor const* entry) {
     return contains(entry->name, "lora") || contains(entry->name, ".hada_") || contains(entry->name, ".lokr_");
   };
   // A merged model may lie beside the config of its adapter.
-  if (!is_saved_by_peft(index) && std::ranges::none_of(tensors, is_telling)) return std::nullopt;
+  if (!is_saved_as_adapter(index) && std::ranges::none_of(tensors, is_telling)) return std::nullopt;
   return adapter_reader{index}.read(tensors);
 }
 

@@ -4,15 +4,20 @@
 #include <optional>
 #include <span>
 
+#include <deque>
 #include "adapters/names.hpp"
+#include "adapters/peft_settings.hpp"
 #include "core/enum_names.hpp"
 #include "formats/checkpoint.hpp"
 
 // An adapter is a list of updates to a base's modules. docs/adapters.md gives the formulas.
 namespace gpudiff::adapters {
 
-enum class dialect { peft, kohya, diffusers };
-constexpr std::array<std::string_view, 3> names_of_enum(dialect /*tag*/) { return {"peft", "kohya", "diffusers"}; }
+/// The last is read, and not written.
+enum class dialect { peft, kohya, diffusers, mlx };
+constexpr std::array<std::string_view, 4> names_of_enum(dialect /*tag*/) {
+  return {"peft", "kohya", "diffusers", "mlx"};
+}
 
 enum class update_kind { lora, loha, lokr, difference };
 constexpr std::array<std::string_view, 4> names_of_enum(update_kind /*tag*/) {
@@ -50,18 +55,37 @@ struct module_update {
   /// Of the base's matrix, with all axes after the first as one.
   std::uint64_t rows = 0;
   std::uint64_t columns = 0;
+  /// PEFT wraps a module once for each of its parameters that has a LoRA. So many wrappers lie around this one.
+  std::size_t outer_wrappers = 0;
+  /// For one expert of mlx-lm's, the name of their stack and its place there.
+  std::string stack{};
+  std::uint64_t expert = 0;
+};
+
+/// Rows that take the place of the base's.
+struct trained_rows {
+  std::string name;
+  tensor const* values;
+  std::vector<std::uint64_t> rows;
 };
 
 /// A tensor that takes the place of the base's.
 struct replacement {
   std::string name;
   tensor const* values;
+  /// It is the base's own, and not a copy that one module trained. So it also replaces what is tied to it.
+  bool is_shared = false;
 };
 
 struct adapter {
   adapters::dialect dialect = dialect::kohya;
   std::vector<module_update> modules;
   std::vector<replacement> replacements;
+  std::vector<trained_rows> tokens;
+  /// Never null.
+  std::shared_ptr<peft_settings const> settings;
+  /// What the modules point to, where that is no stored tensor.
+  std::shared_ptr<std::deque<tensor>> views = std::make_shared<std::deque<tensor>>();
   /// What is damaged or not understood. Nothing may be computed from an adapter that has any.
   std::vector<std::string> problems;
   std::vector<std::string> warnings;
@@ -72,6 +96,8 @@ struct adapter {
 
   /// Throws the first problem.
   void require_understood(std::string const& path) const;
+  /// Also throws if its modules say what it does only together with its base.
+  void require_self_contained(std::string const& path) const;
 };
 
 /// None if `index` is no adapter. Only its `tensors` are looked at. It reads no values but alphas.

@@ -6,7 +6,9 @@
 #include <utility>
 
 #include "adapters/update.hpp"
+#include "core/error.hpp"
 #include "formats/views/view.hpp"
+#include "models/views.hpp"
 #include "weights/values.hpp"
 
 namespace gpudiff::adapters {
@@ -74,7 +76,7 @@ class loaded_placement {
 };
 
 view_recipe recipe_of_updates(tensor const& base, std::span<placement const> placements, double strength) {
-  std::uint64_t const columns = base.count() / base.dims[0];
+  std::uint64_t const columns = placements[0].module->columns;
   view_recipe recipe{formatted("updated {} {}", name_of(base.type), strength),
                      {{base.where, base.bytes(), 256 * columns * sizeof(float), bytes_of(base.type, 256 * columns)}}};
   for (auto const& [module, first_in_module, first_in_base, rows] : placements) {
@@ -103,7 +105,7 @@ class updated_source final : public view_source {
         strength_{strength} {}
 
   [[nodiscard]] std::unique_ptr<reader> open(std::uint64_t offset, std::uint64_t bytes) const override {
-    std::uint64_t const columns = base_.count() / base_.dims[0];
+    std::uint64_t const columns = placements_[0].module->columns;
     // Whole patches of the product's kernel.
     std::uint64_t const rows = 6 * std::max<std::uint64_t>(1, 4096 / columns);
     std::uint64_t const unit_bytes = rows * columns * sizeof(float);
@@ -144,6 +146,26 @@ class updated_source final : public view_source {
 };
 
 }  // namespace
+
+tensor with_rows(tensor const& base, trained_rows const& given) {
+  if (base.dims.size() != 2 || given.values->dims[1] != base.dims[1] || !is_fractional(base.type) ||
+      std::ranges::any_of(given.rows, [&](std::uint64_t row) { return row >= base.dims[0]; }))
+    fail(errc::refused, "its trained tokens do not fit '{}', {} {}", base.name, base.type_name(),
+         shape_text(base.dims));
+  std::map<std::uint64_t, std::uint64_t> places;
+  for (std::size_t i = 0; i < given.rows.size(); ++i) places[given.rows[i]] = i;
+  tensor const old_rows{{base.name, dtype::f32, base.dims}, converted(base, dtype::f32).where};
+  tensor const new_rows{{base.name, dtype::f32, given.values->dims}, converted(*given.values, dtype::f32).where};
+  std::vector<tensor> runs;
+  std::uint64_t next = 0;
+  for (auto const& [row, place] : places) {
+    if (row > next) runs.push_back(slice_of(old_rows, 0, next, row - next));
+    runs.push_back(slice_of(new_rows, 0, place, 1));
+    next = row + 1;
+  }
+  if (next < base.dims[0]) runs.push_back(slice_of(old_rows, 0, next, base.dims[0] - next));
+  return concatenated(runs, 0);
+}
 
 tensor with_updates(kernels::backend const& host, tensor const& base, std::vector<placement> placements,
                     double strength) {

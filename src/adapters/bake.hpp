@@ -5,7 +5,11 @@
 
 namespace gpudiff::adapters {
 
-/// The tensor with its updates, in F32. The adapter and the backend must outlive it.
+/// The tensor with those rows replaced, in F32. Throws if they do not fit it.
+tensor with_rows(tensor const& base, trained_rows const& given);
+
+/// The tensor with its updates, in F32. A stack counts as one matrix of all its rows. The adapter and the backend must
+/// outlive it.
 tensor with_updates(kernels::backend const& host, tensor const& base, std::vector<placement> placements,
                     double strength);
 

@@ -1,5 +1,7 @@
 #include "adapters/peft_settings.hpp"
 
+#include <algorithm>
+#include "adapters/names.hpp"
 #include "core/json.hpp"
 #include "core/ranges.hpp"
 #include "core/text.hpp"
@@ -65,19 +67,52 @@ module_patterns peft_settings::patterns_in(char const* key) {
 }
 
 void peft_settings::find_unknown_variants() {
-  std::string const& type = config_["peft_type"].text();
-  if (!contains(std::array{"", "LORA", "LOHA", "LOKR"}, type))
-    problems_.push_back(formatted("PEFT's {} is not understood", type));
-  for (char const* key : {"layer_replication", "target_parameters", "trainable_token_indices",
-                          "alora_invocation_tokens", "use_qalora", "arrow_config", "use_bdlora"}) {
-    if (!contains(std::array{"null", "false", "[]", "{}"}, to_json(config_[key])))
-      problems_.push_back(formatted("PEFT's {} is not understood", key));
+  if (is_of_mlx()) {
+    // All else in it is about the training.
+    for (auto const& [key, content] : config_["lora_parameters"].members()) {
+      if (content.is_set() && !contains(std::array{"rank", "scale", "dropout", "keys", "alpha"}, key))
+        problems_.push_back(formatted("mlx-lm's {} is not understood", key));
+    }
+    if (!fixed_scale() && config_["fine_tune_type"].text() != "full")
+      problems_.emplace_back("its lora_parameters have no scale");
+    return;
   }
-  // These take a part out of the base before training, which the adapter does not hold.
+  std::string const& type = config_["peft_type"].text();
+  if (!contains(std::array{"", "LORA", "LOHA", "LOKR", "TRAINABLE_TOKENS"}, type))
+    problems_.push_back(formatted("PEFT's {} is not understood", type));
+  std::vector<std::string> const known = tables()["peft_settings"].texts();
+  for (auto const& [key, content] : config_) {
+    if (content.is_set() && !contains(known, key)) problems_.push_back(formatted("PEFT's {} is not understood", key));
+  }
+  // The others take a part out of the base before training, which the adapter does not hold.
   std::string const& start = config_["init_lora_weights"].text();
-  if (any_glob_matches({"pissa*", "olora", "corda", "loftq", "lora_ga"}, lower_case(start)))
-    problems_.push_back(
-        formatted("it was initialised by {}, which changes the base; PEFT can convert it to plain LoRA", start));
+  if (!contains(std::array{"", "gaussian", "eva", "orthogonal", "mica", "nora"}, lower_case(start)))
+    problems_.push_back(formatted(
+        "its init_lora_weights is {}, which changes the base or is unknown; PEFT can convert it to plain LoRA", start));
+}
+
+bool peft_settings::targets_parameter(std::string const& name) const {
+  return std::ranges::any_of(parameter_targets().items(),
+                             [&](value const& target) { return ("." + name).ends_with("." + target.text()); });
+}
+
+bool peft_settings::saves_whole(std::string const& name) const {
+  return std::ranges::any_of(config_["modules_to_save"].items(),
+                             [&](value const& module) { return contains(name, module.text() + "."); });
+}
+
+bool peft_settings::turns_stacks() const { return !natural_less(config_["peft_version"].text(), "0.19"); }
+
+std::vector<std::uint64_t> peft_settings::trained_rows(std::string const& module) const {
+  value const* given = &config_[config_["token_indices"].is_null() ? "trainable_token_indices" : "token_indices"];
+  for (member const& entry : given->members()) {
+    if (module.ends_with(entry.key)) given = &entry.content;
+  }
+  return vector_from(given->items(), [](value const& row) { return row.if_count().value_or(UINT64_MAX); });
+}
+
+std::string peft_settings::scaling() const {
+  return to_json(array{alpha_, is_rank_stabilised_, config_["alpha_pattern"], config_["trainable_token_indices"]});
 }
 
 std::optional<double> peft_settings::alpha_of(std::string const& module) const {

@@ -8,7 +8,8 @@
 
 namespace gpudiff::adapters {
 
-/// PEFT's adapter_config.json, or what diffusers keeps of it in a file's metadata for one part of a pipeline.
+/// PEFT's or mlx-lm's adapter_config.json, or what diffusers keeps of it in a file's metadata for one part of a
+/// pipeline.
 class peft_settings {
  public:
   /// `part` is "unet" or the like.
@@ -19,6 +20,24 @@ class peft_settings {
   [[nodiscard]] bool is_readable() const { return is_readable_; }
   [[nodiscard]] bool is_rank_stabilised() const { return is_rank_stabilised_; }
   [[nodiscard]] bool is_transposed() const { return is_transposed_; }
+  [[nodiscard]] bool is_of_mlx() const {
+    return config_.find("lora_parameters") != nullptr || config_.find("fine_tune_type") != nullptr;
+  }
+  /// mlx-lm's, which does not depend on the rank.
+  [[nodiscard]] std::optional<double> fixed_scale() const { return config_["lora_parameters"]["scale"].if_number(); }
+  [[nodiscard]] bool keeps_ties() const { return config_["ensure_weight_tying"].is_true(); }
+  [[nodiscard]] value const& parameter_targets() const { return config_["target_parameters"]; }
+  [[nodiscard]] bool has_parameters() const { return parameter_targets().is_set(); }
+  /// Whether `target_parameters` names this tensor.
+  [[nodiscard]] bool targets_parameter(std::string const& name) const;
+  /// Whether the tensor lies in one of `modules_to_save`.
+  [[nodiscard]] bool saves_whole(std::string const& name) const;
+  /// Before PEFT 0.19, the factors of all stacks were those of gpt-oss's, which are stored inputs by outputs.
+  [[nodiscard]] bool turns_stacks() const;
+  /// The rows of a module that were trained whole, in the order that they are stored.
+  [[nodiscard]] std::vector<std::uint64_t> trained_rows(std::string const& module) const;
+  /// All that decides the scales.
+  [[nodiscard]] std::string scaling() const;
   [[nodiscard]] std::optional<double> alpha_of(std::string const& module) const;
   [[nodiscard]] std::optional<double> rank_of(std::string const& module) const;
   /// What could not be read, and the variants that it asks for and gpudiff cannot compute.

@@ -66,7 +66,14 @@ bool is_pipeline(checkpoint const& index) {
          std::ranges::any_of(index.tensors, is_of_pipeline);
 }
 
+bool has_transposed_layers(checkpoint const& index) {
+  return std::ranges::any_of(index.tensors, [](tensor const& entry) {
+    return entry.name.ends_with(".c_attn.weight") && entry.dims.size() == 2 && entry.dims[1] == 3 * entry.dims[0];
+  });
+}
+
 placed_adapter place_adapter(adapter const& updates, checkpoint const& base) {
+  if (updates.modules.empty()) return {};
   piece_index known;
   std::set<std::string> components;
   bool const in_pipeline = is_pipeline(base);

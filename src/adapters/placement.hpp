@@ -14,6 +14,8 @@ struct base_module {
 /// None if it is no weight or bias.
 std::optional<base_module> module_of(std::string const& tensor_name, bool in_pipeline);
 bool is_pipeline(checkpoint const& index);
+/// Whether it stores its layers as GPT-2 does, by the shape of one.
+bool has_transposed_layers(checkpoint const& index);
 
 /// Some rows of an update, and where they go in a base's tensor.
 struct placement {

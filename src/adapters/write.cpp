@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "adapters/live_names.hpp"
 #include "adapters/placement.hpp"
 #include "core/error.hpp"
 #include "core/json.hpp"
@@ -51,14 +52,18 @@ std::vector<lora_module> in_diffusers_layout(lora_module const& whole) {
 }
 
 /// A base in the layout of diffusers or transformers has the names that PEFT needs.
-void put_dots_back(std::vector<lora_module>& modules, checkpoint const* base) {
+void put_dots_back(std::vector<lora_module>& modules, checkpoint const* base, live_model const* live) {
   std::map<std::string, std::string> known;
+  for (std::string const& name : live != nullptr ? live->names() : std::vector<std::string>{}) {
+    if (auto const module = module_of(name, false)) known.emplace(piece{module->path, 0, 0}.key(), module->path.name);
+  }
   bool const in_pipeline = base != nullptr && is_pipeline(*base);
   for (std::size_t i = 0; base != nullptr && i < base->tensors.size(); ++i) {
     std::optional<base_module> const module = module_of(base->tensors[i].name, in_pipeline);
     if (module && layout_of(module->path).empty()) known.emplace(piece{module->path, 0, 0}.key(), module->path.name);
   }
   for (lora_module& one : modules) {
+    if (one.is_settled) continue;
     auto const found = known.find(piece{one.path, 0, 0}.key());
     std::optional<std::string> const name = found != known.end() ? found->second
                                             : one.path.is_flat   ? with_dots(one.path.name)
@@ -66,7 +71,10 @@ void put_dots_back(std::vector<lora_module>& modules, checkpoint const* base) {
     if (!name)
       fail(errc::refused, "cannot tell where the dots of '{}' go; give --base, the model that it is for",
            one.path.name);
-    one.path = {one.path.component, *name};
+    // Two towers may have modules of one plain name.
+    bool const is_live = live != nullptr && !one.path.is_flat && live->find(one.path.name + ".weight");
+    if (!is_live) one.path = {one.path.component, *name};
+    if (live != nullptr) settle_by_loader(one, *live);
   }
 }
 
@@ -77,7 +85,7 @@ void turn_for_peft(std::vector<lora_module>& modules) {
            one.factors.down.columns == 3 * one.factors.up.rows;
   });
   for (lora_module& one : modules) {
-    if (one.is_transposed || !one.kernel.empty()) continue;
+    if (one.is_settled || one.is_transposed || !one.kernel.empty()) continue;
     one.is_embedding = is_embedding(one.path);
     one.is_transposed = one.is_embedding || (is_gpt2 && is_conv1d(one.path));
     if (one.is_transposed != one.magnitudes_are_of_columns && !one.magnitudes.empty())
@@ -126,10 +134,22 @@ void add_for_peft(written_adapter& out, lora_module const& one, std::string cons
   out.tensors.push_back(tensor_of(name + ".lora_magnitude_vector", dims, one.magnitudes));
 }
 
+/// What follows each dot in the modules' names.
+std::set<std::string> endings_among(std::vector<lora_module const*> const& modules) {
+  std::set<std::string> endings;
+  for (lora_module const* one : modules) {
+    std::string const& name = one->path.name;
+    for (std::size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1))
+      endings.insert(name.substr(dot + 1));
+  }
+  return endings;
+}
+
 /// The commonest rank and alpha, with a pattern for each module that has others.
 object config_of(std::vector<lora_module const*> const& modules) {
   auto const setting_of = [](lora_module const* one) {
-    return std::pair{one->factors.down.rows, one->scale * static_cast<double>(one->factors.down.rows)};
+    std::size_t const own_rank = one->factors.down.rows / one->experts;
+    return std::pair{own_rank, one->scale * static_cast<double>(own_rank)};
   };
   std::map<std::pair<std::size_t, double>, std::size_t> counts;
   for (lora_module const* one : modules) ++counts[setting_of(one)];
@@ -141,26 +161,37 @@ object config_of(std::vector<lora_module const*> const& modules) {
   array targets;
   object ranks;
   object alphas;
-  std::set<bool> transposed;
+  array parameters;
+  bool has_transposed = false;
+  std::set<std::string> const endings = endings_among(modules);
   for (lora_module const* one : modules) {
-    targets.emplace_back(one->path.name);
-    if (setting_of(one).first != rank) ranks.add(one->path.name, setting_of(one).first);
-    if (setting_of(one).second != alpha) alphas.add(one->path.name, number(setting_of(one).second));
-    if (!one->is_embedding) transposed.insert(one->is_transposed);
-    if (one->magnitudes.empty() != modules[0]->magnitudes.empty() || transposed.size() > 1)
+    // diffusers takes `text_model.` off the keys if the encoder has no such part, and leaves the config as it is.
+    std::string const name =
+        one->path.component.empty() ? one->path.name : replace_all(one->path.name, "text_model.", "");
+    // PEFT matches a pattern against the ends of names.
+    std::string const pattern = (endings.contains(name) && name == one->path.name ? "^" : "") + name;
+    (one->is_parameter ? parameters : targets).emplace_back(name);
+    if (setting_of(one).first != rank) ranks.add(pattern, setting_of(one).first);
+    if (setting_of(one).second != alpha) alphas.add(pattern, number(setting_of(one).second));
+    has_transposed = has_transposed || (one->is_transposed && !one->is_embedding);
+    if (one->magnitudes.empty() != modules[0]->magnitudes.empty())
       fail(errc::refused,
            "module '{}' is of another kind than the others, which one PEFT config cannot say; leave it out with "
            "--exclude",
            one->path.name);
   }
-  return {{"peft_type", "LORA"},
-          {"r", rank},
-          {"lora_alpha", number(alpha)},
-          {"target_modules", std::move(targets)},
-          {"rank_pattern", std::move(ranks)},
-          {"alpha_pattern", std::move(alphas)},
-          {"fan_in_fan_out", transposed.contains(true)},
-          {"use_dora", !modules[0]->magnitudes.empty()}};
+  object config{{"peft_type", "LORA"},
+                {"r", rank},
+                {"lora_alpha", number(alpha)},
+                {"target_modules", targets.empty() ? value{} : value{std::move(targets)}},
+                {"rank_pattern", std::move(ranks)},
+                {"alpha_pattern", std::move(alphas)},
+                {"fan_in_fan_out", has_transposed && parameters.empty()},
+                {"use_dora", !modules[0]->magnitudes.empty()}};
+  if (parameters.empty()) return config;
+  config.add("target_parameters", std::move(parameters));
+  config.add("peft_version", "0.19.0");  // The first that lays stacks out as these are.
+  return config;
 }
 
 }  // namespace
@@ -184,14 +215,25 @@ written_adapter write_adapter(std::vector<lora_module> modules, naming const& ru
     for (lora_module& one : laid_out) add_for_kohya(out, std::move(one), has_two_encoders, is_flux);
     return out;
   }
-  put_dots_back(laid_out, rules.base);
+  put_dots_back(laid_out, rules.base, rules.live);
   turn_for_peft(laid_out);
   std::string const denoiser = has_any(laid_out, families["sd"].texts()) ? "unet" : "transformer";
   std::map<std::string, std::vector<lora_module const*>> by_part;
+  std::set<std::string> paths;
+  for (lora_module const& one : laid_out) paths.insert(one.path.name);
   for (lora_module& one : laid_out) {
+    if (rules.live != nullptr && one.path.component.empty() && rules.live->rules().hides_from_peft(one.path.name))
+      fail(errc::refused,
+           "PEFT would rename '{}' as it loads the adapter, and then ignore it; leave it out with --exclude",
+           one.path.name);
+    if (one.is_parameter && (rules.wanted != dialect::peft || !rules.has_config))
+      fail(errc::refused, "only PEFT's config can put a LoRA on '{}'; write a folder, whose name ends in /",
+           one.path.name);
     std::string const part = one.path.component.empty() ? denoiser : one.path.component;
     if (rules.wanted == dialect::peft && !rules.has_config) one.factors.up.scale(std::exchange(one.scale, 1));
-    add_for_peft(out, one, (rules.wanted == dialect::peft ? "base_model.model" : part) + "." + one.path.name);
+    add_for_peft(
+        out, one,
+        (rules.wanted == dialect::peft ? "base_model.model" : part) + "." + peft_place_of(one, paths, rules.live));
     by_part[part].push_back(&one);
   }
   if (rules.wanted == dialect::peft && by_part.size() > 1)

@@ -2,6 +2,7 @@
 
 #include "adapters/adapter.hpp"
 #include "adapters/matrix.hpp"
+#include "models/loaders/live_model.hpp"
 
 namespace gpudiff::adapters {
 
@@ -18,6 +19,12 @@ struct lora_module {
   std::vector<float> magnitudes{};
   /// Of the matrix as the base stores it.
   bool magnitudes_are_of_columns = false;
+  /// Its path ends in the name of a parameter, which PEFT reaches through `target_parameters`.
+  bool is_parameter = false;
+  /// Of a stack, whose factors are laid out as PEFT has them.
+  std::uint64_t experts = 1;
+  /// The base's loader has said how it is named and turned.
+  bool is_settled = false;
 };
 
 struct written_adapter {
@@ -34,6 +41,8 @@ struct naming {
   bool has_config;
   /// Gives flat names their dots. May be null.
   checkpoint const* base;
+  /// That base as it is loaded. May be null.
+  live_model const* live;
 };
 
 /// Throws for a module that the dialect cannot hold or name.

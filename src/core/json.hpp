@@ -41,8 +41,10 @@ std::string to_indented_json(value const& content);
 /// A string as it is, anything else as JSON.
 std::string plain_text(value const& content);
 
-// changes.
+// These edit a document in place, and leave all its other bytes. A path that leads nowhere changes nothing.
 
+/// Adds the member to its object if that lacks it.
+void set_member(std::string& text, std::vector<std::string> const& path, value const& content);
 void replace_member(std::string& text, std::vector<std::string> const& path, value const& content);
 void remove_member(std::string& text, std::vector<std::string> const& path);
 

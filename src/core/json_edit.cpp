@@ -78,6 +78,17 @@ void replace_member(std::string& text, std::vector<std::string> const& path, val
   text.replace(begin, ends->content - begin, to_json(content));
 }
 
+void set_member(std::string& text, std::vector<std::string> const& path, value const& content) {
+  if (find_member(text, path)) return replace_member(text, path, content);
+  std::optional<member_ends> const parent = find_member(text, {path.begin(), path.end() - 1});
+  if (!parent && path.size() > 1) return;
+  std::size_t const brace = text.find_first_not_of(json_spaces, parent ? text.find(':', parent->key) + 1 : 0);
+  if (brace == std::string::npos || text[brace] != '{') return;
+  std::size_t const first = text.find_first_not_of(json_spaces, brace + 1);
+  std::string const indent = text.substr(brace + 1, first - brace - 1);
+  text.insert(brace + 1, indent + to_json(path.back()) + ": " + to_json(content) + (text[first] == '}' ? "" : ","));
+}
+
 void remove_member(std::string& text, std::vector<std::string> const& path) {
   std::optional<member_ends> const ends = find_member(text, path);
   if (!ends) return;

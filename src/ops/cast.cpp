@@ -1,7 +1,8 @@
 #include <algorithm>
-#include <functional>
 
+#include <set>
 #include "core/text.hpp"
+#include "models/training_save.hpp"
 #include "ops/adapters/adapter_ops.hpp"
 #include "ops/framework/declarations.hpp"
 #include "ops/framework/writing.hpp"
@@ -11,10 +12,25 @@ namespace {
 
 bool decodes(output_tensor const& output) { return output.inputs[0]->is_packed(); }
 
+/// Of a training save, unless the user chose a part.
+std::vector<model> open_model_alone(op_context& context, view wanted) {
+  std::vector<model> inputs = context.open_inputs(selection::all_inputs, wanted);
+  if (!context.task().option("root").is_null() || !context.task().option("include").is_null()) return inputs;
+  if (std::string root = nested_root_of(inputs[0]); !root.empty()) {
+    context.choose_root(std::move(root));
+    return context.open_inputs(selection::all_inputs, wanted);
+  }
+  if (std::vector<std::string> const state = leave_out_training_state(inputs[0]); !state.empty()) {
+    context.warn(
+        formatted("{}: training state was left out: {}; `--root .` keeps it", inputs[0].path, join_some(state)));
+  }
+  return inputs;
+}
+
 report run_cast(op_context& context) {
   if (writes_adapter(context.task())) return convert_adapter(context);
   std::optional<dtype> const type = context.task().type_option("dtype");
-  std::vector<model> const inputs = context.open_inputs(selection::all_inputs, type ? view::decoded : view::stored);
+  std::vector<model> const inputs = open_model_alone(context, type ? view::decoded : view::stored);
   model const& input = inputs[0];
   std::vector<std::string> const kept = context.task().option("keep_dtype").texts();
   for (std::string const& pattern : kept) {
@@ -22,19 +38,18 @@ report run_cast(op_context& context) {
       context.warn(formatted("{}: --keep-dtype '{}' matches no tensor", input.path, pattern));
     }
   }
-  if (!std::ranges::all_of(input.tensors, std::mem_fn(&tensor::is_understood)))
-    context.refuse(guard::packed,
-                   formatted("{}: some weights are quantized in a way that cannot be decoded", input.path),
-                   "give {} to copy those as they are stored");
+  require_decoded(context, input);
 
   output_request request;
   bool keeps_packed = false;
+  std::set<std::string> copied;  // Layers may share a rotation.
   for (tensor const* entry : input.tensors) {
     bool const casts = type && !any_glob_matches(kept, entry->name);
     // FP8 that is already of that dtype is better off with its scales.
     if (entry->is_packed() && (!casts || entry->type_name() == name_of(*type))) {
-      for (std::string const& part : entry->packed_as->parts)
-        request.tensors.push_back(copy_of(*input.stored->find(part)));
+      for (std::string const& part : entry->packed_as->parts) {
+        if (copied.insert(part).second) request.tensors.push_back(copy_of(*input.stored->find(part)));
+      }
       keeps_packed = true;
     } else {
       request.tensors.push_back(cast_of(*entry, casts ? type_after_cast(*entry, *type) : entry->type));

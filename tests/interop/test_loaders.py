@@ -21,7 +21,7 @@ def test_a_sample_of_the_sweep_meets_its_targets():
     command = [sys.executable, ROOT / "scripts/sweep_model_types.py", *SAMPLE.split()]
     done = subprocess.run(command, env=os.environ | {"GPUDIFF": str(BINARY)}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.startswith(f"{len(SAMPLE.split())} of {len(SAMPLE.split())} types build")
+    assert f"built: {len(SAMPLE.split())};" in done.stdout and "extract matches" in done.stdout
 
 
 def renamed(old, new):

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "engine/engine.hpp"
 #include "kernels/common/pair_sums.hpp"
 
 namespace gpudiff {
@@ -14,6 +15,16 @@ constexpr double not_defined = std::numeric_limits<double>::quiet_NaN();
 double finite_count(difference const& d) { return static_cast<double>(d.count - d.sums.non_finite); }
 
 }  // namespace
+
+bool have_equal_values(engine& runner, tensor const& a, tensor const& b) {
+  if (identity_of(a) == identity_of(b)) return true;
+  if (a.dims != b.dims || !is_decodable(a.type) || !is_decodable(b.type)) return false;
+  difference_measure distance{a, b};
+  scan_plan plan;
+  plan.add(distance);
+  runner.scan(plan);
+  return distance.found.sums.changed == 0;
+}
 
 void difference::merge(difference const& other) {
   count += other.count;

@@ -19,6 +19,11 @@ struct difference {
   [[nodiscard]] double cosine() const;
 };
 
+class engine;
+
+/// Reads both, unless they are one. Two NaNs are equal.
+bool have_equal_values(engine& runner, tensor const& a, tensor const& b);
+
 class difference_measure final : public measure {
  public:
   /// A value has `changed` if it is further from its partner than is `allowed`.

@@ -130,6 +130,8 @@ std::optional<checkpoint_part> weights_among(store const& files, std::string con
   }
   if (ranks::are_files_of_ranks(candidates)) return checkpoint_part{"", candidates[0], part_layout::per_rank};
   drop_torch_copies(candidates);
+  if (contains(candidates, "adapters.safetensors") && std::ranges::all_of(candidates, is_mlx_adapter_name))
+    return checkpoint_part{"", "adapters.safetensors"};
   if (candidates.size() > 1) {
     fail(errc::usage, "{}: the folder holds several checkpoints; name one of {}", folder, join_some(candidates, 12));
   }
@@ -234,7 +236,7 @@ std::optional<std::string> checkpoint_part::settings_folder() const {
     return name == usual || any_glob_matches({stem + "-[0-9]*-of-[0-9]*", stem + ".*" + extension_of(usual)}, name);
   });
   bool const is_index = layout == part_layout::dcp || extension_of(name) == ".json";
-  return is_conventional || is_index ? std::optional{parent_of(path)} : std::nullopt;
+  return is_conventional || is_index || is_mlx_adapter_name(name) ? std::optional{parent_of(path)} : std::nullopt;
 }
 
 bool is_index_name(std::string const& name) { return glob_matches("*.index*.json", name); }

@@ -112,13 +112,13 @@ std::vector<folder_part> parts_of_folder(std::span<tensor_header const> tensors,
 }
 
 folder_layout lay_out_folder(std::span<tensor_header const> tensors, std::span<folder_part const> parts,
-                             std::vector<side_file> side_files, sharding const& rule) {
+                             std::vector<side_file> side_files, sharding const& rule, std::string const& own_stem) {
   folder_layout layout{{}, std::move(side_files)};
   for (folder_part const& part : parts) {
-    std::string const stem = stem_for(part.folder, layout.side_files);
+    std::string const stem = !own_stem.empty() ? own_stem : stem_for(part.folder, layout.side_files);
     // PEFT reads no index, and neither do sentence-transformers' own modules.
     bool const is_module = !part.folder.empty() && find_side_file(layout.side_files, modules_index) != nullptr;
-    std::vector<tensor_numbers> filled = stem == "adapter_model" || is_module
+    std::vector<tensor_numbers> filled = stem.starts_with("adapter") || is_module
                                              ? std::vector<tensor_numbers>{part.tensors}
                                              : fill_shards(tensors, groups_of(tensors, part, rule), rule);
     for (std::size_t i = 0; i < filled.size(); ++i) {

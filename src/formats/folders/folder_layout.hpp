@@ -42,7 +42,8 @@ struct sharding {
   std::function<std::string(std::string const& name)> group_of;
 };
 
+/// `own_stem` names the files of weights, if it is not empty. Else the configs beside them decide.
 folder_layout lay_out_folder(std::span<tensor_header const> tensors, std::span<folder_part const> parts,
-                             std::vector<side_file> side_files, sharding const& rule);
+                             std::vector<side_file> side_files, sharding const& rule, std::string const& own_stem = {});
 
 }  // namespace gpudiff

@@ -15,7 +15,7 @@ namespace {
 constexpr std::array quantization_keys{"quantization_config", "compression_config", "quantization"};
 
 struct config_editor {
-  std::string text;
+  std::string& text;
   std::span<tensor_header const* const> tensors;
   bool are_decoded;
   /// None where the dtype of a quantized model's scales would mislead.
@@ -66,7 +66,20 @@ void correct_config(std::vector<side_file>& files, std::string const& folder,
     return are_decoded && !is_config(file) && file.name.starts_with(folder) &&
            contains(settings_names, file.name.substr(folder.size())) && contains(file.name, "quant");
   });
-  auto const file = std::ranges::find_if(files, is_config);
+  for (char const* name : {"config.json", "params.json"}) {
+    edit_config(files, folder + name, [&](value const& config, std::string& text) {
+      bool const stays_quantized = !are_decoded && std::ranges::any_of(quantization_keys, [&](char const* key) {
+        return !config[key].is_null();
+      });
+      config_editor{text, tensors, are_decoded, stays_quantized ? std::nullopt : commonest_float(tensors)}.edit(
+          config.members(), {});
+    });
+  }
+}
+
+void edit_config(std::vector<side_file>& files, std::string const& name,
+                 std::function<void(value const& config, std::string& text)> const& edit) {
+  auto const file = std::ranges::find(files, name, &side_file::name);
   if (file == files.end()) return;
   std::string const bytes = file->content();
   std::string original;
@@ -76,11 +89,9 @@ void correct_config(std::vector<side_file>& files, std::string const& folder,
   } catch (error const&) {
     return;  // Opening the model has warned of it.
   }
-  bool const stays_quantized =
-      !are_decoded && std::ranges::any_of(quantization_keys, [&](char const* key) { return !config[key].is_null(); });
-  config_editor editor{original, tensors, are_decoded, stays_quantized ? std::nullopt : commonest_float(tensors)};
-  editor.edit(config.members(), {});
-  if (editor.text != original) *file = side_file_of(file->name, std::move(editor.text), file->readers);
+  std::string text = original;
+  edit(config, text);
+  if (text != original) *file = side_file_of(file->name, std::move(text), file->readers);
 }
 
 }  // namespace gpudiff

@@ -4,6 +4,7 @@
 
 #include "core/decode_text.hpp"
 #include "core/json.hpp"
+#include "core/text.hpp"
 #include "formats/limits.hpp"
 #include "io/paths.hpp"
 
@@ -36,7 +37,7 @@ value read_python_json(input_file const& file) {
 }
 
 void read_settings(store const& files, std::string const& folder, std::string const& prefix, checkpoint& index) {
-  bool const is_adapter = is_saved_by_peft(index);
+  bool const is_adapter = is_saved_as_adapter(index);
   for (std::string const name : settings_names) {
     std::string const path = join_path(folder, name);
     settings_file found{prefix, name, {}, nullptr};
@@ -60,6 +61,16 @@ void require_readable_settings(checkpoint const& index) {
   for (settings_file const& file : index.settings) {
     if (file.problem && file.is_expected) throw error{*file.problem};
   }
+}
+
+bool is_mlx_adapter_name(std::string const& name) {
+  return any_glob_matches({"adapters.safetensors", "[0-9]*_adapters.safetensors"}, name);
+}
+
+bool is_saved_as_adapter(checkpoint const& index) {
+  return is_saved_by_peft(index) || std::ranges::any_of(index.files, [](auto const& file) {
+           return is_mlx_adapter_name(file_name_of(file->path()));
+         });
 }
 
 bool is_saved_by_peft(checkpoint const& index) {

@@ -22,5 +22,10 @@ void require_readable_settings(checkpoint const& index);
 
 /// Whether it was read from a file with PEFT's name, which comes with an adapter_config.json.
 bool is_saved_by_peft(checkpoint const& index);
+/// Likewise, or with mlx-lm's name.
+bool is_saved_as_adapter(checkpoint const& index);
+
+/// adapters.safetensors, or one of its earlier saves.
+bool is_mlx_adapter_name(std::string const& name);
 
 }  // namespace gpudiff

@@ -18,7 +18,7 @@ std::vector<option_spec> adapter_output_options() {
            .kind = choice,
            .placeholder = "D",
            .help = "of that LoRA: peft, kohya or diffusers",
-           .choices = {dialects.begin(), dialects.end()}}};
+           .choices = {dialects.begin(), dialects.end() - 1}}};
 }
 
 bool writes_adapter(job const& task) {
@@ -35,11 +35,13 @@ adapters::rank_rule rank_rule_of(job const& task) {
 }
 
 dialect dialect_for(job const& task, dialect otherwise) {
-  return enum_named<dialect>(task.option("dialect").text()).value_or(otherwise);
+  return enum_named<dialect>(task.option("dialect").text())
+      .value_or(otherwise == dialect::mlx ? dialect::peft : otherwise);
 }
 
 void adapter_draft::add(adapters::lora_module module, adapters::approximation found) {
-  rows_.push_back({module.path.shown(), found.factors.down.rows, found.whole > 0 ? found.kept / found.whole : 1});
+  rows_.push_back(
+      {module.path.shown(), found.factors.down.rows / module.experts, found.whole > 0 ? found.kept / found.whole : 1});
   kept_ += found.kept;
   whole_ += found.whole;
   module.factors = std::move(found.factors);
@@ -47,17 +49,17 @@ void adapter_draft::add(adapters::lora_module module, adapters::approximation fo
 }
 
 void adapter_draft::keep_settings(value const& config) {
-  for (char const* key :
-       {"base_model_name_or_path", "revision", "task_type", "modules_to_save", "bias", "lora_dropout"}) {
+  for (char const* key : {"base_model_name_or_path", "revision", "task_type", "modules_to_save", "bias", "lora_dropout",
+                          "ensure_weight_tying"}) {
     if (!config["peft_type"].is_null() && !config[key].is_null()) settings_.set(key, config[key]);
   }
 }
 
 report adapter_draft::write(op_context& context, std::vector<model> const& inputs, dialect wanted,
-                            checkpoint const* base, dtype type, output_request request) {
+                            checkpoint const* base, live_model const* live, dtype type, output_request request) {
   job const& task = context.task();
   adapters::written_adapter const written = with_context(inputs.back().path, [&] {
-    return adapters::write_adapter(std::move(modules_), {wanted, task.writes_folder(), base});
+    return adapters::write_adapter(std::move(modules_), {wanted, task.writes_folder(), base, live});
   });
   for (tensor const& entry : written.tensors) request.tensors.push_back(cast_of(entry, type_after_cast(entry, type)));
   request.extra_metadata = written.metadata;

@@ -19,9 +19,9 @@ class adapter_draft {
   [[nodiscard]] bool empty() const { return modules_.empty(); }
   [[nodiscard]] double whole() const { return whole_; }
 
-  /// `base` gives names, and may be null.
+  /// `base` and its `live` view give names, and may be null.
   report write(op_context& context, std::vector<model> const& inputs, adapters::dialect wanted, checkpoint const* base,
-               dtype type, output_request request);
+               live_model const* live, dtype type, output_request request);
 
  private:
   std::vector<adapters::lora_module> modules_;

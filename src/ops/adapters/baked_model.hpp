@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "adapters/bake.hpp"
+#include "adapters/live_placement.hpp"
 #include "ops/framework/context.hpp"
 
 namespace gpudiff {
@@ -14,7 +15,7 @@ std::optional<adapters::adapter> adapter_in(op_context& context, model const& in
 void require_usable(op_context& context, adapters::adapter const& updates, std::string const& path);
 
 struct baked_tensor {
-  /// Null for one that the adapter adds.
+  /// Null for one that the adapter adds or unties.
   tensor const* original;
   /// `original` itself where the adapter leaves it alone.
   tensor const* result;
@@ -35,17 +36,29 @@ class baked_model {
   /// In natural order.
   [[nodiscard]] std::vector<baked_tensor> const& tensors() const { return tensors_; }
   [[nodiscard]] std::vector<std::string> const& skipped() const { return placed_.missing; }
-  /// Another view of an updated tensor, whose factors are let go with it.
+  /// Another view of an updated tensor, whose factors are let go with it unless other tensors share them.
   [[nodiscard]] tensor fresh_view_of(baked_tensor const& entry) const;
 
  private:
+  void fill_ties();
+  /// The places in `start_` of the tensor of that name and, with `shared`, of those tied to it. Empty if there is none.
+  [[nodiscard]] std::vector<std::size_t> places_of(std::string const& name, bool shared) const;
   void take_replacements(op_context& context, model const& base, std::string const& path);
+  void take_trained_tokens();
+  void place_modules(op_context& context, model const& base, std::string const& path);
+  void share_tied_updates();
+  /// The results of updates to live tensors that are stored in another form, by their stored names.
+  std::map<std::string, tensor> bake_converted();
+  void keep_ties_if_equal(engine& runner);
 
   kernels::backend const& host_;
   adapters::adapter updates_;
   double strength_;
-  /// The base, with the adapter's whole tensors.
+  /// The base, with a tensor for each name that a tie fills, and with the adapter's whole tensors and rows.
   checkpoint start_;
+  std::vector<std::string> filled_;
+  std::optional<live_model> live_;
+  adapters::live_placement by_live_names_;
   adapters::placed_adapter placed_;
   std::deque<tensor> views_;
   std::vector<baked_tensor> tensors_;

@@ -40,6 +40,7 @@ report convert_adapter(op_context& context) {
   if (!given || (given->modules.empty() && given->problems.empty()))
     fail(errc::refused, "{}: this is no adapter, which --dialect, --rank and --energy are for", inputs[0].path);
   require_usable(context, *given, inputs[0].path);
+  given->require_self_contained(inputs[0].path);
   for (adapters::module_update const& module : given->modules) {
     if (module.kind == adapters::update_kind::lora &&
         (!module.magnitude_is_of_inputs || module.first.up->dims.size() == 2))
@@ -59,7 +60,7 @@ report convert_adapter(op_context& context) {
   output_request request{.metadata = without_own_hashes(inputs[0].index->metadata)};
   for (char const* key : {"lora_adapter_metadata", "ss_network_dim", "ss_network_alpha"}) request.metadata->erase(key);
   std::vector<std::string> left_out;
-  for (auto const& [name, values] : given->replacements) {
+  for (auto const& [name, values, is_shared] : given->replacements) {
     if (wanted == dialect::peft) {
       request.tensors.push_back(copy_of(*values));
     } else {
@@ -71,8 +72,10 @@ report convert_adapter(op_context& context) {
                    formatted("{}: only PEFT can hold its whole tensors, such as {}", inputs[0].path, left_out[0]),
                    "give {} to leave them out");
   for (settings_file const& file : inputs[0].index->settings) draft.keep_settings(file.content);
+  std::optional<live_model> const live =
+      base ? live_model::of(*base->index, base->index->settings_in("config.json")) : std::nullopt;
   report result =
-      draft.write(context, inputs, wanted, base ? base->index.get() : nullptr,
+      draft.write(context, inputs, wanted, base ? base->index.get() : nullptr, live ? &*live : nullptr,
                   task.type_option("dtype").value_or(given->modules[0].first.down->type), std::move(request));
   add_names(result, "left_out", left_out, "Left out");
   return result;

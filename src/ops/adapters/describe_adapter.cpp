@@ -66,6 +66,7 @@ std::string scaling_of(model const& input) {
   std::optional<adapters::adapter> const found = adapters::read_adapter(*input.index, input.tensors);
   std::string scales;
   if (!found) return scales;
+  if (found->settings->has_parameters() || !found->tokens.empty()) scales = found->settings->scaling();
   for (adapters::module_update const& module : found->modules)
     scales += formatted("{} {};", module.scale, module.is_transposed);
   return scales;

@@ -102,8 +102,8 @@ void compare_modules(op_context& context, comparison& result) {
       require_usable(context, *side, input->path);
   }
   try {
-    a->require_understood(result.inputs[0].path);
-    b->require_understood(result.inputs[1].path);
+    a->require_self_contained(result.inputs[0].path);
+    b->require_self_contained(result.inputs[1].path);
     result.modules = adapters::compare_adapters(context.runner(), *a, *b, !context.task().flag("structure_only"));
   } catch (error const& cause) {
     if (cause.code() != errc::refused && cause.code() != errc::unsupported) throw;

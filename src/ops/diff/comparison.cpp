@@ -207,7 +207,7 @@ double movement(compared_pair const& entry, double usual_rms) {
   constexpr double first = std::numeric_limits<double>::infinity();
   difference const& d = entry.found;
   if (d.sums.unequal_non_finite != 0) return first;
-  if (!is_learned(*entry.pair.a)) return std::isnan(d.rel_l2()) ? 0 : -1 / (1 + d.rel_l2());
+  if (!entry.is_learned) return std::isnan(d.rel_l2()) ? 0 : -1 / (1 + d.rel_l2());
   double const rms = std::sqrt(std::max(d.sums.sum_aa, d.sums.sum_bb) / static_cast<double>(d.count));
   if (rms < usual_rms / 5) return d.rmse() / usual_rms;
   return std::isnan(d.rel_l2()) ? first : d.rel_l2();

@@ -42,6 +42,8 @@ struct compared_pair {
   std::string excess{};
   /// Its quantizer does more than round, so a change of up to its own distance would look the same.
   bool may_hide_change = false;
+  /// It is a weight on both sides, and no buffer or state.
+  bool is_learned = false;
 };
 
 struct mismatched_pair {

@@ -72,7 +72,7 @@ void measure_pairs(engine& runner, comparison& result, kernels::tolerance allowe
 void add_up(comparison& result) {
   for (compared_pair const& entry : result.compared) {
     result.total.merge(entry.found);
-    if (is_learned(*entry.pair.a) && is_learned(*entry.pair.b)) result.learned.merge(entry.found);
+    if (entry.is_learned) result.learned.merge(entry.found);
   }
   if (result.learned.count == 0) result.learned = result.total;
 }

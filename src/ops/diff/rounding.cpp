@@ -38,6 +38,8 @@ scan_item& pair_judge::add_to(scan_plan& plan) {
 
 void pair_judge::conclude() const {
   entry_.found = distance_.found;
+  tensor_pair const& pair = entry_.pair;
+  entry_.is_learned = is_learned(*pair.a) && (pair.a->type == pair.b->type || is_learned(*pair.b));
   kernels::pair_partial& sums = entry_.found.sums;
   std::uint64_t const beyond_rounding = (beyond_rounding_ ? beyond_rounding_->found.sums : sums).changed;
   if (rounding_ && !beyond_rounding_) sums.changed = sums.unequal;

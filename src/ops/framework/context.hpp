@@ -31,6 +31,7 @@ class op_context {
 
   /// For the inputs that are opened from now on.
   void choose_parts(part_choice parts) { options_.parts = parts; }
+  void choose_root(std::string root) { options_.root = std::move(root); }
 
   /// One that an option names, decoded and with all of its tensors.
   model open_option(std::string const& option);

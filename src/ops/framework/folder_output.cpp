@@ -8,8 +8,8 @@
 #include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/folders/model_config.hpp"
+#include "formats/folders/settings.hpp"
 #include "io/paths.hpp"
-#include "weights/scales.hpp"
 
 namespace gpudiff {
 namespace {
@@ -36,11 +36,28 @@ sharding sharding_for(job const& task, model const& first, object const& metadat
           [owners](std::string const& name) { return owners->contains(name) ? owners->at(name) : name; }};
 }
 
+/// Mistral's own loader and mlx-lm look for other names than transformers and PEFT do.
+std::string special_stem_of(model const& first) {
+  for (auto const& file : first.stored->files) {
+    std::string const name = file_name_of(file->path());
+    if (glob_matches("consolidated*.safetensors", name)) return "consolidated";
+    if (is_mlx_adapter_name(name)) return "adapters";
+  }
+  return {};
+}
+
+/// A whole model may lie beside the files of an adapter, and must not be written under their names.
+bool holds_adapter(model const& first, std::span<tensor_header const> tensors) {
+  return is_saved_as_adapter(*first.stored) || std::ranges::any_of(tensors, [](tensor_header const& entry) {
+           return any_glob_matches({"base_model.model.*", "*lora*", "*.hada_*", "*.lokr_*"}, entry.name);
+         });
+}
+
 }  // namespace
 
 bool companions::has_config() const {
   return std::ranges::any_of(files, [](side_file const& file) {
-    return any_glob_matches({"config.json", "adapter_config.json", "*model_index.json"}, file.name);
+    return any_glob_matches({"config.json", "adapter_config.json", "*model_index.json", "params.json"}, file.name);
   });
 }
 
@@ -104,34 +121,15 @@ output_target checked_target(op_context& context) {
   return target;
 }
 
-void warn_if_config_misfits(op_context& context, model const& described, std::span<output_tensor const> tensors) {
-  std::set<std::string_view> written;
-  std::vector<std::string> misfits;
-  for (output_tensor const& output : tensors) {
-    written.insert(output.header.name);
-    auto const fits = [&](checkpoint const& index) {
-      tensor const* const known = index.find(output.header.name);
-      return known != nullptr && known->dims == output.header.dims;
-    };
-    if (!fits(*described.index) && !fits(*described.stored)) misfits.push_back(output.header.name);
-  }
-  for (tensor const& entry : described.index->tensors) {
-    bool const is_kept =
-        written.contains(entry.name) || (entry.is_packed() && written.contains(entry.packed_as->parts[0]));
-    if (!is_kept && !is_activation_scale(entry.name)) misfits.push_back(entry.name);
-  }
-  if (misfits.empty()) return;
-  context.warn(
-      formatted("{}: the config is that of {}, from which the output adds, drops or reshapes {}; it may not load",
-                context.task().output(), described.path, join_some(misfits)));
-}
-
 void plan_folder(op_context& context, model const& first, companions const& beside, bool is_decoded,
                  rewrite_plan& plan) {
   std::vector<tensor_header> headers;
   headers.reserve(plan.tensors.size());
   for (output_tensor const& output : plan.tensors) headers.push_back(output.header);
   std::vector<side_file> files = beside.files;
+  if (!holds_adapter(first, headers) &&
+      std::erase_if(files, [](side_file const& one) { return one.name == "adapter_config.json"; }) != 0)
+    context.warn(formatted("{}: it is a whole model, so adapter_config.json was not copied", context.task().output()));
   std::vector<folder_part> const parts =
       with_context(plan.target.path, [&] { return parts_of_folder(headers, files); });
   for (folder_part const& part : parts) {
@@ -146,9 +144,10 @@ void plan_folder(op_context& context, model const& first, companions const& besi
   // transformers refuses a file that does not say whose layout its tensors have.
   if (!contains(std::array{"pt", "tf", "flax", "mlx"}, plan.metadata["format"].text()))
     plan.metadata.set("format", "pt");
-  plan.folder = !beside.lone_file.empty() ? folder_layout{{{beside.lone_file, parts[0].tensors}}}
-                                          : lay_out_folder(headers, parts, std::move(files),
-                                                           sharding_for(context.task(), first, plan.metadata));
+  plan.folder = !beside.lone_file.empty()
+                    ? folder_layout{{{beside.lone_file, parts[0].tensors}}}
+                    : lay_out_folder(headers, parts, std::move(files),
+                                     sharding_for(context.task(), first, plan.metadata), special_stem_of(first));
 }
 
 void describe_folder(report& result, std::span<written_file const> files, std::vector<std::string> const& not_copied) {

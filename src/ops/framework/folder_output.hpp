@@ -28,9 +28,6 @@ companions companions_of(op_context& context, model const& input);
 /// Throws if the job's output is a folder that must not be replaced. Call it once all inputs are open.
 output_target checked_target(op_context& context);
 
-/// Warns if a loader would miss tensors that `described` has, or find others.
-void warn_if_config_misfits(op_context& context, model const& described, std::span<output_tensor const> tensors);
-
 /// Sets the plan's `folder`, and the metadata that loaders need. `first` says which tensors are parts of one weight.
 void plan_folder(op_context& context, model const& first, companions const& beside, bool is_decoded,
                  rewrite_plan& plan);

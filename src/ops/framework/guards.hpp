@@ -22,11 +22,12 @@ enum class guard {
   removal,
   packed,
   missing_files,
+  misfit,
 };
 
-constexpr std::array<std::string_view, 10> names_of_enum(guard /*tag*/) {
-  return {"overflow",   "wrong-base",   "incomplete", "default-scale", "unmatched",
-          "non-finite", "mixed-deltas", "removal",    "packed",        "missing-files"};
+constexpr std::array<std::string_view, 11> names_of_enum(guard /*tag*/) {
+  return {"overflow",     "wrong-base", "incomplete", "default-scale", "unmatched", "non-finite",
+          "mixed-deltas", "removal",    "packed",     "missing-files", "misfit"};
 }
 
 /// What the user can do instead, with `{}` for the option that overrides the guard.

@@ -7,6 +7,7 @@
 #include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/folders/model_config.hpp"
+#include "ops/framework/true_config.hpp"
 #include "weights/scales.hpp"
 
 namespace gpudiff {
@@ -76,6 +77,9 @@ void guard_split_weights(op_context& context, model const& input, std::vector<ou
   }
   std::vector<std::string> split_weights;
   for (tensor const& weight : input.decoded.index->tensors) {
+    if (auto const use = is_copied.find(weight.is_understood() ? nullptr : input.stored->find(weight.name));
+        use != is_copied.end() && !use->second)
+      split_weights.push_back(weight.name);
     if (!weight.is_packed()) continue;
     std::size_t used = 0;
     std::size_t copied = 0;
@@ -109,6 +113,15 @@ dtype type_for_decoded(checkpoint const& index) {
   return commonest_float(vector_from(index.tensors, header_of)).value_or(dtype::f32);
 }
 
+void require_decoded(op_context& context, model const& input) {
+  auto const unknown = std::ranges::find_if_not(input.tensors, &tensor::is_understood);
+  if (unknown == input.tensors.end()) return;
+  context.refuse(guard::packed,
+                 formatted("{}: some weights are quantized in a way that cannot be decoded: {}", input.path,
+                           (*unknown)->packed_as->problem),
+                 "give {} to copy those as they are stored");
+}
+
 object without_own_hashes(object metadata) {
   for (char const* key : own_hash_keys) metadata.erase(key);
   return metadata;
@@ -120,7 +133,10 @@ report write_output(op_context& context, std::vector<model> const& inputs, std::
 
 report write_output(op_context& context, std::vector<model> const& inputs, output_request request) {
   job const& task = context.task();
-  for (model const& input : inputs) guard_split_weights(context, input, request.tensors);
+  for (model const& input : inputs) {
+    require_decoded(context, input);
+    guard_split_weights(context, input, request.tensors);
+  }
   if (request.is_decoded) {
     // A folder's config will not ask for the scales of activations either.
     auto const is_stale = task.writes_folder() ? is_activation_scale : is_packing_marker;
@@ -128,8 +144,10 @@ report write_output(op_context& context, std::vector<model> const& inputs, outpu
   }
   if (task.writes_folder() && !request.beside) {
     request.beside = companions_of(context, inputs[0]);
-    if (request.beside->has_config()) warn_if_config_misfits(context, inputs[0], request.tensors);
+    if (request.beside->has_config()) fit_config_to_shapes(context, inputs[0], request.tensors, request.beside->files);
   }
+  if (task.writes_folder() && !request.beside->are_verbatim)
+    fit_config_to_ties(context.runner(), request.tensors, request.beside->files);
   digest_collector digests{request.digested};
   rewrite_plan plan{.target = checked_target(context),
                     .tensors = {},

@@ -22,6 +22,9 @@ dtype type_after_cast(tensor const& entry, dtype wanted);
 dtype type_for_decoded(checkpoint const& index);
 inline bool is_coded(tensor const& entry) { return entry.is_packed() || is_blocked(entry.type); }
 
+/// Guards against the selected tensors whose quantization is not understood, by its cause.
+void require_decoded(op_context& context, model const& input);
+
 /// Without the keys that hash the file's own weights.
 object without_own_hashes(object metadata);
 

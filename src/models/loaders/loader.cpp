@@ -40,6 +40,8 @@ std::vector<std::string> names_matching(std::string const& scope, std::string co
   return found;
 }
 
+bool has_rules(value const& config) { return !loaders_entry("rules " + config["model_type"].text()).is_null(); }
+
 std::vector<std::string> candidate_classes(typed_config const& config) {
   if (config.type.starts_with("diffusers.")) return {config.type};
   value const classes = loaders_entry("classes " + config.type);
@@ -168,12 +170,13 @@ void loader::drop_idle_shifts(std::span<std::string const> stored) {
 }
 
 bool loader::renames_type(value const& config) {
-  return config["auto_map"].is_null() && !loaders_entry("rules " + config["model_type"].text()).is_null();
+  if (config["model_type"].is_null() || !config["auto_map"].is_null()) return false;
+  return has_rules(config) || std::ranges::any_of(config.members(), renames_type, &member::content);
 }
 
 bool loader::hides_from_peft(std::string const& module) const {
   std::string const key = module + ".lora_A.weight";
-  return renames_type(config_.stated) && !key.ends_with(renamed(key, renames_.size()));
+  return has_rules(config_.stated) && !key.ends_with(renamed(key, renames_.size()));
 }
 
 live_place loader::place_of(std::string const& stored) const {

@@ -37,7 +37,8 @@ class loader {
   /// for a model that has code of its own, or is newer than the table.
   static std::optional<loader> of(value const& config, std::span<std::string const> stored);
 
-  /// Whether transformers renames a type's tensors, which is known also where its classes are not.
+  /// Whether transformers renames the tensors of a type or of one of its parts, which is known also where its classes
+  /// are not.
   static bool renames_type(value const& config);
 
   [[nodiscard]] std::string const& class_name() const { return class_name_; }

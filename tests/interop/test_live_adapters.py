@@ -82,8 +82,12 @@ def test_new_tokens_and_labels_reach_the_config(gpudiff):
     model = getattr(transformers, name).from_pretrained("base", num_labels=5, ignore_mismatched_sizes=True)
     model.resize_token_embeddings(140, mean_resizing=False)
     wanted = output(trained(model, task_type="SEQ_CLS", modules_to_save=["embed_tokens"]))
+    for folder, words in (("base", ["[UNK]"]), ("adapter", ["[UNK]", "added"])):
+        transformers.BertTokenizer(vocab={word: i for i, word in enumerate(words)}).save_pretrained(folder)
     gpudiff("apply", "base", "adapter", "-o", "merged/")
     torch.testing.assert_close(output(load(name, "merged")), wanted)
+    assert "added" in transformers.BertTokenizer.from_pretrained("merged").vocab
+    gpudiff("diff", "base", "merged", "--adapter=adapter", "--allow-rounding")
 
 
 def test_a_folder_that_its_loader_would_fill_at_random_is_refused(gpudiff):
@@ -112,6 +116,12 @@ def test_peft_loads_what_is_extracted(gpudiff, class_name, settings, options):
     assert_acts_as(adapted.merge_and_unload(), wanted, before)
     gpudiff("apply", "base", "lora", "-o", "again/")
     assert_acts_as(load(class_name, "again"), wanted, before)
+
+
+def test_no_lora_is_extracted_under_names_that_the_loader_may_change(gpudiff):
+    trained(saved("LlamaForCausalLM", "base")).merge_and_unload().save_pretrained("tuned")
+    with_json("tuned", "unknown", model_type="unheard_of", text_config={"model_type": "mixtral"})
+    assert "renames the layers" in gpudiff("delta", "base", "unknown", "--rank=2", "-o", "lora/", status=2)
 
 
 def test_a_kohya_lora_with_stored_names_gets_live_ones_from_its_base(gpudiff):

@@ -140,6 +140,12 @@ bool belongs_to_tokenizer(std::string const& name) {
          contains(std::array{"merges.txt", "special_tokens_map.json", "chat_template.json"}, file_name_of(name));
 }
 
+void replace_tokenizer(std::vector<side_file>& files, file_list tokenizer) {
+  if (tokenizer.empty()) return;
+  std::erase_if(files, [](side_file const& file) { return belongs_to_tokenizer(file.name); });
+  append(files, tokenizer);
+}
+
 void compare_tokenizers(file_list a, file_list b, std::string const& prefix, settings_comparison& result) {
   // Equal files need no parsing.
   if (a.size() == b.size() && std::ranges::all_of(a, [&](side_file const& file) { return has_twin(file, b); })) return;

@@ -53,10 +53,11 @@ report apply_adapter(op_context& context, std::vector<model> inputs, adapters::a
   inputs[0].tensors = context.select(*inputs[0].index);
   context.require_includes_matched();
   model const& base = inputs[0];
+  output_request request;
+  if (task.writes_folder()) request.tokenizer = tokenizer_of_adapter(context, inputs[1], updates);
   baked_model const baked{context, base, inputs[1].path, std::move(updates), task.amount("scale")};
   std::set<tensor const*> const selected{base.tensors.begin(), base.tensors.end()};
   dtype const for_decoded = type_for_decoded(*base.index);
-  output_request request;
   std::vector<std::pair<baked_tensor const*, dtype>> updated;
   std::vector<std::string> changed;
   for (baked_tensor const& entry : baked.tensors()) {

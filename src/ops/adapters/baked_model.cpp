@@ -3,7 +3,10 @@
 #include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "engine/measures/difference.hpp"
+#include "formats/folders/vocabulary.hpp"
+#include "models/names.hpp"
 #include "models/pair_models.hpp"
+#include "models/settings/tokenizer.hpp"
 
 namespace gpudiff {
 namespace {
@@ -35,6 +38,14 @@ void require_usable(op_context& context, adapters::adapter const& updates, std::
   if (!updates.lacks_its_config) return;
   context.refuse(guard::default_scale, path + ": its scale is in adapter_config.json, which is missing",
                  "put that beside it, or give {} to take the scale as 1");
+}
+
+std::vector<side_file> tokenizer_of_adapter(op_context& context, model const& input, adapters::adapter const& updates) {
+  bool const has_rows = !updates.tokens.empty() ||
+                        std::ranges::any_of(updates.replacements, is_head_or_embedding, &adapters::replacement::name);
+  if (!has_rows || input.index->settings.empty()) return {};
+  std::vector<side_file> files = context.open_side_files(input, belongs_to_tokenizer);
+  return name_of_vocabulary(files).empty() ? std::vector<side_file>{} : files;
 }
 
 baked_model::baked_model(op_context& context, model const& base, std::string const& path, adapters::adapter updates,

@@ -14,6 +14,9 @@ std::optional<adapters::adapter> adapter_in(op_context& context, model const& in
 /// Throws unless weights can be computed from it.
 void require_usable(op_context& context, adapters::adapter const& updates, std::string const& path);
 
+/// The tokenizer beside an adapter that has rows of its own for tokens, which it may have added. Else empty.
+std::vector<side_file> tokenizer_of_adapter(op_context& context, model const& input, adapters::adapter const& updates);
+
 struct baked_tensor {
   /// Null for one that the adapter adds or unties.
   tensor const* original;

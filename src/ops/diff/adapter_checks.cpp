@@ -45,6 +45,7 @@ void expect_merge(op_context& context, comparison& result) {
   if (!updates)
     fail(errc::refused, "{}: this is no adapter; a delta can be applied, and the result compared",
          expected.adapter.path);
+  expected.tokenizer = tokenizer_of_adapter(context, expected.adapter, *updates);
   baked_model const& baked =
       expected.baked.emplace(context, expected.base, expected.adapter.path, std::move(*updates), task.amount("scale"));
   auto const index = std::make_shared<checkpoint>(*expected.base.index);

@@ -9,6 +9,8 @@ struct expected_merge {
   model base;
   model adapter;
   std::optional<baked_model> baked{};
+  /// The adapter's, if it takes the place of the base's.
+  std::vector<side_file> tokenizer{};
   /// For each tensor that has updates, by name, what they were added to.
   std::map<std::string, tensor const*> starts{};
   /// The expected model without its updates, and its pairing with B, which has the same views of other values.

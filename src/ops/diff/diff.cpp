@@ -2,6 +2,7 @@
 
 #include "core/text.hpp"
 #include "formats/folders/settings.hpp"
+#include "models/settings/tokenizer.hpp"
 #include "models/views.hpp"
 #include "ops/diff/adapter_checks.hpp"
 #include "ops/diff/comparison.hpp"
@@ -140,7 +141,13 @@ void compare_all_settings(op_context& context, comparison& result) {
     if (sources[side].index.format != file_format::gguf)
       sources[side].files = context.open_side_files(result.inputs[side], holds_settings);
   }
+  if (result.expected && !result.weights_only) replace_tokenizer(sources[0].files, result.expected->tokenizer);
   result.settings = compare_settings(sources[0], sources[1], result.aligned.component_prefix);
+  for (setting_difference& entry : result.settings.differences) {
+    // An adapter may bring tokens and labels, and then the shapes show whether B has them.
+    bool const is_new_label = entry.key.starts_with("id2label.") && (entry.a.is_null() || entry.b.is_null());
+    if (result.expected && (entry.key.ends_with("vocab_size") || is_new_label)) entry.changes_output = false;
+  }
   for (std::string const& problem : result.settings.problems) context.warn(problem);
 }
 

@@ -97,7 +97,7 @@ std::vector<side_file> op_context::open_side_files(model const& input, bool (*wa
     if (!wanted(entry.name)) continue;
     auto const file = with_context(entry.path, [&] { return inputs().open(entry.path); });
     adopt(file);
-    files.push_back({entry.name, whole_file(file), file->size()});
+    files.push_back({entry.name, whole_file(file), file->size(), entry.readers});
   }
   return files;
 }

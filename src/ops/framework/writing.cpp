@@ -7,6 +7,7 @@
 #include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/folders/model_config.hpp"
+#include "models/settings/tokenizer.hpp"
 #include "ops/framework/true_config.hpp"
 #include "weights/scales.hpp"
 
@@ -144,6 +145,7 @@ report write_output(op_context& context, std::vector<model> const& inputs, outpu
   }
   if (task.writes_folder() && !request.beside) {
     request.beside = companions_of(context, inputs[0]);
+    replace_tokenizer(request.beside->files, request.tokenizer);
     if (request.beside->has_config()) fit_config_to_shapes(context, inputs[0], request.tensors, request.beside->files);
   }
   if (task.writes_folder() && !request.beside->are_verbatim)

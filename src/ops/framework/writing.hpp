@@ -35,6 +35,8 @@ struct output_request {
   object extra_metadata{};
   /// For a folder, in place of the first input's.
   std::optional<companions> beside{};
+  /// In place of the first input's, if it is not empty.
+  std::vector<side_file> tokenizer{};
   /// The first input has packed weights, and the output none.
   bool is_decoded = false;
   combining_hooks combining{};

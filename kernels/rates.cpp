@@ -29,7 +29,7 @@ void add_segments(batch& target, batch_limits const& limits, kernel kind) {
     if (kind == kernel::combine)
       work.a = add_combine_tile(target, {.divisor = 2}, std::array{combine_term{work.a}, combine_term{work.b}});
     if (has_output(kind))
-      work.out = add_output(target, kind == kernel::row_pieces ? dtype::f32 : dtype::bf16, work.output_count());
+      work.out = add_output(target, outputs_sums(kind) ? dtype::f32 : dtype::bf16, work.output_count());
   }
 }
 

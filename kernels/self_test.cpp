@@ -44,7 +44,7 @@ batch const& run_sample(lane& worker) {
       work.op = transform_op::subtract;
       if (work.kind == kernel::sort) work.out = add_output(sample, pattern_type(type), count);
       if (work.kind == kernel::transform) work.out = add_output(sample, dtype::f16, count);
-      if (work.kind == kernel::row_pieces) work.out = add_output(sample, dtype::f32, work.output_count());
+      if (outputs_sums(work.kind)) work.out = add_output(sample, dtype::f32, work.output_count());
       sample.segments.push_back(work.kind == kernel::combine ? combination_of(sample, work) : work);
     }
   }
@@ -66,6 +66,15 @@ bool same_pair(pair_partial const& a, pair_partial const& b) {
   return a.changed == b.changed && a.unequal == b.unequal && a.non_finite == b.non_finite && a.max_abs == b.max_abs &&
          close(a.sum_abs, b.sum_abs) && close(a.sum_dd, b.sum_dd) && close(a.sum_aa, b.sum_aa) &&
          close(a.sum_bb, b.sum_bb) && std::abs(a.sum_ab - b.sum_ab) <= 1e-9 * (a.sum_aa + a.sum_bb);
+}
+
+bool same_rows(batch const& a, batch const& b, segment const& work) {
+  auto const* const rows = reinterpret_cast<row_sums const*>(&a.output[work.out.offset]);
+  return std::equal(
+      rows, rows + work.output_count() * sizeof(float) / sizeof(row_sums),
+      reinterpret_cast<row_sums const*>(&b.output[work.out.offset]), [](row_sums const& x, row_sums const& y) {
+        return close(x.dd, y.dd) && close(x.aa, y.aa) && close(x.bb, y.bb) && x.has_changed == y.has_changed;
+      });
 }
 
 bool same_result(batch const& a, batch const& b, std::size_t index) {
@@ -90,6 +99,8 @@ bool same_result(batch const& a, batch const& b, std::size_t index) {
       return std::equal(sums, sums + work.output_count(), reinterpret_cast<float const*>(&b.output[work.out.offset]),
                         [](float x, float y) { return std::abs(x - y) <= 1e-5F * x + FLT_MIN; });
     }
+    case kernel::rows:
+      return left.peak.size == right.peak.size && left.peak.position == right.peak.position && same_rows(a, b, work);
     case kernel::survey: return std::ranges::equal(left.survey.sums, right.survey.sums);
     case kernel::combine: return same_output() && left.combine.spoiled_by == right.combine.spoiled_by;
     case kernel::transform:

@@ -9,7 +9,7 @@
 namespace gpudiff::kernels {
 
 inline constexpr std::array<char const*, kernel_count> kernel_names{
-    "moments", "pair_sums", "sigmoid_sum", "histogram", "sort", "transform", "survey", "combine", "row_pieces"};
+    "moments", "pair_sums", "sigmoid_sum", "histogram", "sort", "transform", "survey", "combine", "row_pieces", "rows"};
 
 /// The matrix kernel.
 inline constexpr char const* product_name = "product";

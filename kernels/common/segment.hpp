@@ -27,12 +27,15 @@ enum class kernel : u8 {
   survey,       ///< a, b -> survey_partial, or ties_partial if the filter goes by magnitude
   combine,      ///< the inputs that the combine_tile at a lists -> out, combine_partial
   row_pieces,   ///< a, b -> out: a piece_sums for each piece of a row that the tile touches
+  rows,         ///< a, b -> out: a row_sums for each row that the tile touches, peak_partial
 };
-constexpr u32 kernel_count = 9;
+constexpr u32 kernel_count = 10;
 
 constexpr bool has_output(kernel kind) {
-  return kind == kernel::sort || kind == kernel::transform || kind == kernel::combine || kind == kernel::row_pieces;
+  return kind == kernel::sort || kind == kernel::transform || kind >= kernel::combine;
 }
+/// Its output is figures, and its size is counted in F32 words.
+constexpr bool outputs_sums(kernel kind) { return kind == kernel::row_pieces || kind == kernel::rows; }
 
 enum class transform_op : u8 {
   cast,      ///< a
@@ -108,6 +111,13 @@ constexpr u64 piece_at(u64 position, u64 row_length) {
          position % row_length / piece_values;
 }
 
+/// With d = b - a, over the positions of a row where both are finite.
+struct row_sums {
+  double dd, aa, bb;
+  /// One if a value is past the segment's tolerance, and one if a value is not finite. Else zero.
+  u32 has_changed, has_non_finite;
+};
+
 /// One kernel applied to one tile.
 struct segment {
   kernel kind = kernel::moments;
@@ -135,7 +145,10 @@ struct segment {
 
   /// The elements of `out` for a tile from `first` with `size` values.
   [[nodiscard]] constexpr u32 output_count(u64 first, u32 size) const {
-    if (kind != kernel::row_pieces) return size;
+    if (!outputs_sums(kind)) return size;
+    if (kind == kernel::rows)
+      return static_cast<u32>(((first + size - 1) / row_length + 1 - first / row_length) * sizeof(row_sums) /
+                              sizeof(float));
     return static_cast<u32>((piece_at(first + size - 1, row_length) + 1 - piece_at(first, row_length)) *
                             sizeof(piece_sums) / sizeof(float));
   }
@@ -160,6 +173,12 @@ struct pair_partial {
   double max_abs, sum_abs, sum_dd, sum_aa, sum_bb, sum_ab;
   /// What `changed` would be without a tolerance, and how many of those are not finite.
   u64 unequal, unequal_non_finite;
+};
+
+/// The largest finite |b - a| of a tile, and the first position that has it. Both are zero if nothing differs.
+struct peak_partial {
+  double size;
+  u32 position;
 };
 
 struct sigmoid_partial {
@@ -197,6 +216,7 @@ struct bins_partial {
 union partial {
   moments_partial moments;
   pair_partial pair;
+  peak_partial peak;
   sigmoid_partial sigmoid;
   loss_partial loss;
   bins_partial bins;

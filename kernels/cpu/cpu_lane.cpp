@@ -84,6 +84,7 @@ class cpu_lane final : public lane {
       case kernel::transform: return {.loss = transform(work)};
       case kernel::survey: return survey(work);
       case kernel::combine: return {.combine = combine(work)};
+      case kernel::rows: return {.peak = rows(work)};
       case kernel::row_pieces: row_pieces(work); break;
       case kernel::sort: sorter_.sort(patterns(work.a, work.count), work.count, output_of(work)); break;
     }
@@ -115,6 +116,14 @@ class cpu_lane final : public lane {
     elements const b = values(work.b, work.count);
     auto* const out = reinterpret_cast<piece_sums*>(output_of(work));
     if (!vectors_.row_pieces(work, a, b, out)) scalar_row_pieces(work, a, b, out);
+  }
+
+  peak_partial rows(segment const& work) {
+    elements const a = values(work.a, work.count);
+    elements const b = values(work.b, work.count);
+    auto* const out = reinterpret_cast<row_sums*>(output_of(work));
+    peak_partial result{};
+    return vectors_.rows(work, a, b, out, result) ? result : scalar_rows(work, a, b, out);
   }
 
   sigmoid_partial sigmoid_sum(segment const& work) {

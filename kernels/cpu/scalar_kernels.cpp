@@ -6,7 +6,7 @@
 #include "kernels/common/combine.hpp"
 #include "kernels/common/histogram.hpp"
 #include "kernels/common/moments.hpp"
-#include "kernels/common/pair_sums.hpp"
+#include "kernels/common/row_sums.hpp"
 #include "kernels/common/sigmoid_sum.hpp"
 #include "kernels/common/transform.hpp"
 
@@ -58,6 +58,15 @@ bool scalar_row_pieces(segment const& work, elements a, elements b, piece_sums* 
     *out++ = sums_of_piece(a, b, first, size, work.allowed);
   }
   return true;
+}
+
+peak_partial scalar_rows(segment const& work, elements a, elements b, row_sums* out) {
+  peak_accumulator largest;
+  for (u32 first = 0, end = 0; first < work.count; first = end) {
+    end = end_of_row(work.first_element, first, work.count, work.row_length);
+    *out++ = sums_of_row(a, b, first, end, work.allowed, largest);
+  }
+  return largest.peak;
 }
 
 sigmoid_partial scalar_sigmoid_sum(elements a, u32 count) {

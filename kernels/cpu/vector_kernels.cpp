@@ -13,7 +13,7 @@
 #include "kernels/common/histogram.hpp"
 #include "kernels/common/moments.hpp"
 #include "kernels/common/packed.hpp"
-#include "kernels/common/pair_sums.hpp"
+#include "kernels/common/row_sums.hpp"
 #include "kernels/common/sigmoid_sum.hpp"
 #include "kernels/common/transform.hpp"
 #include "kernels/cpu/scalar_kernels.hpp"
@@ -39,6 +39,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/cpu/moments-inl.hpp"
 #include "kernels/cpu/pair_sums-inl.hpp"
 #include "kernels/cpu/row_pieces-inl.hpp"
+#include "kernels/cpu/row_sums-inl.hpp"
 #include "kernels/cpu/sigmoid_sum-inl.hpp"
 #include "kernels/cpu/transform-inl.hpp"
 #include "kernels/cpu/survey-inl.hpp"
@@ -50,8 +51,9 @@ HWY_AFTER_NAMESPACE();
 namespace gpudiff::kernels::HWY_NAMESPACE {
 
 constexpr vector_kernels all_kernels(char const* target) {
-  return {target,       reads,         moments,       counting_moments, pair_sums, row_pieces, sigmoid_sum, transform,
-          count_digits, decode_blocks, decode_packed, drain_bins,       survey,    count_ties, combine,     multiply};
+  return {target,     reads,       moments,    counting_moments, pair_sums,     row_pieces,
+          rows,       sigmoid_sum, transform,  count_digits,     decode_blocks, decode_packed,
+          drain_bins, survey,      count_ties, combine,          multiply};
 }
 
 }  // namespace gpudiff::kernels::HWY_NAMESPACE

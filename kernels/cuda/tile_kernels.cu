@@ -7,6 +7,7 @@
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/moments.cuh"
 #include "kernels/cuda/pair_sums.cuh"
+#include "kernels/cuda/row_sums.cuh"
 #include "kernels/cuda/sigmoid_sum.cuh"
 #include "kernels/cuda/sort.cuh"
 #include "kernels/cuda/survey.cuh"
@@ -31,6 +32,7 @@ launch_shape shape_of_kind(kernel kind) {
     case kernel::survey: return {survey_tiles<Plain>, 0};
     case kernel::combine: return {combine_tiles, 0};
     case kernel::row_pieces: return {row_piece_tiles, 0};
+    case kernel::rows: return {row_tiles, 0};
     case kernel::transform: break;
   }
   return {transform_tiles<Plain>, 0};

@@ -56,7 +56,8 @@ target_compile_definitions(gpudiff_cli PRIVATE FMT_HEADER_ONLY)  # For spdlog; D
 # for each job quicker still at -Og.
 add_unit(gpudiff_common engine -O2
   src/core kernels src/weights src/engine src/formats/views src/formats/safetensors src/formats/gguf
-  src/adapters/bake src/adapters/extract src/adapters/matrix src/adapters/update src/ops/diff/lost_rows)
+  src/adapters/bake src/adapters/extract src/adapters/matrix src/adapters/update src/ops/diff/lost_rows
+  src/ops/inside/summary src/audit/part_steps)
 add_unit(gpudiff_common formats -O1 src/io src/formats src/report)
 add_unit(gpudiff_common subjects -O1 src/models src/catalog src/audit src/adapters)
 add_unit(gpudiff_common ops -O1 src/ops)

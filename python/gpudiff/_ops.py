@@ -66,6 +66,7 @@ def stats(
     file: StrPath,
     *more: StrPath,
     decode: bool = False,
+    inside: bool = False,
     report: StrPath | Iterable[StrPath] | None = None,
     include: str | Iterable[str] | None = None,
     exclude: str | Iterable[str] | None = None,
@@ -78,6 +79,7 @@ def stats(
 
     Args:
         decode: measure packed weights, not their stored codes and scales
+        inside: also measure each token, head, expert or row
         report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
         include: only tensors with such names
         exclude: leave out tensors with such names
@@ -88,6 +90,7 @@ def stats(
     """
     options = {
         "decode": decode,
+        "inside": inside,
         "report": expanded(report),
         "include": include,
         "exclude": exclude,
@@ -111,6 +114,7 @@ def diff(
     same_config: bool = False,
     atol: float | None = None,
     rtol: float | None = None,
+    inside: bool = False,
     structure_only: bool = False,
     align: str | None = None,
     rename: str | Iterable[str] | None = None,
@@ -136,6 +140,7 @@ def diff(
         same_config: check, and also fail if a harmless setting differs, or one side has none
         atol: a value has changed if |b - a| > atol + rtol * |a| (default: 0)
         rtol: see --atol (default: 0)
+        inside: say which tokens, heads, experts or rows changed
         structure_only: compare names, shapes and dtypes, from the headers alone
         align: pair names across wrappers, and undo conversions (default: auto)
         rename: rename whole dot-separated parts of B's names
@@ -159,6 +164,7 @@ def diff(
         "same_config": same_config,
         "atol": atol,
         "rtol": rtol,
+        "inside": inside,
         "structure_only": structure_only,
         "align": align,
         "rename": rename,

@@ -27,6 +27,8 @@ JOBS = [
     Job("diff", "f32"),
     Job("diff", "copies"),
     Job("diff", "many"),
+    Job("diff --inside", "llm"),
+    Job("diff --inside", "f32"),
     Job("diff --structure-only", "sd", scans=False),
     Job("stats", "llm"),
     Job("stats", "f32"),

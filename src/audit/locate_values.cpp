@@ -44,8 +44,8 @@ void find_zero_runs(audit_input const& baseline, audit_input& current, threshold
     std::optional<tensor_step>& step = current.moves[i];
     std::uint64_t const stretch =
         limits.zero_stretch_bytes * traits_of(now.type).block_values / traits_of(now.type).block_bytes;
-    if (!step || before == nullptr || now.zeros == now.count() || now.zeros < before->zeros + stretch / 2 ||
-        !is_fractional(now.type))
+    if (!step || before == nullptr || before->dims != now.dims || now.zeros == now.count() ||
+        now.zeros < before->zeros + stretch / 2 || !is_fractional(now.type))
       continue;
     value_reader earlier{*baseline.weights[static_cast<std::size_t>(before - baseline.figures.tensors.data())], 0,
                          now.count()};
@@ -79,10 +79,7 @@ void locate_culprits(audit_input const& current, finding& found) {
   std::vector<std::string> places;
   for_each_value(*entry, [&](std::uint64_t position, double x) {
     if (std::abs(x) <= *found.culprits_beyond || (skips_infinity && std::isinf(x))) return true;
-    shape index(entry->dims.size());
-    for (std::size_t axis = index.size(); axis-- > 0; position /= entry->dims[axis])
-      index[axis] = position % entry->dims[axis];
-    places.push_back(shape_text(index));
+    places.push_back(shape_text(index_at(entry->dims, position)));
     return places.size() <= most;
   });
   if (places.size() > most) places.back() = "...";

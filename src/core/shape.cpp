@@ -54,4 +54,10 @@ std::string shape_text(shape const& dims) {
   return text + "]";
 }
 
+shape index_at(shape const& dims, std::uint64_t position) {
+  shape index(dims.size());
+  for (std::size_t axis = index.size(); axis-- > 0; position /= dims[axis]) index[axis] = position % dims[axis];
+  return index;
+}
+
 }  // namespace gpudiff

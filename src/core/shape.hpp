@@ -31,4 +31,7 @@ constexpr std::uint64_t divide_up(std::uint64_t amount, std::uint64_t unit) {
 }
 constexpr std::uint64_t round_up(std::uint64_t amount, std::uint64_t unit) { return divide_up(amount, unit) * unit; }
 
+/// The index along each axis of the element at a position.
+shape index_at(shape const& dims, std::uint64_t position);
+
 }  // namespace gpudiff

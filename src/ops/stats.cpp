@@ -7,7 +7,7 @@
 #include "io/paths.hpp"
 #include "ops/framework/context.hpp"
 #include "ops/framework/declarations.hpp"
-#include "report/save.hpp"
+#include "ops/inside/inside.hpp"
 
 namespace gpudiff {
 namespace {
@@ -34,7 +34,9 @@ std::array<double, statistic_names.size()> figures_of(statistics const& s) {
 struct measured_model {
   model input;
   /// For each tensor; empty for one whose values are not real numbers.
-  std::vector<std::optional<statistics>> results;
+  std::vector<std::optional<statistics>> results{};
+  /// Likewise, or empty without --inside.
+  std::vector<inside_summary> insides{};
 
   [[nodiscard]] std::uint64_t non_finite(std::size_t i) const {
     return results[i] ? results[i]->nan + results[i]->inf : 0;
@@ -42,49 +44,73 @@ struct measured_model {
 };
 using shared_model = std::shared_ptr<measured_model const>;
 
-bool writes_page(job const& task) {
-  std::vector<std::string> const paths = task.option("report").texts();
-  return std::ranges::any_of(paths, [](std::string const& path) { return kind_of_report(path) == report_kind::page; });
+std::vector<named_summary> insides_of(measured_model const& measured) {
+  std::vector<named_summary> found;
+  for (std::size_t i = 0; i < measured.insides.size(); ++i) {
+    if (measured.results[i]) found.push_back({measured.input.tensors[i], &measured.insides[i]});
+  }
+  return found;
+}
+
+/// The tensors that have statistics.
+std::vector<tensor const*> real_tensors(op_context& context, model const& input) {
+  if (!context.task().flag("decode") && input.is_packed()) {
+    context.warn(
+        formatted("{}: it is quantized, and these are the figures of its stored codes and scales; --decode measures "
+                  "its weights",
+                  input.path));
+  }
+  std::vector<tensor const*> real;
+  std::vector<std::string> others;
+  for (tensor const* entry : input.tensors) {
+    if (!is_decodable(entry->type) && entry->type != dtype::c128) {
+      fail(errc::unsupported, "{}: tensor '{}': its dtype {} is unsupported; leave it out with --exclude", input.path,
+           entry->name, name_of(entry->type));
+    }
+    if (is_real(entry->type)) {
+      real.push_back(entry);
+    } else {
+      others.push_back(formatted("'{}' ({})", entry->name, name_of(entry->type)));
+    }
+  }
+  if (!others.empty())
+    context.warn(formatted("{}: no statistics for the complex values of {}", input.path, join_some(others)));
+  return real;
+}
+
+/// One for each real tensor.
+void add_inside_measures(measured_model& measured, std::vector<std::unique_ptr<measure>>& measures) {
+  part_finder finder{*measured.input.index};
+  measured.insides =
+      vector_from(measured.input.tensors, [&](tensor const* entry) { return inside_summary{finder.parts_of(*entry)}; });
+  for (std::size_t i = 0; i < measured.insides.size(); ++i) {
+    tensor const& entry = *measured.input.tensors[i];
+    if (is_real(entry.type))
+      measures.push_back(std::make_unique<parts_measure>(inside_measure(entry, nullptr, measured.insides[i])));
+  }
 }
 
 std::vector<shared_model> measure_models(op_context& context) {
-  bool const decodes = context.task().flag("decode");
-  std::vector<model> inputs = context.open_inputs(selection::all_inputs, decodes ? view::decoded : view::stored);
+  view const wanted = context.task().flag("decode") ? view::decoded : view::stored;
+  std::vector<std::shared_ptr<measured_model>> models;
   std::vector<tensor const*> real;
-  for (model const& input : inputs) {
-    if (!decodes && input.is_packed()) {
-      context.warn(
-          formatted("{}: it is quantized, and these are the figures of its stored codes and scales; --decode measures "
-                    "its weights",
-                    input.path));
-    }
-    std::vector<std::string> others;
-    for (tensor const* entry : input.tensors) {
-      if (!is_decodable(entry->type) && entry->type != dtype::c128) {
-        fail(errc::unsupported, "{}: tensor '{}': its dtype {} is unsupported; leave it out with --exclude", input.path,
-             entry->name, name_of(entry->type));
-      }
-      if (is_real(entry->type)) {
-        real.push_back(entry);
-      } else {
-        others.push_back(formatted("'{}' ({})", entry->name, name_of(entry->type)));
-      }
-    }
-    if (!others.empty()) {
-      context.warn(formatted("{}: no statistics for the complex values of {}", input.path, join_some(others)));
-    }
+  std::vector<std::unique_ptr<measure>> insides;
+  for (model& input : context.open_inputs(selection::all_inputs, wanted)) {
+    measured_model& measured = *models.emplace_back(std::make_shared<measured_model>(measured_model{std::move(input)}));
+    append(real, real_tensors(context, measured.input));
+    if (looks_inside(context.task())) add_inside_measures(measured, insides);
   }
-  std::vector<statistics> const found = measure_statistics(context.runner(), real, writes_page(context.task()));
+  std::vector<statistics> const found =
+      measure_statistics(context.runner(), real, writes_page(context.task()), insides);
   auto next = found.begin();
-  std::vector<shared_model> models;
-  for (model& input : inputs) {
-    measured_model measured{std::move(input), {}};
-    for (tensor const* entry : measured.input.tensors) {
-      measured.results.push_back(is_real(entry->type) ? std::optional{*next++} : std::nullopt);
-    }
-    models.push_back(std::make_shared<measured_model const>(std::move(measured)));
+  for (auto const& measured : models) {
+    for (tensor const* entry : measured->input.tensors)
+      measured->results.push_back(is_real(entry->type) ? std::optional{*next++} : std::nullopt);
+    token_labeller labeller{context, measured->input};
+    for (std::size_t i = 0; i < measured->insides.size(); ++i)
+      labeller.label(measured->input.tensors[i]->name, measured->insides[i]);
   }
-  return models;
+  return {models.begin(), models.end()};
 }
 
 object describe_statistics(tensor const& entry, std::optional<statistics> const& found) {
@@ -194,11 +220,21 @@ report run_stats(op_context& context) {
   for (shared_model const& measured : models) {
     object entry = describe_model(measured->input);
     entry.add("tensors", lazy_array{measured->results.size(), [measured](std::size_t i) {
-                                      return describe_statistics(*measured->input.tensors[i], measured->results[i]);
+                                      tensor const& one = *measured->input.tensors[i];
+                                      object figures = describe_statistics(one, measured->results[i]);
+                                      if (!measured->insides.empty() && measured->results[i])
+                                        figures.add("inside", describe_sizes_inside(measured->insides[i], one.count()));
+                                      return figures;
                                     }});
     described.emplace_back(std::move(entry));
     result.tables.push_back(statistics_table(measured));
+    result.tables.push_back(table_of_sizes_inside("Inside " + measured->input.path, insides_of(*measured)));
   }
+  result.charts = [models] {
+    return vector_from(models, [](shared_model const& measured) {
+      return chart_of_insides("Inside " + measured->input.path, "Root mean square", insides_of(*measured));
+    });
+  };
   result.data.add("models", std::move(described));
   result.sheet = [models] { return side_by_side(models); };
   add_verdict(result, models);
@@ -221,7 +257,8 @@ op_spec stats_op() {
           .summary = "exact moments, quartiles and NaN counts of every tensor",
           .inputs = {"FILE"},
           .takes_many = true,
-          .options = {{.name = "decode", .help = "measure packed weights, not their stored codes and scales"}},
+          .options = {{.name = "decode", .help = "measure packed weights, not their stored codes and scales"},
+                      {.name = "inside", .help = "also measure each token, head, expert or row"}},
           .run = run_stats,
           .prepare = prepare_stats};
 }

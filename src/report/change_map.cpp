@@ -23,7 +23,7 @@ void change_map::add(std::string const& row, std::size_t column, double moved, d
 }
 
 chart change_map::to_chart(std::string title, std::vector<std::string> columns, std::size_t most_rows) const {
-  chart map{.title = std::move(title), .columns = std::move(columns)};
+  chart map{.title = std::move(title), .columns = std::move(columns), .quantity = quantity};
   std::vector<double> peaks;
   for (auto const& [row, cells] : rows_) {
     map.rows.push_back(row);
@@ -31,7 +31,9 @@ chart change_map::to_chart(std::string title, std::vector<std::string> columns, 
     double& peak = peaks.emplace_back(0);
     for (auto const& [column, cell] : cells) {
       if (column >= values.size()) continue;
-      values[column] = cell.moved == 0 ? 0 : cell.size == 0 ? 1 : std::sqrt(cell.moved / cell.size);
+      values[column] = cell.moved == 0 || std::isinf(cell.moved) ? cell.moved
+                       : cell.size == 0                          ? 1
+                                                                 : std::sqrt(cell.moved / cell.size);
       peak = std::max(peak, values[column]);
     }
   }
@@ -39,7 +41,8 @@ chart change_map::to_chart(std::string title, std::vector<std::string> columns, 
   std::vector<double> sorted = peaks;
   std::ranges::sort(sorted, std::greater<>{});
   chart kept{.title = formatted("{}: the {} of {} that moved most", map.title, most_rows, peaks.size()),
-             .columns = map.columns};
+             .columns = map.columns,
+             .quantity = quantity};
   for (std::size_t i = 0; i < peaks.size() && kept.rows.size() < most_rows; ++i) {
     if (peaks[i] < sorted[most_rows - 1]) continue;
     kept.rows.push_back(map.rows[i]);

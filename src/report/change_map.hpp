@@ -19,7 +19,9 @@ layer_and_module split_name(std::string_view name);
 /// Collects the relative change of groups of tensors, for a chart.
 class change_map {
  public:
-  /// `moved` and `size` are sums of squares.
+  static constexpr char const* quantity = "Relative change";
+
+  /// `moved` and `size` are sums of squares, or `moved` is `chart::not_finite`.
   void add(std::string const& row, std::size_t column, double moved, double size);
 
   /// Rows are in natural order. Past `most_rows`, those that moved most are kept.

@@ -13,6 +13,7 @@ constexpr std::string_view page_style =
 #include "embedded/page_style.inc"
     ;
 constexpr std::string_view page_script =
+#include "core/ranges.hpp"
 #include "embedded/page_script.inc"
     ;
 
@@ -34,12 +35,15 @@ value describe(table const& content) {
 }
 
 value describe(chart const& content) {
-  constexpr std::array kind_names{"map", "curves", "linear_curves"};
+  constexpr std::array kind_names{"map", "curves", "linear_curves", "strips"};
   array rows;
-  for (std::vector<double> const& row : content.values) rows.emplace_back(array(row.begin(), row.end()));
-  return object{{"title", content.title},    {"kind", kind_names.at(static_cast<std::size_t>(content.form))},
-                {"rows", content.rows},      {"columns", content.columns},
-                {"values", std::move(rows)}, {"marked", content.marked_columns}};
+  for (std::vector<double> const& row : content.values)
+    rows.emplace_back(
+        vector_from<value>(row, [](double x) { return x == chart::not_finite ? value{"NaN"} : value{x}; }));
+  return object{{"title", content.title},      {"kind", kind_names.at(static_cast<std::size_t>(content.form))},
+                {"rows", content.rows},        {"columns", content.columns},
+                {"values", std::move(rows)},   {"marked", content.marked_columns},
+                {"quantity", content.quantity}};
 }
 
 }  // namespace
@@ -58,15 +62,17 @@ void write_html(report const& result, text_sink const& sink) {
     sink("<p class=\"warning\">Warning: " + escaped(warning) + "</p>\n");
 
   array tables;
-  for (table const& content : result.tables) {
-    if (content.rows != 0) tables.push_back(describe(content));
+  std::size_t above_charts = 0;
+  for (std::size_t i = 0; i < result.tables.size(); ++i) {
+    if (result.tables[i].rows != 0) tables.push_back(describe(result.tables[i]));
+    if (i < result.tables_above_charts) above_charts = tables.size();
   }
   array charts;
   for (chart const& content : result.charts ? result.charts() : std::vector<chart>{})
     charts.push_back(describe(content));
   sink("<noscript>The tables and charts need JavaScript.</noscript>\n<script id=\"data\" type=\"application/json\">\n");
   // In JSON a `<` can only be inside a string, where this escape keeps it from ending the element.
-  write_json(object{{"charts", std::move(charts)}, {"tables", std::move(tables)}},
+  write_json(object{{"charts", std::move(charts)}, {"tables", std::move(tables)}, {"above_charts", above_charts}},
              [&](std::string_view text) { sink(replace_all(text, "<", "\\u003c")); });
   sink(formatted("</script>\n<script>\n{}</script></body></html>\n", page_script));
 }

@@ -86,77 +86,105 @@ function addTable({ title, caption, columns, rows }) {
   render();
 }
 
-// A place from 0 to 1 on a logarithmic scale. One exploded tensor must not wash out the rest, so the scale ends at 10.
+const isNumber = (x) => typeof x === "number"; // A cell may also be null, or "NaN" where its values are not finite.
+
+// A place from 0 to 1 on a logarithmic scale. One exploded or barely moved tensor must not wash out the rest, so the
+// scale ends at 10 and spans six powers of ten at most.
 function logScale(values) {
-  const positive = values.flat().filter((x) => x > 0);
+  const positive = values.flat().filter((x) => isNumber(x) && x > 0);
   const high = positive.length ? Math.min(10, positive.reduce((a, b) => Math.max(a, b))) : 1;
-  const low = Math.min(high / 2, positive.reduce((a, b) => Math.min(a, b), high));
-  const place = (x) => Math.min(1, Math.log(x / low) / Math.log(high / low));
-  return { low, high, middle: Math.sqrt(low * high), shows: (x) => x > 0, place };
+  const low = Math.max(high / 1e6, Math.min(high / 2, positive.reduce((a, b) => Math.min(a, b), high)));
+  const place = (x) => Math.max(0, Math.min(1, Math.log(x / low) / Math.log(high / low)));
+  return { low, high, middle: Math.sqrt(low * high), shows: (x) => isNumber(x) && x > 0, place };
 }
 
 function linearScale(values) {
-  const known = values.flat().filter((x) => x !== null);
+  const known = values.flat().filter(isNumber);
   const low = known.reduce((a, b) => Math.min(a, b), known[0] ?? 0), top = known.reduce((a, b) => Math.max(a, b), low);
   const high = top > low ? top : low + 1;
-  return { low, high, middle: (low + high) / 2, shows: (x) => x !== null, place: (x) => (x - low) / (high - low) };
+  return { low, high, middle: (low + high) / 2, shows: isNumber, place: (x) => (x - low) / (high - low) };
 }
 
-const shortened = (text) => (text.length > 34 ? "…" + text.slice(-33) : text);
-const widthOf = (labels) => 12 + 7 * labels.reduce((most, label) => Math.max(most, shortened(label).length), 4);
+const charts = report.charts.filter(({ rows }) => rows.length > 0);
+const maps = charts.filter(({ kind }) => kind === "map" || kind === "strips");
+const colourScale = logScale(maps.flatMap(({ values }) => values));
+const shade = (place) => `hsl(${55 - 55 * place} 85% ${84 - 46 * place}%)`;
+const colourOf = (x) => (x === "NaN" ? "var(--nan)" : x > 0 ? shade(colourScale.place(x)) : "var(--line)");
+
+// Sizes a picture to what was drawn in it, so that no label is cut off.
+function addPicture(parent, paint) {
+  const svg = draw(parent, "svg", { role: "img" });
+  paint(svg);
+  const { x, y, width, height } = svg.getBBox(), margin = 4;
+  const size = { width: Math.ceil(width) + 2 * margin, height: Math.ceil(height) + 2 * margin };
+  fill(svg, parent, { ...size, viewBox: `${x - margin} ${y - margin} ${size.width} ${size.height}` });
+}
+
+function addLegend(parent) {
+  const legend = add(parent, "p", { class: "legend" }, maps[0].quantity + ", logarithmic:");
+  const addKey = (background, text, width) => {
+    add(legend, "span", { class: "key", style: `background: ${background}; width: ${width}rem` });
+    add(legend, "span", {}, text);
+  };
+  add(legend, "span", {}, real(colourScale.low, 2));
+  addKey(`linear-gradient(to right, ${[0, 0.25, 0.5, 0.75, 1].map(shade).join()})`, real(colourScale.high, 2), 10);
+  addKey("var(--line)", "zero", 1);
+  addKey("var(--nan)", "NaN or infinity", 1);
+}
 
 // Upright, so that each stays under its own column. Where not all fit, the start of each marked stretch comes first.
-function labelColumns(svg, { columns, marked }, x, step, y) {
+function labelColumns(svg, { columns, marked }, step, y) {
   const isMarked = new Set(marked), apart = Math.ceil(13 / step), shown = [];
   for (const i of [...marked.filter((c) => !isMarked.has(c - 1)), ...columns.keys()]) {
     if (shown.some((other) => Math.abs(other - i) < apart)) continue;
     shown.push(i);
-    const transform = `translate(${x + (i + 0.5) * step},${y}) rotate(90)`;
-    draw(svg, "text", { transform, "dominant-baseline": "central", class: isMarked.has(i) ? "bad" : "" }, shortened(columns[i]));
+    const transform = `translate(${(i + 0.5) * step},${y}) rotate(90)`;
+    draw(svg, "text", { transform, "dominant-baseline": "central", class: isMarked.has(i) ? "bad" : "" }, columns[i]);
   }
 }
 
-function addMap(section, chart) {
-  const { low, high, place } = logScale(chart.values);
-  const left = widthOf(chart.rows), below = widthOf(chart.columns) + 10;
-  const step = Math.max(2, Math.min(34, 700 / chart.columns.length)), line = chart.rows.length > 12 ? 16 : 30;
-  const svg = draw(section, "svg", { width: left + step * chart.columns.length + 10, height: line * chart.rows.length + below, role: "img" });
+function drawMap(svg, chart) {
+  const isStrips = chart.kind === "strips", line = isStrips || chart.rows.length > 12 ? 16 : 30;
+  const width = isStrips ? 512 : Math.max(2, Math.min(34, 700 / chart.columns.length)) * chart.columns.length;
   chart.rows.forEach((label, r) => {
-    draw(svg, "text", { x: left - 8, y: line * (r + 0.5) + 4, "text-anchor": "end" }, shortened(label));
+    const y = line * (r + 0.5) + 4, step = width / chart.values[r].length;
+    draw(svg, "text", { x: -8, y, "text-anchor": "end" }, label);
+    if (isStrips) draw(svg, "text", { x: width + 8, y }, chart.columns[r]);
     chart.values[r].forEach((x, c) => {
       if (x === null) return;
-      const colour = x > 0 ? `hsl(${55 - 55 * place(x)} 85% ${84 - 46 * place(x)}%)` : "var(--line)";
-      const box = { x: left + c * step, y: line * r, width: step > 6 ? step - 1 : step, height: line - 1, fill: colour };
-      draw(draw(svg, "rect", box), "title", {}, `${label}, ${chart.columns[c]}: ${real(x)}`);
+      const box = { x: c * step, y: line * r, width: step > 6 ? step - 1 : step, height: line - 1, fill: colourOf(x) };
+      const where = isStrips ? `stretch ${c + 1} of ${chart.values[r].length}` : chart.columns[c];
+      draw(draw(svg, "rect", box), "title", {}, `${label}, ${where}: ${isNumber(x) ? real(x) : x}`);
     });
   });
-  labelColumns(svg, chart, left, step, line * chart.rows.length + 4);
-  add(section, "p", {}, `Pale ${real(low, 2)} to dark ${real(high, 2)}, logarithmic; grey is unchanged.`);
+  if (!isStrips) labelColumns(svg, chart, width / chart.columns.length, line * chart.rows.length + 4);
 }
 
-function addCurves(section, chart) {
+function drawCurves(svg, chart) {
   const { low, middle, high, shows, place } = (chart.kind === "curves" ? logScale : linearScale)(chart.values);
-  const left = 58, width = 380, height = 150, step = width / chart.columns.length;
-  const svg = draw(section, "svg", { width: left + width + widthOf(chart.rows) + 20, height: height + widthOf(chart.columns) + 30, role: "img" });
-  const y = (x) => 8 + height * (1 - place(x));
+  const width = 380, height = 150, step = width / chart.columns.length;
+  const y = (x) => height * (1 - place(x));
   for (const tick of [low, middle, high]) {
-    draw(svg, "path", { d: `M${left} ${y(tick)}h${width}`, stroke: "var(--line)" });
-    draw(svg, "text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, real(tick, 3));
+    draw(svg, "path", { d: `M0 ${y(tick)}h${width}`, stroke: "var(--line)" });
+    draw(svg, "text", { x: -6, y: y(tick) + 4, "text-anchor": "end" }, real(tick, 3));
   }
-  for (const c of chart.marked) draw(svg, "rect", { x: left + c * step, y: 8, width: step, height, fill: "var(--bad)", opacity: 0.15 });
+  for (const c of chart.marked) draw(svg, "rect", { x: c * step, width: step, height, fill: "var(--bad)", opacity: 0.15 });
   chart.rows.forEach((label, r) => {
     const colour = LINE_COLOURS[r % LINE_COLOURS.length];
-    const points = chart.values[r].flatMap((x, c) => (shows(x) ? [`${left + (c + 0.5) * step},${y(x)}`] : []));
+    const points = chart.values[r].flatMap((x, c) => (shows(x) ? [`${(c + 0.5) * step},${y(x)}`] : []));
     draw(svg, "polyline", { points: points.join(" "), fill: "none", stroke: colour, "stroke-width": 2 });
-    draw(svg, "text", { x: left + width + 12, y: 16 + 17 * r, style: `fill: ${colour}` }, shortened(label));
+    draw(svg, "text", { x: width + 12, y: 8 + 17 * r, style: `fill: ${colour}` }, label);
+    chart.values[r].forEach((x, c) => x === "NaN" && draw(svg, "circle", { cx: (c + 0.5) * step, r: 4, fill: "var(--nan)" }));
   });
-  labelColumns(svg, chart, left, step, height + 14);
+  labelColumns(svg, chart, step, height + 6);
 }
 
+report.tables.slice(0, report.above_charts).forEach(addTable);
+if (maps.length) addLegend(document.body);
 const chartArea = add(document.body, "div", { class: "charts" });
-for (const chart of report.charts.filter(({ rows }) => rows.length > 0)) {
+for (const chart of charts) {
   const section = add(chartArea, "section", { class: "scroll" });
   add(section, "h2", {}, chart.title);
-  (chart.kind === "map" ? addMap : addCurves)(section, chart);
+  addPicture(section, (svg) => (maps.includes(chart) ? drawMap : drawCurves)(svg, chart));
 }
-report.tables.forEach(addTable);
+report.tables.slice(report.above_charts).forEach(addTable);

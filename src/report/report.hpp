@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <limits>
 #include <string>
 #include <vector>
 
@@ -33,9 +34,12 @@ table table_of_rows(std::string title, std::vector<column> columns, std::vector<
 table table_of_names(std::string title, std::vector<std::string> const& names);
 
 /// Numbers by row and column, NaN where there is none: a heat map, or a curve for each row. The scale is logarithmic,
-/// for positive numbers, but in `linear_curves`.
+/// for positive numbers, but in `linear_curves`. `strips` are a map whose rows have any number of cells, and each one
+/// of `columns` to say what they are.
 struct chart {
-  enum class kind { map, curves, linear_curves };
+  enum class kind { map, curves, linear_curves, strips };
+  /// Stands for a number that a NaN or an infinity has spoiled.
+  static constexpr double not_finite = std::numeric_limits<double>::infinity();
 
   std::string title;
   kind form = kind::map;
@@ -43,6 +47,8 @@ struct chart {
   std::vector<std::string> columns{};
   std::vector<std::vector<double>> values{};
   std::vector<std::uint64_t> marked_columns{};
+  /// For the legend. A page's maps and strips have one quantity and one scale of colours.
+  std::string quantity{};
 };
 
 /// A gauge for Prometheus.
@@ -75,6 +81,8 @@ struct report {
   tone mood = tone::neutral;
   std::vector<std::string> notes;
   std::vector<table> tables;
+  /// How many of them a page shows before its charts.
+  std::size_t tables_above_charts = 0;
   /// Made only if a page is written.
   std::function<std::vector<chart>()> charts;
   /// The one table of a CSV file or a workbook, made only if one is written.

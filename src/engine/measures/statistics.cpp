@@ -162,11 +162,13 @@ class tensor_statistics {
 };
 
 /// `next` is fetched during the later passes, which would leave the disk idle.
-void measure_group(engine& runner, std::span<tensor_statistics> group, std::span<tensor const* const> next) {
+void measure_group(engine& runner, std::span<tensor_statistics> group, std::span<tensor const* const> next,
+                   std::span<std::unique_ptr<measure> const> further) {
   std::vector<tensor_statistics*> measured;
   scan_plan pass{.on_finished = [&](std::size_t item) { measured[item]->finish_pass(); }};
   pass.items.reserve(group.size());
   for (tensor_statistics& one : group) measured.emplace_back(&one)->add_first_pass(pass.items.emplace_back());
+  for (std::size_t i = 0; i < further.size(); ++i) pass.items[i].add(*further[i]);
   runner.scan(pass);
 
   scan_plan upcoming;
@@ -187,7 +189,8 @@ void measure_group(engine& runner, std::span<tensor_statistics> group, std::span
 
 }  // namespace
 
-std::vector<statistics> measure_statistics(engine& runner, std::span<tensor const* const> tensors, bool with_bars) {
+std::vector<statistics> measure_statistics(engine& runner, std::span<tensor const* const> tensors, bool with_bars,
+                                           std::span<std::unique_ptr<measure> const> further) {
   std::uint64_t total_bytes = 0;
   for (tensor const* input : tensors) total_bytes += weights::stored_bytes(*input) * passes_of(*input);
   runner.expect(total_bytes);
@@ -198,7 +201,8 @@ std::vector<statistics> measure_statistics(engine& runner, std::span<tensor cons
     auto group = vector_from(inputs, [&](tensor const* input) {
       return tensor_statistics{*input, results[done++], with_bars};
     });
-    measure_group(runner, group, first_group_of(tensors.subspan(done), runner.threads()));
+    measure_group(runner, group, first_group_of(tensors.subspan(done), runner.threads()),
+                  further.empty() ? further : further.subspan(done - group.size(), group.size()));
   }
   return results;
 }

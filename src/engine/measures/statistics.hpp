@@ -22,8 +22,10 @@ struct statistics {
 };
 
 /// Measures real tensors exactly. Types of up to 16 bits and small tensors are read once; larger ones of 32 bits and
-/// quantized ones twice, and those of 64 bits four times.
+/// quantized ones twice, and those of 64 bits four times. `further` is empty, or has a measure for each tensor's first
+/// read.
 std::vector<statistics> measure_statistics(engine& runner, std::span<tensor const* const> tensors,
-                                           bool with_bars = false);
+                                           bool with_bars = false,
+                                           std::span<std::unique_ptr<measure> const> further = {});
 
 }  // namespace gpudiff

@@ -55,6 +55,15 @@ value const& typed_config::setting(std::string const& key) const {
   return stated[own_name].is_null() ? entry["defaults"][own_name] : stated[own_name];
 }
 
+std::optional<std::uint64_t> typed_config::sure_count(std::string const& key) const {
+  if (entry["computed"][key]["always"].is_true()) return std::nullopt;
+  // Under an older name, which the class moves here.
+  for (auto const& [old_name, places] : entry["moves"].members()) {
+    if (stated[old_name].if_count() && contains(places.texts(), key)) return stated[old_name].if_count();
+  }
+  return stated[key].is_null() && !entry["computed"][key].is_null() ? std::nullopt : setting(key).if_count();
+}
+
 bool typed_config::ties_embeddings() const {
   std::string const& outcomes = entry["tied"].text();
   std::size_t const own = word_on_ties(stated);

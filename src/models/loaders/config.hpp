@@ -23,6 +23,8 @@ struct typed_config {
   [[nodiscard]] typed_config part(std::string const& key) const;
   /// As stated, under any of its names, or else its plain default.
   [[nodiscard]] value const& setting(std::string const& key) const;
+  /// Likewise, but none if it is left to a default that the class computes from other settings.
+  [[nodiscard]] std::optional<std::uint64_t> sure_count(std::string const& key) const;
   [[nodiscard]] bool ties_embeddings() const;
 };
 

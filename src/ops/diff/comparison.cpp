@@ -40,6 +40,24 @@ void add_cause(object& described, explanation const& why) {
   described.add("heads", why.heads);
 }
 
+void add_inside(object& described, inside_summary const* summary, shape const& dims) {
+  if (summary == nullptr || summary->counted == 0) return;
+  described.add("max_abs_at", summary->peak_position ? value{index_at(dims, *summary->peak_position)} : value{});
+  described.add("inside", describe_change_inside(*summary));
+}
+
+std::vector<named_summary> changed_insides(comparison const& c) {
+  std::vector<named_summary> found;
+  auto const add = [&](auto const& entries) {
+    for (auto const& entry : entries) {
+      if (entry.inside && entry.inside->counted != 0) found.push_back({entry.pair.a, entry.inside.get()});
+    }
+  };
+  add(c.mismatched);
+  add(c.compared);
+  return found;
+}
+
 object describe_pair(compared_pair const& entry) {
   constexpr std::size_t usual_members = 12;
   object described;
@@ -50,6 +68,7 @@ object describe_pair(compared_pair const& entry) {
   if (double const expected = expected_error(entry.pair); !std::isnan(expected))
     described.add("expected_rel_l2", expected);
   add_cause(described, entry.why);
+  add_inside(described, entry.inside.get(), entry.pair.a->dims);
   return described;
 }
 
@@ -60,6 +79,7 @@ object describe_mismatch(mismatched_pair const& mismatch) {
   if (mismatch.shared_rows) {
     object rows{{"rows", std::min(pair.a->dims[0], pair.b->dims[0])}};
     add_figures(rows, *mismatch.shared_rows, *mismatch.shared_rows);
+    add_inside(rows, mismatch.inside.get(), pair.a->dims);
     described.add("shared_rows", std::move(rows));
   }
   if (mismatch.why.cause != cause_kind::none) add_cause(described, mismatch.why);
@@ -286,9 +306,10 @@ std::vector<chart> charts_of(comparison const& c) {
     auto const column =
         static_cast<std::size_t>(std::find(modules.begin(), modules.end(), place.module) - modules.begin());
     if (column == modules.size() && column < most_modules) modules.push_back(place.module);
-    map.add(place.layer, column, d.sums.sum_dd, d.sums.sum_aa);
+    map.add(place.layer, column, d.sums.unequal_non_finite != 0 ? chart::not_finite : d.sums.sum_dd, d.sums.sum_aa);
   }
-  return {map.to_chart("Relative change by layer and module", modules, 128)};
+  return {map.to_chart("Relative change by layer and module", modules, 128),
+          chart_of_insides("Inside tensors", change_map::quantity, changed_insides(c))};
 }
 
 }  // namespace
@@ -299,6 +320,7 @@ report report_comparison(shared_comparison const& result) {
   shown.sheet = [result] { return sheet_of(data_of(result)); };
   shown.charts = [result] { return charts_of(*result); };
   shown.tables = {moved_table(result),
+                  table_of_changes_inside(changed_insides(*result)),
                   mismatch_table(result),
                   one_sided_table(result, "Only in A", result->aligned.only_in_a),
                   one_sided_table(result, "Only in B", result->aligned.only_in_b),
@@ -311,6 +333,8 @@ report report_comparison(shared_comparison const& result) {
       shown.tables.begin(),
       {failures_table(result), unloaded_table("Not found by the loader, which makes them up", result->aligned.missed),
        settings_table(*result)});
+  // All but the lists of tensors say why the verdict is what it is.
+  shown.tables_above_charts = 3 + diagnosis.size();
   shown.tables.push_back(alignment_table(*result));
   bool const agrees = result->identical().value_or(true) || has_same_weights(*result) == true;
   shown.mood = agrees && !result->has_other_settings() ? tone::good : tone::neutral;

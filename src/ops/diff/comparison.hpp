@@ -10,6 +10,7 @@
 #include "models/pair_models.hpp"
 #include "models/settings/compare.hpp"
 #include "ops/adapters/baked_model.hpp"
+#include "ops/inside/inside.hpp"
 
 namespace gpudiff {
 
@@ -44,12 +45,16 @@ struct compared_pair {
   bool may_hide_change = false;
   /// It is a weight on both sides, and no buffer or state.
   bool is_learned = false;
+  /// With --inside.
+  std::unique_ptr<inside_summary> inside{};
 };
 
 struct mismatched_pair {
   tensor_pair pair;
   std::optional<difference> shared_rows{};
   explanation why{};
+  /// With --inside, of the shared rows.
+  std::unique_ptr<inside_summary> inside{};
 };
 
 /// A name, and the reason.

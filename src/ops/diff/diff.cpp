@@ -41,7 +41,8 @@ bool is_comparable(tensor_pair const& pair) {
 }
 
 /// One read gives every figure and judgement.
-void measure_pairs(engine& runner, comparison& result, kernels::tolerance allowed, pairing_options const& options) {
+void measure_pairs(op_context& context, comparison& result, kernels::tolerance allowed,
+                   pairing_options const& options) {
   bool const aligns = options.depth != pairing_depth::equal_names;
   bool const is_weighted = std::ranges::any_of(
       result.inputs, [](model const& input) { return input.index->metadata.find("quantize.imatrix.file") != nullptr; });
@@ -51,23 +52,50 @@ void measure_pairs(engine& runner, comparison& result, kernels::tolerance allowe
   judges.reserve(result.compared.size());  // The plan points into it.
   std::deque<merge_judge> merges;
   std::map<tensor const*, tensor const*> const starts = starts_of_updates(result, options);
+  std::deque<parts_measure> insides;
+  std::array finders{part_finder{*result.inputs[0].index}, part_finder{*result.inputs[1].index}};
+  auto const look_inside = [&, is_wanted = looks_inside(context.task())](
+                               tensor_pair const& pair, std::unique_ptr<inside_summary>& summary, scan_item& item) {
+    if (!is_wanted) return;
+    tensor_parts const parts = finders[0].parts_of(*pair.a);
+    summary = std::make_unique<inside_summary>(inside_summary{
+        parts.kind != part_kind::row ? parts : finders[1].parts_of({pair.b->name, pair.b->type, pair.a->dims})});
+    item.add(insides.emplace_back(inside_measure(*pair.a, pair.b, *summary, allowed)));
+  };
   for (compared_pair& entry : result.compared) {
     scan_item& item = judges.emplace_back(entry, allowed, is_weighted).add_to(plan);
     if (auto const start = starts.find(entry.pair.a); start != starts.end())
       merges.emplace_back(entry, *start->second).add_to(item);
+    look_inside(entry.pair, entry.inside, item);
   }
   std::deque<std::pair<mismatched_pair&, difference_measure>> resized;
   for (mismatched_pair& entry : result.mismatched) {
     if (!aligns || entry.pair.same_shape() || !is_comparable(entry.pair)) continue;
     if (auto const rows = shared_rows(entry.pair, result.aligned))
-      plan.add(resized.emplace_back(entry, difference_measure{*rows->a, *rows->b, allowed}).second);
+      look_inside(*rows, entry.inside,
+                  plan.add(resized.emplace_back(entry, difference_measure{*rows->a, *rows->b, allowed}).second));
   }
   plan.on_finished = [&](std::size_t item) {
     if (item < judges.size()) judges[item].conclude();
   };
-  runner.scan(plan);
+  context.runner().scan(plan);
   for (merge_judge const& judge : merges) judge.conclude();
   for (auto const& [entry, rows] : resized) entry.shared_rows = rows.found;
+}
+
+/// B's tokenizer goes first, since it may have more tokens.
+void label_tokens(op_context& context, comparison& result) {
+  token_labeller of_a{context, result.inputs[0]};
+  token_labeller of_b{context, result.inputs[1]};
+  auto const label = [&](auto& entries) {
+    for (auto& entry : entries) {
+      if (!entry.inside) continue;
+      of_b.label(entry.pair.b->name, *entry.inside);
+      of_a.label(entry.pair.a->name, *entry.inside);
+    }
+  };
+  label(result.compared);
+  label(result.mismatched);
 }
 
 void add_up(comparison& result) {
@@ -91,7 +119,8 @@ void compare_values(op_context& context, comparison& result, pairing_options con
     }
   }
   set_aside_unknown_packings(result);
-  measure_pairs(context.runner(), result, allowed, options);
+  measure_pairs(context, result, allowed, options);
+  label_tokens(context, result);
   add_up(result);
   find_causes(context.runner(), result);
   if (!result.not_compared.empty()) {
@@ -220,6 +249,7 @@ op_spec diff_op() {
                    .help = "check, and also fail if a harmless setting differs, or one side has none"},
                   {"atol", amount, "X", "a value has changed if |b - a| > atol + rtol * |a|", 0},
                   {"rtol", amount, "X", "see --atol", 0},
+                  {.name = "inside", .help = "say which tokens, heads, experts or rows changed"},
                   {.name = "structure_only", .help = "compare names, shapes and dtypes, from the headers alone"},
                   align_option("pair names across wrappers, and undo conversions", "auto"),
                   rename_option("B"),

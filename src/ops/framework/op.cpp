@@ -4,6 +4,7 @@
 #include "core/text.hpp"
 #include "io/paths.hpp"
 #include "ops/framework/declarations.hpp"
+#include "report/save.hpp"
 
 namespace gpudiff {
 
@@ -76,6 +77,11 @@ op_spec const& op_named(std::string_view name) {
     names.push_back(op.name);
   }
   fail(errc::usage, "unknown op '{}' (the ops are {}){}", name, join(names, ", "), suggestion(name, names));
+}
+
+bool writes_page(job const& task) {
+  std::vector<std::string> const paths = task.option("report").texts();
+  return std::ranges::any_of(paths, [](std::string const& path) { return kind_of_report(path) == report_kind::page; });
 }
 
 }  // namespace gpudiff

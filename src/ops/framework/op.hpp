@@ -97,4 +97,7 @@ std::vector<op_spec> const& all_ops();
 /// In any letter case. An unknown name is an error that suggests the nearest.
 op_spec const& op_named(std::string_view name);
 
+/// Whether one of its reports is an HTML page.
+bool writes_page(job const& task);
+
 }  // namespace gpudiff

@@ -25,7 +25,13 @@ from safetensors.torch import load_file, save_file
 BINARY = os.environ.get("GPUDIFF", str(Path(__file__).resolve().parent.parent / "build/gpudiff"))
 WEIGHTS = "model.safetensors"
 # The least share of the types that must have each outcome.
-TARGETS = {"own state passes": 0.95, "own config passes": 0.95, "a change fails": 1, "a lost weight fails": 1}
+TARGETS = {
+    "own state passes": 0.95,
+    "own config passes": 0.95,
+    "a change fails": 1,
+    "a lost weight fails": 1,
+    "its audit passes": 0.99,
+}
 LEAST_ADAPTED = 0.9
 
 
@@ -35,6 +41,12 @@ def failures(a: Path, b: Path, *options: str) -> list[str]:
     if done.returncode not in (0, 1):
         raise RuntimeError(f"{' '.join(command)} ended with {done.returncode}: {done.stderr}")
     return [f"{failure['name']}: {failure['reason']}" for failure in json.loads(done.stdout)["failures"]]
+
+
+def findings(model: Path) -> list[str]:
+    done = subprocess.run([BINARY, "audit", model, "--json", "--device=cpu"], capture_output=True, check=False)
+    errors = [finding for finding in json.loads(done.stdout)["findings"] if finding["severity"] == "error"]
+    return [f"{finding['tensor']}: {finding['message']}" for finding in errors]
 
 
 def copy_with(source: Path, target: Path, weights: dict[str, Any]) -> Path:
@@ -74,7 +86,7 @@ def write_variants(model_type: str, folder: Path) -> None:
     (folder / "terse/config.json").write_text(json.dumps(terse))
 
 
-def problems_of_diff(folder: Path) -> dict[str, str]:
+def problems_in(folder: Path) -> dict[str, str]:
     """For each of TARGETS, what is wrong, or an empty text."""
     saved, live = folder / "saved", folder / "live.pt"
     problems = [
@@ -82,6 +94,7 @@ def problems_of_diff(folder: Path) -> dict[str, str]:
         failures(folder / "terse", saved, "--same-config")[:3],
         [] if failures(folder / "changed.pt", saved) else ["it passes"],
         [] if failures(live, folder / "lost") and failures(folder / "lost", saved) else ["it passes"],
+        findings(saved)[:3],
     ]
     return {target: "; ".join(found) for target, found in zip(TARGETS, problems, strict=True)}
 
@@ -97,12 +110,14 @@ def tally_of(model_type: str, kept: Path | None) -> Counter[str]:
             print(f"{model_type}: not built: {str(cause)[:100]!r}", flush=True)
         if not (folder / "terse/config.json").exists():
             return Counter()
-        problems = problems_of_diff(folder)
+        problems = problems_in(folder)
+        finds_loss = bool(findings(folder / "lost"))
         adapted = adapter_trials.trials(BINARY, tiny.class_of(model_type), folder / "saved", folder) or {}
     lines = [f"not so that {target}: {problem}" for target, problem in problems.items() if problem]
     lines += [f"{op}: {outcome}" for op, outcome in adapted.items() if ":" in outcome]
     print("".join(f"{model_type}: {line}\n" for line in lines), end="", flush=True)
     held = ["built", *(target for target, problem in problems.items() if not problem)]
+    held += ["its audit finds the lost weight"] * finds_loss
     return Counter(
         [*held, *["adapted"] * bool(adapted), *(f"{op} {outcome.split(':')[0]}" for op, outcome in adapted.items())]
     )

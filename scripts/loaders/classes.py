@@ -14,6 +14,7 @@ import transformers
 from transformers.models.auto import modeling_auto
 
 from loaders import configs, sizes
+from loaders.promises import Promises
 
 # A model whose config leaves the type of a part open builds it through one of these.
 AUTO_CLASSES = {
@@ -83,6 +84,15 @@ def kinds_of_layers(model: Any, left_out: tuple[str, ...]) -> dict[str, Any]:
     return {"embeddings": sorted(embeddings), "transposed": sorted(transposed), "parameters": parameters}
 
 
+def key_of_same_config(outer: Any, inner: Any) -> str | None:
+    """Like `path_of_config`, but None for a copy with other sizes, such as the one of T5's decoder."""
+    key = path_of_config(outer, inner)
+    if key is None:
+        return None
+    original = functools.reduce(getattr, key.split("."), outer) if key else outer
+    return key if original is inner or original.to_dict() == inner.to_dict() else None
+
+
 def describe(model: Any, entries: dict[str, Any]) -> None:
     inner = dict(inner_models(model))
     starts = tuple(f"{path}." for path in inner)
@@ -92,17 +102,27 @@ def describe(model: Any, entries: dict[str, Any]) -> None:
     ignored |= {
         re.escape(".".join(name.split(".")[-2:])) + "$" for name in computed if "#" not in pattern_of(name)[-12:]
     }
+    promised = Promises(model, functools.partial(key_of_same_config, model.config))
+    biases = {name.removesuffix("weight") + "bias" for name in saved if name.endswith(".weight")}
+    unsure = [name for name in saved if name not in promised.sure and name not in biases]
+    may_lack = {*(model._keys_to_ignore_on_load_missing or []), *(model._keys_to_ignore_on_save or [])}
     entry = {
         "model_type": model.config.model_type,
         "prefix": model.base_model_prefix,
         "names": name_patterns(saved),
         "ties": dict(model._tied_weights_keys or {}),
         "ignored": sorted(ignored),
+        "optional": name_patterns(unsure),
+        "may_lack": sorted(may_lack),
+        "counts": {path: key for path, key in promised.counts.items() if "#" not in pattern_of(path)},
+        "rows": {path: key for path, key in promised.rows.items() if "#" not in pattern_of(path)},
         "inner": {},
     } | kinds_of_layers(model, starts)
     for path, part in inner.items():
         place = {"class": type(part).__name__, "config": path_of_config(model.config, part.config)}
         place["role"] = role_of(part) if place["config"] else None
+        place["optional"] = path not in promised.sure
+        place["resized"] = key_of_same_config(model.config, part.config) is None
         can_have_pooler = "add_pooling_layer" in inspect.signature(type(part).__init__).parameters
         is_set_by_config = hasattr(model.config, "add_pooling_layer") or hasattr(part.config, "add_pooling_layer")
         if can_have_pooler and not is_set_by_config and getattr(part, "pooler", "") is None:
@@ -115,10 +135,13 @@ def describe(model: Any, entries: dict[str, Any]) -> None:
 
 def united(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
     entry = second | first
-    entry["names"] = " ".join(sorted({*first.get("names", "").split(), *second.get("names", "").split()}))
-    for key in ("ignored", "embeddings", "transposed"):
+    own, other = (set(one.get("names", "").split()) for one in (first, second))
+    optional = {*first.get("optional", "").split(), *second.get("optional", "").split()}
+    entry["names"] = " ".join(sorted(own | other))
+    entry["optional"] = " ".join(sorted(optional | (own ^ other if first and second else set())))
+    for key in ("ignored", "embeddings", "transposed", "may_lack"):
         entry[key] = sorted({*first.get(key, []), *second.get(key, [])})
-    for key in ("ties", "inner", "parameters"):
+    for key in ("ties", "inner", "parameters", "counts", "rows"):
         entry[key] = second.get(key, {}) | first.get(key, {})
     return {key: entry[key] for key in sorted(entry) if entry.get(key)}
 

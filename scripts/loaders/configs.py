@@ -181,7 +181,10 @@ def unknown_keys(config_class: Any, config: Any, computed: Settings) -> list[str
 
 
 def computed_keys(config_class: Any, defaults: Settings) -> Settings:
-    """The keys whose default follows from others: the key that each `copies`, or else those that it `follows`."""
+    """The keys whose default follows from others: the key that each `copies`, or else those that it `follows`.
+
+    With `always`, the class computes it whatever the file says.
+    """
     declared = declared_defaults(config_class)
     candidates = {key for key, item in defaults.items() if declared.get(key) != item and key != TIE}
     candidates |= defaults.keys() & {"head_dim", "num_key_value_heads"}  # Some classes overwrite their own defaults.
@@ -200,10 +203,20 @@ def computed_keys(config_class: Any, defaults: Settings) -> Settings:
     # Only a few texts were tried, so one that has any effect may have more: T5's "gated-gelu" sets is_gated_act.
     texts = sorted({key for inputs in follows.values() for key in inputs if isinstance(defaults[key], str)})
     follows |= {key: texts for key in sorted(candidates - follows.keys() - declared.keys()) if texts}
-    return {
+    ways: Settings = {
         key: {"copies": copies[key]} if [copies.get(key)] == inputs else {"follows": inputs}
         for key, inputs in follows.items()
     }
+    return {key: how | ({"always": True} if ignores(config_class, key, defaults) else {}) for key, how in ways.items()}
+
+
+def ignores(config_class: Any, key: str, defaults: Settings) -> bool:
+    """Whether a size that a file states has no effect at all."""
+    if type(defaults[key]) is not int or key not in declared_defaults(config_class):
+        return False
+    general = own_settings(PreTrainedConfig())
+    trials = [made(config_class, **{key: other}) for other in other_values(defaults[key])]
+    return all(trial is not None and own_settings(trial) | general == defaults | general for trial in trials)
 
 
 def tie_outcomes(config_class: Any, config: Any) -> str:

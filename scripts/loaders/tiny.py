@@ -49,4 +49,7 @@ def random_model(kind: Any, settings: dict[str, Any]) -> Any:
         for layer in model.modules():
             if isinstance(layer, torch.nn.Embedding) and layer.padding_idx is not None:
                 layer.weight[layer.padding_idx] = 0  # Some loaders clear that row.
+            if "FrozenBatchNorm" in type(layer).__name__:
+                for buffer in layer.buffers():
+                    buffer.uniform_(0.5, 1.5)  # They would hold whatever was in memory.
     return model.eval()

@@ -78,4 +78,11 @@ bool is_saved_by_peft(checkpoint const& index) {
                              [](auto const& file) { return file_name_of(file->path()).starts_with("adapter_model"); });
 }
 
+bool is_saved_for_loader(checkpoint const& index) {
+  return index.metadata["format"].text() != "mlx" && std::ranges::any_of(index.files, [](auto const& file) {
+           return any_glob_matches({"model*.safetensors", "pytorch_model*.bin", "diffusion_pytorch_model*"},
+                                   file_name_of(file->path()));
+         });
+}
+
 }  // namespace gpudiff

@@ -28,4 +28,8 @@ bool is_saved_as_adapter(checkpoint const& index);
 /// adapters.safetensors, or one of its earlier saves.
 bool is_mlx_adapter_name(std::string const& name);
 
+/// Whether its files are named as `from_pretrained` wants them. A trainer's own may lie beside a config, and so may
+/// MLX's.
+bool is_saved_for_loader(checkpoint const& index);
+
 }  // namespace gpudiff

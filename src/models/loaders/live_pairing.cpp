@@ -4,7 +4,6 @@
 #include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/folders/settings.hpp"
-#include "io/paths.hpp"
 #include "models/loaders/conversion.hpp"
 #include "models/loaders/placed_tensors.hpp"
 #include "models/pairing_rules.hpp"
@@ -12,14 +11,6 @@
 
 namespace gpudiff {
 namespace {
-
-/// A trainer's own files may lie beside a config, and so may MLX's.
-bool is_saved_for_loader(checkpoint const& index) {
-  return index.metadata["format"].text() != "mlx" && std::ranges::any_of(index.files, [](auto const& file) {
-           return any_glob_matches({"model*.safetensors", "pytorch_model*.bin", "diffusion_pytorch_model*"},
-                                   file_name_of(file->path()));
-         });
-}
 
 std::shared_ptr<loader const> loader_for(live_pairing::input const& input, std::string const& prefix) {
   value const& config = input.index.settings_in("config.json", prefix);

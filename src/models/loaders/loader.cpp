@@ -12,13 +12,6 @@
 namespace gpudiff {
 namespace {
 
-/// As the table spells names: with # for each part that is a number.
-std::string table_spelling(std::string const& name) {
-  std::vector<std::string> parts = split(name, '.');
-  std::ranges::replace_if(parts, is_number, "#");
-  return join(parts, ".");
-}
-
 /// A module's name stands for its weight and its bias.
 bool is_among(std::unordered_set<std::string> const& patterns, std::string const& name) {
   std::string const pattern = table_spelling(name);
@@ -58,7 +51,58 @@ std::vector<std::string> candidate_classes(typed_config const& config) {
   return likeliest_first;
 }
 
+/// The class of an inner model, which its part of the config may choose.
+std::string class_of_inner(value const& inner, typed_config const& part) {
+  std::string const chosen = loaders_entry("classes " + part.type)[inner["role"].text()].text();
+  return chosen.empty() ? inner["class"].text() : chosen;
+}
+
+/// A config may nest a model in one of its own kind.
+bool is_too_deep(std::string const& scope) { return std::ranges::count(scope, '.') > 16; }
+
+void add_sizes(value const& keys, typed_config const& config, std::string const& scope,
+               std::map<std::string, model_promises::size>& sizes) {
+  for (auto const& [module, dotted] : keys.members()) {
+    std::size_t const dot = dotted.text().rfind('.');
+    typed_config const part = config.part(dot == std::string::npos ? "" : dotted.text().substr(0, dot));
+    if (auto const count = part.sure_count(dotted.text().substr(dot + 1)))
+      sizes[scope + module] = {dotted.text(), *count};
+  }
+}
+
+void add_promises(std::string const& class_name, typed_config const& config, std::string const& scope, bool has_sizes,
+                  model_promises& found) {
+  value const entry = loaders_entry("class " + class_name);
+  std::vector<std::string> const optional = split(entry["optional"].text(), ' ');
+  for (std::string const& name : split(entry["names"].text(), ' ')) {
+    if (!name.empty() && !contains(optional, name)) found.names.insert(table_spelling(scope) + name);
+  }
+  for (value const& pattern : entry["may_lack"].items()) found.may_lack.emplace_back(pattern.text());
+  if (has_sizes) {
+    add_sizes(entry["counts"], config, scope, found.layers);
+    add_sizes(entry["rows"], config, scope, found.rows);
+  }
+  for (auto const& [path, inner] : entry["inner"].members()) {
+    if (inner["optional"].is_true() || is_too_deep(scope)) continue;
+    typed_config const part = config.part(inner["config"].text());
+    add_promises(class_of_inner(inner, part), part, scope + path + ".", has_sizes && !inner["resized"].is_true(),
+                 found);
+  }
+}
+
 }  // namespace
+
+std::string table_spelling(std::string const& name) {
+  std::vector<std::string> parts = split(name, '.');
+  std::ranges::replace_if(parts, is_number, "#");
+  return join(parts, ".");
+}
+
+model_promises loader::promises() const {
+  model_promises found;
+  if (!class_name_.starts_with("diffusers.")) add_promises(class_name_, config_, "", true, found);
+  return found;
+}
 
 std::optional<loader> loader::of(value const& config, std::span<std::string const> stored) {
   typed_config const typed{config};
@@ -106,13 +150,12 @@ void loader::add_model(std::string const& class_name, typed_config const& config
   for (auto const& [target, source] : entry["ties"].members()) {
     if (config.ties_embeddings()) ties_.push_back({scope, target, source.text()});
   }
-  constexpr std::size_t deepest = 16;  // A config may nest a model in one of its own kind.
-  if (static_cast<std::size_t>(std::ranges::count(scope, '.')) > deepest) return;
+  if (is_too_deep(scope)) return;
   for (auto const& [path, inner] : entry["inner"].members()) {
     if (!inner["without"].is_null()) left_out_.push_back(formatted("{}{}.{}.", scope, path, inner["without"].text()));
     typed_config const part = config.part(inner["config"].text());
-    std::string const chosen = loaders_entry("classes " + part.type)[inner["role"].text()].text();
-    add_model(chosen.empty() ? inner["class"].text() : chosen, part, scope + path + ".", claimed);
+    has_head_ = has_head_ || formatted("{}{}.", scope, path) == prefix_;
+    add_model(class_of_inner(inner, part), part, scope + path + ".", claimed);
   }
 }
 

@@ -27,6 +27,23 @@ enum class layer_kind {
   transposed_parameter,
 };
 
+/// What a class holds under any config, by live names with # for a number, and the sizes that this config gives.
+struct model_promises {
+  /// A module's name stands for its weight.
+  std::set<std::string> names;
+  /// Their loader makes up for these.
+  std::vector<expression> may_lack;
+  struct size {
+    std::string setting;
+    std::uint64_t count;
+  };
+  /// How many layers each stack has, and how many rows each module with a row for each token.
+  std::map<std::string, size> layers, rows;
+};
+
+/// As the table spells names: with # for each part that is a number.
+std::string table_spelling(std::string const& name);
+
 /// What `from_pretrained` does with the names of one model's tensors, as components/loaders.json has it.
 ///
 /// The table has the live names of each class with its default config, and another config may add some. So a name that
@@ -64,6 +81,10 @@ class loader {
   /// Then the names of the tensors that share its values are not known.
   [[nodiscard]] bool is_tied_by_pattern(std::string const& live) const;
 
+  [[nodiscard]] model_promises promises() const;
+  /// Whether it belongs to the base model, and not to a task's head.
+  [[nodiscard]] bool is_of_base(std::string const& live) const { return live.starts_with(prefix_) || !has_head_; }
+
   [[nodiscard]] bool is_live(std::string const& name) const;
   [[nodiscard]] layer_kind kind_of(std::string const& live) const;
   /// The matrices of a module of the model's own, in the order that it declares them.
@@ -90,6 +111,7 @@ class loader {
   typed_config config_;
   /// With its dot.
   std::string prefix_;
+  bool has_head_ = false;
   std::unordered_set<std::string> live_, plain_live_;
   /// By module.
   std::map<std::string, layer_kind> kinds_;

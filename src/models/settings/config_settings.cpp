@@ -52,7 +52,8 @@ void drop_unnamed_labels(setting_list& list) {
 
 void imply_computed(setting_list& list, value const& entry) {
   for (auto const& [key, how] : entry["computed"].members()) {
-    if (list.stated.contains(key) && list.stated[key].content.is_null()) list.stated.erase(key);
+    if (list.stated.contains(key) && (list.stated[key].content.is_null() || how["always"].is_true()))
+      list.stated.erase(key);
     auto const is_default = [&](value const& input) {
       return same_setting(list.in_effect(input.text()).value_or(value{}), entry["defaults"][input.text()]);
     };

@@ -61,6 +61,7 @@ void absorb_provenance(checkpoint& whole, checkpoint const& part, std::string co
   whole.files.insert(whole.files.end(), part.files.begin(), part.files.end());
   whole.notices.insert(whole.notices.end(), part.notices.begin(), part.notices.end());
   whole.checksums.insert(whole.checksums.end(), part.checksums.begin(), part.checksums.end());
+  for (auto const& [name, number] : part.trainer_numbers) whole.trainer_numbers.emplace_back(prefix + name, number);
   std::vector<std::string>& globals = whole.foreign_globals;
   globals.insert(globals.end(), part.foreign_globals.begin(), part.foreign_globals.end());
   std::sort(globals.begin(), globals.end());

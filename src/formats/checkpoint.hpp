@@ -94,6 +94,9 @@ struct checkpoint {
   file_format format = file_format::safetensors;
   std::vector<tensor> tensors;  ///< in natural name order
   object metadata;
+  /// What a trainer keeps of its optimizer, scheduler and scaler in plain numbers, such as
+  /// `lr_schedulers.0.last_epoch`.
+  std::vector<std::pair<std::string, double>> trainer_numbers;
   std::vector<std::string> foreign_globals;
   std::vector<notice> notices;
   /// Filled only on request.
@@ -136,8 +139,8 @@ void list_unread(checkpoint& index, std::vector<unread_part> const& parts);
 /// Puts the tensors in natural order. A name that occurs twice is an error.
 void sort_tensors(checkpoint& index);
 
-/// Takes over the files, notices, foreign globals and unread parts of a shard or a sub-folder. `prefix` goes before
-/// the names of those parts.
+/// Takes over the files, notices, foreign globals, trainer's numbers and unread parts of a shard or a sub-folder.
+/// `prefix` goes before the names of those parts.
 void absorb_provenance(checkpoint& whole, checkpoint const& part, std::string const& prefix = {});
 
 /// Moves tensors to the end of `whole`, with `prefix` before their names.

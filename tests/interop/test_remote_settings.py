@@ -49,7 +49,8 @@ def test_a_refused_config_is_an_error_where_values_or_a_verdict_depend_on_it(gpu
     site.refused = (".json",)
     for command in commands:
         assert "config.json: access is denied" in gpudiff(*command, status=2)
-    report = gpudiff("diff", plain, "plain", "--check")
+    gpudiff("diff", plain, "plain", "--check", status=1)
+    report = gpudiff("diff", plain, "plain", "--check", "--weights-only")
     assert (report["unread"], len(report["warnings"])) == (["config.json"], 1)
 
 

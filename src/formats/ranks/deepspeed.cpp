@@ -239,6 +239,10 @@ bool is_deepspeed_file(std::string const& name) {
 }
 
 checkpoint read_deepspeed(std::string const& folder, open_options const& options) {
+  // Before stage 3, the model states that were copied into a universal save hold the whole model.
+  if (step_files const step = list_step(*options.files, folder);
+      step.is_stage_3 && step.optimizers.empty() && is_universal(*options.files, folder))
+    return read_universal(folder, options);
   return step_reader{folder, options}.read();
 }
 

@@ -26,6 +26,7 @@ void absorb_rank(checkpoint& whole, rank_file const& from, checkpoint const& par
   checkpoint provenance;
   provenance.files = {from.file};
   provenance.foreign_globals = part.foreign_globals;
+  provenance.trainer_numbers = part.trainer_numbers;
   provenance.unread = part.unread;
   for (notice const& found : part.notices) {
     if (std::ranges::count(whole.notices, found.text, &notice::text) == 0) provenance.notices.push_back(found);

@@ -16,6 +16,10 @@ bool is_deepspeed_file(std::string const& name);
 /// file under `optimizer.rank_N.`.
 checkpoint read_deepspeed(std::string const& folder, open_options const& options);
 
+/// What ds_to_universal makes of a step: a folder for each trained parameter, with its FP32 values and its moments.
+bool is_universal(store const& files, std::string const& folder);
+checkpoint read_universal(std::string const& folder, open_options const& options);
+
 bool is_megatron_rank(std::string const& name);
 bool is_meta_rank(std::string const& name);
 

@@ -7,6 +7,7 @@
 #include "formats/torch/flatten.hpp"
 #include "formats/torch/globals.hpp"
 #include "formats/torch/rebuild.hpp"
+#include "formats/torch/trainer_numbers.hpp"
 #include "formats/training_state.hpp"
 #include "formats/unread.hpp"
 
@@ -77,6 +78,7 @@ class file_reader {
     index.format = file_format::torch;
     note_foreign_globals(file_.objects, path_, index);
     index.metadata = scalars_in(file_.objects, file_.root);
+    note_trainer_numbers(file_.objects, file_.root, index);
     chosen_root const chosen = root.empty()  ? usual_root(file_.root, walker_, usual)
                                : root == "." ? chosen_root{file_.root}
                                              : named_root(file_.root, walker_, root);

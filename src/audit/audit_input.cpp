@@ -50,6 +50,7 @@ void recording_failure(audit_input& subject, std::function<void()> const& action
     subject.optimizer.clear();
     subject.moves.clear();
     subject.holds = {};
+    subject.numbers.clear();
   }
 }
 

@@ -26,6 +26,9 @@ struct audit_input {
   /// From the input before it in its window.
   steps moves{};
   progress reached{};
+  /// The plain numbers of its training state, each under its file's name.
+  std::vector<std::pair<std::string, double>> numbers{};
+  expectations expected{};
   inventory holds{};
   std::vector<notice> notices{};
 
@@ -45,6 +48,12 @@ void open_contents(audit_job const& context, save const& source, audit_input& su
 /// Reads a window of a run once, for every figure and for each step from one readable input to the next.
 /// The first `known` already have their figures.
 void measure_window(audit_job const& context, std::span<audit_input* const> window, std::size_t known);
+
+/// The fingerprint of each file that one of several ranks wrote, from its checksums or else its tensors' figures.
+std::map<std::string, rank_share> shares_of_ranks(audit_input const& subject);
+
+/// What the sums of a pair's parts, of `part_values` values each, say of their steps.
+part_steps steps_of_parts(std::span<kernels::row_sums const> parts, std::uint64_t part_values);
 
 // What needs the places of values, which a scan does not keep. Each reads only the few tensors that call for it.
 

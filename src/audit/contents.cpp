@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "audit/file_state.hpp"
 #include "audit/runs/series_name.hpp"
 #include "core/ranges.hpp"
 #include "core/text.hpp"
@@ -11,6 +12,7 @@
 #include "formats/folders/settings.hpp"
 #include "formats/training_state.hpp"
 #include "io/paths.hpp"
+#include "models/promises.hpp"
 
 namespace gpudiff::audit {
 namespace {
@@ -55,8 +57,10 @@ class contents_reader {
   }
 
   void read() {
+    require_no_mark_of_unfinished();
     std::string const model_path = path_of_model();
-    checkpoint const& main = open(model_path, root_);
+    checkpoint const& main = open(model_path, root_, "");
+    note_numbers(main, "");
     subject_.format = main.format;
     for (tensor const* entry : context_.select(main)) {
       if (tensor_role const role = role_of(*entry); role != tensor_role::bookkeeping)
@@ -70,6 +74,32 @@ class contents_reader {
   }
 
  private:
+  /// Trainer keeps a file in the save while it writes, and NeMo one beside it.
+  void require_no_mark_of_unfinished() const {
+    std::vector<std::string> marks = files_.is_folder(path_) ? files_.list(path_) : std::vector<std::string>{};
+    std::erase_if(marks, [](std::string const& name) {
+      return !any_glob_matches({"*is-incomplete*", "*unfinished*", ".incomplete"}, name);
+    });
+    if (auto const beside = mark_beside(files_, path_)) marks.push_back(file_name_of(*beside));
+    if (!marks.empty())
+      fail(errc::corrupt_file, "{}: its trainer did not finish it: {} is still there", path_, marks[0]);
+  }
+
+  void note_numbers(checkpoint const& index, std::string const& prefix) {
+    for (auto const& [name, number] : index.trainer_numbers) subject_.numbers.emplace_back(prefix + name, number);
+  }
+
+  void note_promises(model const& opened, std::string const& prefix) {
+    promise_check const checked = check_promises(opened);
+    expectations& expected = subject_.expected;
+    for (broken_promise const& one : checked.broken)
+      expected.broken.push_back({rule::inconsistent, prefix + one.tensor, one.message});
+    for (auto const& [first, second] : checked.ties)
+      expected.ties.emplace_back(prefix + first->name, prefix + second->name);
+    append(expected.vocabulary_sizes, checked.vocabulary_sizes);
+    expected.is_known = expected.is_known || checked.is_known;
+  }
+
   [[nodiscard]] std::string without_own_step(std::string const& name) const {
     bool const counts_models = glob_matches("*model_[1-9].*", name);
     bool const has_step = name.starts_with("global_step") || (step_ && step_in_name(name) == step_ && !counts_models);
@@ -121,7 +151,8 @@ class contents_reader {
     }
   }
 
-  checkpoint const& open(std::string const& path, std::string const& root) {
+  /// `prefix` goes before the names of its tensors. Without one, it was opened before.
+  checkpoint const& open(std::string const& path, std::string const& root, std::optional<std::string> const& prefix) {
     // Each sub-folder is audited, whether or not a loader would take it.
     model opened = open_model(path, {context_.files, root, true, part_choice::stored});
     std::vector<notice> const notices = opened.show(view::decoded);
@@ -135,6 +166,7 @@ class contents_reader {
       if (subject_.indexes.size() == 1 && !is_read_later) subject_.notices.push_back(found);
     }
     require_readable_settings(index);
+    if (prefix) note_promises(opened, *prefix);
     for (auto const& file : index.files)
       read_.insert({file->path(), parent_of(file->path()), parent_of(parent_of(file->path()))});
     return index;
@@ -146,7 +178,8 @@ class contents_reader {
   void add_other_parts(std::string const& model_path, checkpoint const& main) {
     std::set<std::string> found;
     if (main.has_other_parts) {
-      checkpoint const& whole = open(model_path, ".");
+      checkpoint const& whole = open(model_path, ".", std::nullopt);
+      note_numbers(whole, "");
       std::set<tensor const*> const selected = selection_of(whole);
       for (tensor const& entry : whole.tensors) {
         auto const part =
@@ -172,18 +205,20 @@ class contents_reader {
 
   void add_piece(piece const& one) {
     checkpoint const* index = nullptr;
+    bool const is_the_optimizer = contains(std::array{"optimizer.pt", "optimizer.bin", "optimizer_0"}, one.label);
+    std::string const prefix = is_the_optimizer ? "" : one.label + "/";
     try {
-      index = &open(one.path, ".");
+      index = &open(one.path, ".", one.is_state() ? std::nullopt : std::optional{prefix});
     } catch (error const& cause) {
       if (cause.code() != errc::unsupported && cause.code() != errc::usage) throw;
       return subject_.holds.unread.push_back(one.label);
     }
+    note_numbers(*index, prefix);
     bool const is_optimizer = one.is_optimizer();
-    if (one.is_state() && !is_optimizer) return;  // Its structure and checksums are all there is to check.
+    if (one.is_state() && !is_optimizer) return;  // It has no tensors to judge.
     if (!is_optimizer) subject_.holds.parts.insert(one.label);
     checkpoint named;
-    bool const is_the_optimizer = contains(std::array{"optimizer.pt", "optimizer.bin", "optimizer_0"}, one.label);
-    append_tensors(named, index->tensors, is_the_optimizer ? "" : one.label + "/");
+    append_tensors(named, index->tensors, prefix);
     std::set<tensor const*> const selected = selection_of(named);
     for (std::size_t i = 0; i < named.tensors.size(); ++i) {
       if (is_optimizer || role_of(index->tensors[i]) == tensor_role::optimizer_state) {

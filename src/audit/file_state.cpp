@@ -9,8 +9,17 @@
 #include "core/version.hpp"
 #include "formats/checkpoint_files.hpp"
 #include "io/file_changes.hpp"
+#include "io/paths.hpp"
 
 namespace gpudiff::audit {
+
+std::optional<std::string> mark_beside(store const& files, std::string const& path) {
+  if (is_remote(path)) return std::nullopt;
+  std::string_view const stem{path.data(), path.find_last_not_of('/') + 1};
+  std::string const mark = formatted(
+      "{}-unfinished", stem.ends_with(".ckpt") || stem.ends_with(".nemo") ? stem.substr(0, stem.rfind('.')) : stem);
+  return files.status(mark) ? std::optional{mark} : std::nullopt;
+}
 
 file_state state_of_files(audit_job const& context, save const& source) {
   store const& files = *context.files;
@@ -28,6 +37,7 @@ file_state state_of_files(audit_job const& context, save const& source) {
   };
   for (std::string const& file : files_under(files, path)) add(file, file.substr(path.size()));
   for (std::string const& companion : source.companions) add(context.resolve(companion), "+");
+  if (auto const mark = mark_beside(files, path)) add(*mark, "unfinished");
   state.stamp = hex_hash(state.stamp).substr(0, 16);
   std::chrono::nanoseconds const modified{newest.value_or(own.value_or(file_status{}).modified_ns)};
   state.age_seconds =

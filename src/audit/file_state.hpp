@@ -23,4 +23,7 @@ file_state state_of_files(audit_job const& context, save const& source);
 /// "90s", "30m", "12h" or "2d". A bare number is seconds.
 std::optional<double> seconds_in(std::string const& duration);
 
+/// The file that NeMo keeps beside a local save until it is whole, if it is there.
+std::optional<std::string> mark_beside(store const& files, std::string const& path);
+
 }  // namespace gpudiff::audit

@@ -12,6 +12,9 @@
 #include "engine/measures/difference.hpp"
 #include "engine/measures/digest.hpp"
 #include "engine/measures/moments.hpp"
+#include "engine/measures/parts.hpp"
+#include "models/parts.hpp"
+#include "models/views.hpp"
 
 namespace gpudiff::audit {
 namespace {
@@ -23,13 +26,27 @@ byte_place place_of(location const& where, std::uint64_t bytes) {
   return {where.data->identity(), where.offset, bytes};
 }
 
-tensor_figures figures_of(tensor const& entry, moments const& values) {
-  return {entry.name,   entry.type, entry.dims, values.nan,  values.inf,
-          values.zeros, values.min, values.max, values.rms()};
+tensor_figures figures_of(tensor const& entry) { return {entry.name, entry.type, entry.dims}; }
+
+void take_sizes(moments const& values, tensor_figures& figures) {
+  figures.nan = values.nan;
+  figures.inf = values.inf;
+  figures.zeros = values.zeros;
+  figures.min = values.min;
+  figures.max = values.max;
+  figures.rms = values.rms();
 }
 
-tensor_step step_of(difference const& d) {
-  return {d.sums.changed, std::isnan(d.rmse()) ? 0 : d.rmse(), d.sums.max_abs, std::isnan(d.cosine()) ? 1 : d.cosine()};
+bool is_stack_of_experts(tensor const& entry) { return entry.dims.size() == 3 && is_of_experts(entry.name); }
+
+tensor_step step_of(difference const& d, part_steps const& parts) {
+  return {d.sums.changed,
+          std::isnan(d.rmse()) ? 0 : d.rmse(),
+          d.sums.max_abs,
+          std::isnan(d.cosine()) ? 1 : d.cosine(),
+          0,
+          0,
+          parts};
 }
 
 /// The measures of one checkpoint in a scan, and how they become its figures.
@@ -38,10 +55,15 @@ class save_measures {
   /// One that `is_known` has its figures, and is read only for its steps and those of the next.
   save_measures(audit_input& subject, bool is_known) : subject_{subject}, is_known_{is_known} {
     subject.moves.assign(subject.weights.size(), std::nullopt);
+    parts_moved_.resize(subject.weights.size());
     if (is_known) return;
-    subject.figures = {.path = subject.figures.path, .step = subject.figures.step, .loss = subject.figures.loss};
-    for (tensor const* entry : subject.weights) subject.figures.tensors.push_back(figures_of(*entry, {}));
-    subject.figures.optimizer.assign(subject.optimizer.size(), {});
+    subject.figures = {.path = subject.figures.path,
+                       .step = subject.figures.step,
+                       .loss = subject.figures.loss,
+                       .expected = subject.expected};
+    for (tensor const* entry : subject.weights) subject.figures.tensors.push_back(figures_of(*entry));
+    note_roles(subject.figures.tensors);
+    for (tensor const* entry : subject.optimizer) subject.figures.optimizer.push_back(figures_of(*entry));
     // The sketch is of the model alone, so what lies beside it passes for no matrix.
     std::vector<tensor_figures> sketched = subject.figures.tensors;
     for (tensor_figures& t : sketched) {
@@ -61,37 +83,52 @@ class save_measures {
       tensor const& entry = *subject_.weights[i];
       if (!is_real(entry.type)) continue;
       auto const before = previous.find(entry.name);
-      bool const continues = before != previous.end() && plan.items[before->second].inputs.back()->dims == entry.dims;
+      tensor const* const earlier = before != previous.end() ? plan.items[before->second].inputs.back() : nullptr;
+      bool const continues = earlier != nullptr && earlier->dims == entry.dims;
+      if (earlier != nullptr && !continues) add_step_of_old_rows(plan, i, *earlier);
       own[entry.name] = continues ? before->second : plan.items.size();
       scan_item& item = continues ? plan.items[before->second] : plan.items.emplace_back(scan_item{{&entry}});
       // Before the sizes, for which the CPU then has the squares.
-      if (continues) item.add(steps_.emplace_back(i, difference_measure{*item.inputs.back(), entry}).second);
+      if (continues) add_step(item, i, *earlier, entry);
       if (is_known_) continue;
       add_figures(item, entry, subject_.figures.tensors[i]);
+      if (!continues && is_stack_of_experts(entry))
+        add_parts(item, entry, nullptr, &subject_.figures.tensors[i], nullptr);
       if (sketcher::sample* const sample = sketch_.sample_of(i)) item.add(*sample);
       if (is_fractional(entry.type) && !subject_.holds.beside.contains(entry.name))
-        item.add(digests_.emplace_back(entry));
+        item.add(digests_.emplace_back(i, entry).second);
     }
+    // A model may save its experts one by one, and its optimizer hold them stacked. A convolution's last side is short.
+    bool const has_experts =
+        std::ranges::any_of(subject_.weights, [](tensor const* t) { return is_of_experts(t->name); });
     for (std::size_t i = 0; i < subject_.optimizer.size() && !is_known_; ++i) {
-      if (is_real(subject_.optimizer[i]->type))
-        add_figures(plan.items.emplace_back(), *subject_.optimizer[i], subject_.figures.optimizer[i]);
+      tensor const& entry = *subject_.optimizer[i];
+      if (!is_real(entry.type)) continue;
+      scan_item& item = plan.items.emplace_back();
+      add_figures(item, entry, subject_.figures.optimizer[i]);
+      if (has_experts && entry.dims.size() == 3 && entry.dims[2] >= 8)
+        add_parts(item, entry, nullptr, &subject_.figures.optimizer[i], nullptr);
     }
     for (checksummed_bytes const* stored : stored_checksums_) {
       if (!unverified_.contains(place_of(stored->where, stored->bytes))) continue;
-      tensor const& bytes = records_.emplace_back(tensor{{stored->name, dtype::u8, {stored->bytes}}, stored->where});
+      tensor const& bytes = views_.emplace_back(tensor{{stored->name, dtype::u8, {stored->bytes}}, stored->where});
       add_checksum(plan.items.emplace_back(), bytes);
     }
     return own;
   }
 
   void finish() {
-    for (auto const& [position, step] : steps_) subject_.moves[position] = step_of(step.found);
+    for (auto const& [position, step] : steps_) subject_.moves[position] = step_of(step.found, parts_moved_[position]);
     if (is_known_) return;
-    for (auto const& [figures, sizes] : sizes_) *figures = figures_of(*sizes.inputs()[0], sizes.found);
+    for (auto const& [figures, sizes] : sizes_) take_sizes(sizes.found, *figures);
     std::vector<named_digest> digests;
-    for (digest_measure const& one : digests_) digests.push_back({one.inputs()[0]->name, one.found});
+    for (auto const& [position, one] : digests_) {
+      digests.push_back({one.inputs()[0]->name, one.found});
+      subject_.figures.tensors[position].digest = one.found;
+    }
     subject_.figures.digest = digest_text(model_digest(std::move(digests)));
     subject_.figures.sketch = sketch_.finish();
+    subject_.figures.shares = shares_of_ranks(subject_);
     find_positive_infinities(subject_);
     for (auto const& [stored, checksum] : checksums_) {
       if (stored->crc == checksum.found) continue;
@@ -104,6 +141,34 @@ class save_measures {
   }
 
  private:
+  void add_step(scan_item& item, std::size_t position, tensor const& before, tensor const& now) {
+    item.add(steps_.emplace_back(position, difference_measure{before, now}).second);
+    part_kind const kind = now.dims.size() >= 2 && is_fractional(now.type) ? parts_by_name(now).kind : part_kind::row;
+    bool const needs_sizes = is_stack_of_experts(now) && !is_known_;
+    if (kind != part_kind::row)
+      add_parts(item, before, &now, needs_sizes ? &subject_.figures.tensors[position] : nullptr,
+                &parts_moved_[position]);
+  }
+
+  /// The old tokens of a vocabulary that has grown must go on as before.
+  void add_step_of_old_rows(scan_plan& plan, std::size_t position, tensor const& before) {
+    tensor const& now = *subject_.weights[position];
+    if (has_grown_vocabulary(figures_of(before), figures_of(now), subject_.expected))
+      add_step(plan.items.emplace_back(), position, before, views_.emplace_back(first_rows(now, before.dims[0])));
+  }
+
+  /// Along the first axis. `sizes` are of `b`, or without it of `a`. Either output may be null.
+  void add_parts(scan_item& item, tensor const& a, tensor const* b, tensor_figures* sizes, part_steps* moved) {
+    if (a.count() == 0) return;
+    std::uint64_t const values = a.count() / a.dims[0];
+    item.add(parts_.emplace_back(a, b, partition{a.dims[0], values}, [=](part_figures const& found) {
+      if (moved != nullptr) *moved = steps_of_parts(found.parts, values);
+      if (sizes == nullptr) return;
+      sizes->expert_rms = vector_from(
+          found.parts, [&](kernels::row_sums const& part) { return std::sqrt(part.bb / static_cast<double>(values)); });
+    }));
+  }
+
   void add_figures(scan_item& item, tensor const& entry, tensor_figures& figures) {
     item.add(sizes_.emplace_back(&figures, moments_measure{entry, true}).second);
     add_checksum(item, entry);
@@ -120,11 +185,14 @@ class save_measures {
   sketcher sketch_;
   std::vector<checksummed_bytes const*> stored_checksums_;
   std::map<byte_place, checksummed_bytes const*> unverified_;
-  std::deque<tensor> records_;
+  std::deque<tensor> views_;
   std::deque<std::pair<std::size_t, difference_measure>> steps_;
   std::deque<std::pair<tensor_figures*, moments_measure>> sizes_;
   std::deque<std::pair<checksummed_bytes const*, checksum_measure>> checksums_;
-  std::deque<digest_measure> digests_;
+  std::deque<std::pair<std::size_t, digest_measure>> digests_;
+  std::deque<parts_measure> parts_;
+  /// For each weight.
+  std::vector<part_steps> parts_moved_;
 };
 
 void scan_window(engine& runner, std::span<audit_input* const> window, std::size_t known) {

@@ -93,12 +93,18 @@ std::vector<chart> loss_charts(object const& data) {
   for (value const& run : data["runs"].items()) {
     chart loss{.title = data["runs"].items().size() == 1 ? "Loss" : "Loss of " + run["path"].text(),
                .form = chart::kind::linear_curves,
-               .values = {{}}};
+               .rows = {"training", "evaluation"},
+               .values = {{}, {}}};
     for (value const& model : models[run["path"].text()]) {
       if (has_verdict(model, verdict::bad)) loss.marked_columns.push_back(loss.columns.size());
       loss.columns.push_back(checkpoint_stem(model["path"].text()));
       loss.values[0].push_back(model["loss"].if_number().value_or(std::nan("")));
-      if (!model["loss"].is_null()) loss.rows = {"loss"};
+      loss.values[1].push_back(model["eval_loss"].if_number().value_or(std::nan("")));
+    }
+    for (std::ptrdiff_t row = 1; row >= 0; --row) {
+      if (!std::ranges::all_of(loss.values[row], [](double x) { return std::isnan(x); })) continue;
+      loss.rows.erase(loss.rows.begin() + row);
+      loss.values.erase(loss.values.begin() + row);
     }
     if (!loss.rows.empty()) charts.push_back(std::move(loss));
   }

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <functional>
 
-#include "audit/rules/across_tensors.hpp"
 #include "core/format.hpp"
 #include "core/text.hpp"
 #include "formats/folders/folder.hpp"
@@ -23,8 +22,10 @@ double outcome::add_to_charts(record const& entry, standing state) {
     double const moved = entry.moves[i]->rmse * entry.moves[i]->rmse * count;
     double const size = t.rms * t.rms * count;
     layer_and_module const place = split_name(t.name);
-    by_layer_.add(place.layer, steps_.size(), moved, size);
-    by_module_.add(place.module, steps_.size(), moved, size);
+    double const shown =
+        (t.nan != 0 || t.has_positive_infinity) && !is_listed_as("observers", t.name) ? chart::not_finite : moved;
+    by_layer_.add(place.layer, steps_.size(), shown, size);
+    by_module_.add(place.module, steps_.size(), shown, size);
     all_moved += moved;
     all_size += size;
   }
@@ -36,8 +37,7 @@ double outcome::add_to_charts(record const& entry, standing state) {
 void outcome::begin_run(std::string path) {
   runs_.push_back({std::move(path)});
   ancestors_.clear();
-  losses_.clear();
-  places_of_losses_.clear();
+  good_places_.clear();
 }
 
 void outcome::add(record const& entry, standing state, std::string const& key) {
@@ -49,30 +49,27 @@ void outcome::add(record const& entry, standing state, std::string const& key) {
   if (state == standing::extra || state == standing::pending) return;
 
   // A second error, such as a burst in the weights, dates the event by itself.
-  bool const has_only_diverged =
-      std::ranges::count_if(entry.findings, &finding::is_error) == 1 && cause->rule == rule::diverged;
-  if (state == standing::present && has_only_diverged && !entry.is_accepted) trace_loss_back(ancestors_.at(key));
+  bool const has_one_error = std::ranges::count_if(entry.findings, &finding::is_error) == 1;
+  if (state == standing::present && has_one_error && !entry.is_accepted) trace_back(ancestors_.at(key));
   if (!entry.is_good() || entry.is_accepted) {
-    losses_.clear();
-    places_of_losses_.clear();
-  } else if (entry.figures.loss && std::isfinite(*entry.figures.loss)) {
-    losses_.push_back(*entry.figures.loss);
-    places_of_losses_.emplace_back(state == standing::present ? std::optional{checkpoints_.size() - 1} : std::nullopt,
-                                   steps_.size() - 1);
+    good_places_.clear();
+  } else {
+    good_places_.emplace_back(state == standing::present ? std::optional{checkpoints_.size() - 1} : std::nullopt,
+                              steps_.size() - 1);
   }
 }
 
-void outcome::trace_loss_back(ancestor& source) {
+void outcome::trace_back(ancestor& source) {
   std::size_t const last = checkpoints_.size() - 1;
-  std::optional<double> const peak = checkpoints_[last].loss;
-  auto const rise = std::span{places_of_losses_}.last(peak ? saves_already_rising(losses_, *peak) : 0);
+  auto const rise = std::span{good_places_}.last(std::min(source.cause.saves_earlier, good_places_.size()));
   auto const kept = std::ranges::find_if(rise, [](auto const& place) { return place.first.has_value(); });
   if (kept == rise.end()) return;
   for (std::size_t column = rise[0].second; column + 1 < steps_.size(); ++column) bad_steps_.push_back(column);
 
   std::size_t const onset = kept->first.value_or(last);
-  source.cause.message =
-      formatted("its loss has begun to rise, and at {} {}", checkpoint_stem(source.path), source.cause.message);
+  source.cause.message = formatted(
+      "{}, and at {} {}", source.cause.rule == rule::diverged ? "its loss has begun to rise" : "the fault has begun",
+      checkpoint_stem(source.path), source.cause.message);
   source.path = checkpoints_[onset].path;
   checkpoints_[onset].findings.push_back(source.cause);
   std::erase_if(checkpoints_[last].findings, std::mem_fn(&finding::is_error));
@@ -94,7 +91,8 @@ void outcome::add_checkpoint(record const& entry, standing state, double moved) 
                                                            : verdict::bad;
   places_.emplace(path, checkpoints_.size());
   checkpoints_.push_back({path, entry.format, judged, entry.findings, moved, entry.figures.step, entry.figures.loss,
-                          runs_.size() - 1, entry.is_accepted});
+                          entry.figures.trainer.evaluation_loss, runs_.size() - 1, entry.is_accepted,
+                          entry.has_recovered});
   if (judged == verdict::pending) return checkpoints_.back().findings.clear();
   if (entry.is_accepted) std::erase_if(checkpoints_.back().findings, std::mem_fn(&finding::is_error));
   if (auto const source = ancestors_.find(entry.descends_from); source != ancestors_.end() && !entry.is_accepted)
@@ -161,8 +159,10 @@ object outcome::describe(audited const& entry) const {
                {"step", is_whole ? value{static_cast<std::int64_t>(*entry.step)} : value{entry.step}},
                {"moved", entry.moved},
                {"loss", entry.loss},
+               {"eval_loss", entry.evaluation_loss},
                {"run", runs_[entry.run].path}};
   if (entry.is_accepted) model.add("accepted", true);
+  if (entry.has_recovered) model.add("recovered", true);
   if (!entry.descends_from.empty()) model.add("descends_from", entry.descends_from);
   return model;
 }
@@ -188,10 +188,16 @@ void outcome::add_headline(report& result) const {
   } else {
     result.verdict = judged == 0 ? "Nothing was judged: no checkpoint is complete" : "Good: no error in " + total;
   }
+  std::size_t warnings = 0;
+  for (audited const& entry : checkpoints_)
+    warnings +=
+        entry.findings.size() - static_cast<std::size_t>(std::ranges::count_if(entry.findings, &finding::is_error));
+  if (warnings != 0) result.verdict += "; " + counted(warnings, "warning");
   if (!unread_.empty()) result.verdict += "; not read: " + join_some({unread_.begin(), unread_.end()});
   for (audited const& entry : checkpoints_) {
     if (entry.verdict == verdict::pending)
       result.notes.push_back(entry.path + " is still being written, and was not judged.");
+    if (entry.has_recovered) result.notes.push_back(entry.path + " has recovered: its loss is as good as before.");
     if (entry.is_accepted) result.notes.push_back(entry.path + " was accepted as intended.");
   }
 }
@@ -246,6 +252,7 @@ report outcome::to_report() const {
   if (runs_.size() > 1)
     result.tables.insert(result.tables.begin(),
                          table_of_rows("Runs", {{"path"}, {"first bad"}, {"last good"}}, std::move(run_rows)));
+  result.tables_above_charts = result.tables.size() - 1;
   result.charts = [made = charts()] { return made; };
   result.sheet = [sheet] {
     return sheet_of_records({"checkpoint", "verdict", "rule", "severity", "tensor", "message"}, sheet);

@@ -40,9 +40,9 @@ class outcome {
     audit::verdict verdict;
     std::vector<finding> findings;
     double moved;
-    std::optional<double> step, loss;
+    std::optional<double> step, loss, evaluation_loss;
     std::size_t run;
-    bool is_accepted;
+    bool is_accepted, has_recovered;
     std::string descends_from{};
   };
   struct audited_run {
@@ -59,8 +59,8 @@ class outcome {
   double add_to_charts(record const& entry, standing state);
   void add_checkpoint(record const& entry, standing state, double moved);
   void add_descendant(ancestor& source, std::size_t descendant);
-  /// Moves the blame for the last checkpoint's high loss to the one where the rise began.
-  void trace_loss_back(ancestor& source);
+  /// Moves the blame for the last checkpoint's error to the one where it began.
+  void trace_back(ancestor& source);
   [[nodiscard]] std::vector<chart> charts() const;
   [[nodiscard]] audited_run const& leading_run() const;
   [[nodiscard]] object describe(audited const& entry) const;
@@ -73,10 +73,9 @@ class outcome {
   std::vector<audited_run> runs_;
   /// Of the current run, by key.
   std::map<std::string, ancestor> ancestors_;
-  /// Of the current run's good checkpoints since its last bad or accepted one, deleted ones too.
-  std::vector<double> losses_;
-  /// Where each of those is in `checkpoints_`, if it is, and in the charts.
-  std::vector<std::pair<std::optional<std::size_t>, std::size_t>> places_of_losses_;
+  /// The current run's good checkpoints since its last bad or accepted one, deleted ones too: where each is in
+  /// `checkpoints_`, if it is, and in the charts.
+  std::vector<std::pair<std::optional<std::size_t>, std::size_t>> good_places_;
   std::set<std::string> unread_, warned_;
   std::vector<std::string> stale_;
   std::vector<std::string> steps_;

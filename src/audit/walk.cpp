@@ -36,6 +36,18 @@ void finish_findings(audit_input const& current, std::vector<finding>& findings)
   }
 }
 
+trainer_record trainer_record_of(audit_input const& input) {
+  trainer_record trainer = input.reached.trainer;
+  for (auto const& [name, number] : input.numbers) note_number(name, number, trainer);
+  for (tensor_figures const& t : input.figures.optimizer) {
+    if (t.count() == 1) note_number(t.name, t.max, trainer);
+  }
+  for (tensor_figures const& t : input.figures.tensors) {
+    if (t.name.ends_with("num_batches_tracked") && !is_average(t)) note_number(t.name, t.max, trainer);
+  }
+  return trainer;
+}
+
 bool is_beyond_accepting(record const& entry) {
   auto const is_fatal = [](finding const& found) {
     return found.rule == rule::unreadable || found.rule == rule::non_finite || found.rule == rule::optimizer;
@@ -174,6 +186,7 @@ class walker {
                  .holds = input.holds};
     entry.figures.step = input.reached.step ? input.reached.step : step_in_name(file_name_of(entry.figures.path));
     entry.figures.loss = input.reached.loss;
+    entry.figures.trainer = trainer_record_of(input);
     entry = judged(entry, *current);
     if (stored && input.is_readable() && stored->figures.digest == entry.figures.digest) {
       if (!entry.lost_baseline.empty() && stored->lost_baseline.empty()) judge_.keep_comparison(entry, *stored);

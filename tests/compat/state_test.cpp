@@ -58,7 +58,10 @@ class moved_state : public released_inputs {
       for (std::size_t row = 0; row < was["values"].items().size(); ++row) {
         for (std::size_t step = 1; step < steps; ++step) {  // The first checkpoint has not moved from anything.
           double const moved = number(was["values"].items()[row].items().at(step));
-          EXPECT_NEAR(number(is["values"].items().at(row).items().at(step)), moved, 1e-9 * moved) << step;
+          value const& cell = is["values"].items().at(row).items().at(step);
+          // The releases showed how far the finite values of a layer with a NaN had moved.
+          if (cell.text() == "NaN" && std::ranges::count(was["marked"].items(), step, &value::if_count) != 0) continue;
+          EXPECT_NEAR(number(cell), moved, 1e-9 * moved) << step;
         }
       }
     }

@@ -45,7 +45,7 @@ TEST_F(packed_audits, go_on_from_a_history_of_codes_and_scales_without_a_false_a
   };
   for (unsigned step = 1; step <= 4; ++step) add_save(step, R"({"quantization_config": {"quant_method": "new"}})");
   EXPECT_EQ(letters("old --resume", 0), "gggg");
-  shell(R"(rm -r old/*; sed -i 's/"format":3/"format":2/' gpudiff-out/.gpudiff/audit/*/step*)");
+  shell(R"(rm -r old/*; sed -i 's/"format":4/"format":2/' gpudiff-out/.gpudiff/audit/*/step*)");
   for (unsigned step = 5; step <= 6; ++step) add_save(step, "{}");
   EXPECT_THAT(audited("old --resume", 0)["warnings"].texts(), ElementsAre(HasSubstr("an older gpudiff")));
   EXPECT_THAT(audited("old --resume", 0)["warnings"].texts(), IsEmpty());

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <span>
 #include <vector>
 
 #include "audit/rules/figures.hpp"
@@ -14,14 +13,15 @@ namespace gpudiff::audit {
 void check_lora(checkpoint_figures const& current, checkpoint_figures const* baseline, steps const& moves,
                 std::vector<finding>& out);
 
-/// A loss that is not finite, or that lies further above its earlier best than its noise explains.
-std::optional<finding> diverged_loss(checkpoint_figures const& current, history const& past);
+/// A retreat or a fresh start; and, unless its pace `is_explained`, a burst, a runaway or a collapse. With no `moves`,
+/// the stored figures and sketches stand in.
+std::optional<finding> diverged_weights(checkpoint_figures const& current, steps const& moves, history const& past,
+                                        bool is_explained);
 
-/// If `current` is too high, how many of the last `earlier` losses were already part of its rise.
-std::size_t saves_already_rising(std::span<double const> earlier, double current);
-
-/// A burst, a retreat, a fresh start or a runaway. With no `moves`, the stored figures and sketches stand in.
-std::optional<finding> diverged_weights(checkpoint_figures const& current, steps const& moves, history const& past);
+/// What a save must be by itself: true to its config, equal where it is tied or replicated, and without a matrix of
+/// zeros. `baseline` may be null.
+void check_consistency(checkpoint_figures const& current, checkpoint_figures const* baseline,
+                       std::vector<finding>& out);
 
 /// Whether training had slowed so much that the few steps up to `current` may have changed no stored value.
 bool may_have_stood_still(checkpoint_figures const& current, history const& past);

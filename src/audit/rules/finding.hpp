@@ -20,12 +20,16 @@ enum class rule {
   frozen,
   half_overflow,
   diverged,
-  stale
+  stale,
+  inconsistent,
+  out_of_step,
+  moments,
+  stalled
 };
 
-constexpr std::array<std::string_view, 12> names_of_enum(rule /*tag*/) {
-  return {"unreadable", "non_finite", "structure", "zeroed",        "magnitude", "spike",
-          "duplicate",  "optimizer",  "frozen",    "half_overflow", "diverged",  "stale"};
+constexpr std::array<std::string_view, 16> names_of_enum(rule /*tag*/) {
+  return {"unreadable", "non_finite",    "structure", "zeroed", "magnitude",    "spike",       "duplicate", "optimizer",
+          "frozen",     "half_overflow", "diverged",  "stale",  "inconsistent", "out_of_step", "moments",   "stalled"};
 }
 
 /// One error makes a checkpoint bad.
@@ -47,6 +51,8 @@ struct finding {
   std::string message;
   /// The values at fault are those that are not within this size. The caller may look them up.
   std::optional<double> culprits_beyond{};
+  /// Hindsight shows that the fault began this many good saves earlier.
+  std::size_t saves_earlier = 0;
 
   [[nodiscard]] bool is_error() const { return severity_of(rule) == severity::error; }
 };

@@ -11,12 +11,6 @@
 namespace gpudiff::audit {
 namespace {
 
-template <typename T, std::size_t N>
-void remember(std::array<T, N>& recent, T const& latest) {
-  std::shift_right(recent.begin(), recent.end(), 1);
-  recent[0] = latest;
-}
-
 /// The largest number in a name is its step: "epoch=3-step=4000".
 double step_number(std::string const& path) {
   std::string const name = file_name_of(path);
@@ -64,6 +58,7 @@ void history::add(checkpoint_figures const& figures, steps const& moves) {
     ++own.steps;
     own.largest_step = std::max(own.largest_step, moves[i]->rmse);
     remember(own.recent_steps, *moves[i]);
+    own.has_paused = own.has_paused || (moves[i]->changed == 0 && own.strides != 0);
     if (moves[i]->rmse <= 0) continue;
     ++own.strides;
     remember(own.recent_strides, stride{moves[i]->rmse, pace.step.over});
@@ -71,15 +66,9 @@ void history::add(checkpoint_figures const& figures, steps const& moves) {
   if (last_ && !last_->sketch.empty() && !are_sketched_alike(*last_, figures)) trail_.clear();
   trail_.push_back({figures.path, pace, figures.sketch});
   still_growing_ = still_growing_ && pace.growth >= least_runaway_growth;
-  if (figures.loss && std::isfinite(*figures.loss)) add_loss(*figures.loss);
+  losses_.add(figures);
   paths_by_digest_.emplace(figures.digest, figures.path);
   last_ = figures;
-}
-
-void history::add_loss(double loss) {
-  loss_still_rising_ = loss_still_rising_ && (losses_.empty() || loss > losses_.back());
-  if (loss_still_rising_) losses_.clear();
-  losses_.push_back(loss);
 }
 
 void history::restart_from(checkpoint_figures const& figures, steps const& /*moves*/) {
@@ -87,12 +76,10 @@ void history::restart_from(checkpoint_figures const& figures, steps const& /*mov
   tensors_.clear();
   trail_.clear();
   bool const had_grown = pace_to(figures, steps(figures.tensors.size())).growth >= least_runaway_growth;
-  bool const had_risen = figures.loss && !losses_.empty() && *figures.loss > losses_.back();
-  losses_.clear();
+  losses_.restart();
   last_.reset();
   add(figures, steps(figures.tensors.size()));
   still_growing_ = had_grown;
-  loss_still_rising_ = had_risen;
 }
 
 tensor_history const& history::of(std::string const& name) const {
@@ -123,7 +110,7 @@ model_pace history::pace_to(checkpoint_figures const& next, steps const& moves) 
   std::vector<double> growths;
   for (std::size_t const i : model_matrices(next.tensors)) {
     tensor_figures const& t = next.tensors[i];
-    tensor_figures const* const before = find_figures(last(), t.name);
+    tensor_figures const* const before = find_figures(last(), t.name, i);
     if (before == nullptr || before->rms <= 0 || !std::isfinite(before->rms)) continue;
     if (t.rms != before->rms) growths.push_back(t.rms / before->rms);
     if (!moves[i] || moves[i]->rmse <= 0) continue;

@@ -1,10 +1,11 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <map>
 #include <unordered_map>
 
-#include "audit/rules/figures.hpp"
+#include "audit/rules/loss.hpp"
 
 namespace gpudiff::audit {
 
@@ -29,6 +30,8 @@ struct tensor_history {
   std::size_t steps = 0;
   /// The steps in which it moved.
   std::size_t strides = 0;
+  /// It has stood still in a step since it first moved.
+  bool has_paused = false;
   double largest_value = 0;
   double largest_step = 0;
   /// The most recent first.
@@ -80,25 +83,27 @@ class history {
 
   /// Since the last restart or change of structure, the oldest first.
   [[nodiscard]] std::vector<waypoint> const& trail() const { return trail_; }
-  /// The finite losses since the last restart, the oldest first.
-  [[nodiscard]] std::vector<double> const& losses() const { return losses_; }
-  /// Whether the weights, or the loss, have grown at every save since a restart: that is still the same event.
+  [[nodiscard]] loss_history const& losses() const { return losses_; }
+  /// Whether the weights have grown at every save since a restart: that is still the same event.
   [[nodiscard]] bool is_still_growing() const { return still_growing_; }
-  [[nodiscard]] bool is_loss_still_rising() const { return loss_still_rising_; }
 
  private:
-  void add_loss(double loss);
-
   std::optional<checkpoint_figures> last_;
   std::unordered_map<std::string, tensor_history> tensors_;
   std::map<std::string, std::string> paths_by_digest_;
   tensor_history unseen_;
   double longest_gap_ = 0;
   std::vector<waypoint> trail_;
-  std::vector<double> losses_;
+  loss_history losses_;
   bool still_growing_ = false;
-  bool loss_still_rising_ = false;
 };
+
+/// Puts `latest` first, and drops the last.
+template <typename T, std::size_t N>
+void remember(std::array<T, N>& recent, T const& latest) {
+  std::shift_right(recent.begin(), recent.end(), 1);
+  recent[0] = latest;
+}
 
 /// A smaller growth of the rms from one save to the next is no part of a runaway.
 constexpr double least_runaway_growth = 1.05;

@@ -12,7 +12,7 @@ void run_judge::add(record const& entry, std::string const& key) {
   lineage_.reset();
   if (!entry.is_good()) {
     lineage_.emplace(past_, entry, key);
-  } else if (entry.is_pardoned()) {
+  } else if (entry.is_pardoned() || entry.has_recovered) {
     past_.restart_from(entry);
   } else {
     past_.add(entry);
@@ -45,10 +45,13 @@ std::variant<record, baseline> run_judge::decide(record const& blank, comparison
     return went_on.is_good() && blank.figures.digest != lineage_->latest().figures.digest ? went_on : *from_good;
   }
   record from_latest = judged(*read.with_latest, lineage_->past());
-  if (!lineage_->surely_leads_to(from_latest, judged(blank, past_), past_.last())) {
+  if (!lineage_->surely_leads_to(from_latest, judged(blank, past_), past_)) {
     if (!from_good) return baseline::last_good;
     if (!lineage_->leads_to(from_latest, *from_good, past_.last())) return *from_good;
   }
+  from_latest.has_recovered = !from_latest.has_error() && lineage_->may_have_healed(blank.figures) &&
+                              past_.losses().is_as_good_as_before(blank.figures);
+  if (from_latest.has_recovered) return from_latest;
   lineage_->drop_inherited(from_latest.findings);
   from_latest.descends_from = lineage_->ancestor_key();
   return from_latest;
@@ -60,12 +63,13 @@ void run_judge::keep_comparison(record& entry, record const& stored) const {
     if (tensor_figures const* const known = find_figures(&stored.figures, entry.figures.tensors[i].name))
       entry.moves[i] = stored.moves[static_cast<std::size_t>(known - stored.figures.tensors.data())];
   }
-  if (!entry.descends_from.empty()) return;
+  if (!entry.descends_from.empty() || entry.has_recovered) return;
   entry =
       judged(entry, past_, stored.is_good() && lineage_ && lineage_->is_new_start() ? &lineage_->latest() : nullptr);
   for (finding const& found : stored.findings) {
     bool const needs_baseline = found.rule == rule::spike || found.rule == rule::zeroed || found.rule == rule::frozen ||
-                                found.rule == rule::diverged;
+                                found.rule == rule::diverged || found.rule == rule::moments ||
+                                found.rule == rule::stalled;
     auto const is_same = [&](finding const& other) { return other.rule == found.rule && other.tensor == found.tensor; };
     if (needs_baseline && std::ranges::none_of(entry.findings, is_same)) entry.findings.push_back(found);
   }

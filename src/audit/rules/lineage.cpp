@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/ranges.hpp"
+
 namespace gpudiff::audit {
 namespace {
 
 bool is_changed_tensor(finding const& found) {
   return found.tensor && (found.rule == rule::zeroed || found.rule == rule::magnitude || found.rule == rule::spike ||
-                          found.rule == rule::structure);
+                          found.rule == rule::structure || found.rule == rule::inconsistent);
 }
 
 bool breaks(std::vector<finding> const& findings, rule broken) {
@@ -26,7 +28,7 @@ double squared_gap(std::vector<double> const& a, std::vector<double> const& b) {
 
 bool is_new_start(record const& entry) {
   return entry.lacks.empty() && std::ranges::all_of(entry.findings, [](finding const& found) {
-           return !found.is_error() || found.rule == rule::structure || found.rule == rule::spike;
+           return !found.is_error() || found.rule == rule::structure;
          });
 }
 
@@ -61,10 +63,11 @@ bool lineage::is_nearer(checkpoint_figures const& current, checkpoint_figures co
                   squared_gap(current.sketch, sketch_before_latest_)) < squared_gap(current.sketch, good->sketch);
 }
 
-bool lineage::surely_leads_to(record const& from_latest, record const& from_good,
-                              checkpoint_figures const* good) const {
+bool lineage::surely_leads_to(record const& from_latest, record const& from_good, track const& good_past) const {
+  checkpoint_figures const* const good = good_past.last();
   auto const shares = [&](rule broken) { return has(broken) && breaks(from_good.findings, broken); };
-  if (shares(rule::non_finite) || shares(rule::optimizer)) return true;
+  if (std::ranges::any_of(std::array{rule::non_finite, rule::optimizer, rule::out_of_step}, shares)) return true;
+  if (has(rule::out_of_step) && good_past.counters().is_behind(from_good.figures)) return true;
   if (shares(rule::duplicate) && from_good.figures.digest == latest_.figures.digest) return true;
   if (!from_good.lacks.empty() && from_good.lacks == latest_.lacks) return true;
   // What was rolled back to a good checkpoint lies nearer to that.
@@ -77,6 +80,8 @@ bool lineage::leads_to(record const& from_latest, record const& from_good, check
   if (breaks(from_good.findings, rule::diverged) && (has(rule::diverged) || has(rule::duplicate) || has_descendants_))
     return from_latest.figures.sketch.empty() || is_nearer(from_latest.figures, good);
   return std::ranges::any_of(from_good.findings, [&](finding const& found) {
+    if (found.rule == rule::moments || found.rule == rule::stalled) return has(found.rule);
+    if (found.rule == rule::inconsistent) return changed_tensors_.contains(found.tensor.value_or(""));
     if (!is_changed_tensor(found) || !changed_tensors_.contains(*found.tensor)) return false;
     tensor_figures const* const now = find_figures(&from_latest.figures, *found.tensor);
     if (now != nullptr) {
@@ -88,6 +93,19 @@ bool lineage::leads_to(record const& from_latest, record const& from_good, check
   });
 }
 
+bool lineage::may_have_healed(checkpoint_figures const& next) const {
+  // What the trainer holds in memory says nothing of state that it keeps saving stale.
+  for (auto const& [name, value] : next.trainer.counters) {
+    auto const before = latest_.figures.trainer.counters.find(name);
+    if (has(rule::out_of_step) && before != latest_.figures.trainer.counters.end() && value == before->second)
+      return false;
+  }
+  return next.trainer.loss_scale.value_or(2) > 1 && std::ranges::all_of(rules_, [](rule broken) {
+           return severity_of(broken) == severity::warning ||
+                  contains(std::array{rule::diverged, rule::spike, rule::out_of_step, rule::moments}, broken);
+         });
+}
+
 void lineage::drop_inherited(std::vector<finding>& findings) const {
   // Nothing can be told of the steps of weights that are NaN, or that are still blowing up.
   bool const is_wild = (has(rule::non_finite) && breaks(findings, rule::non_finite)) ||
@@ -97,6 +115,7 @@ void lineage::drop_inherited(std::vector<finding>& findings) const {
       case rule::unreadable:
       case rule::structure: return false;
       case rule::zeroed: return has(rule::non_finite) && is_wild;
+      case rule::inconsistent: return changed_tensors_.contains(found.tensor.value_or(""));
       case rule::magnitude:
       case rule::spike: return is_wild || changed_tensors_.contains(found.tensor.value_or(""));
       case rule::non_finite:

@@ -40,6 +40,8 @@ struct record {
   /// The name of the checkpoint that it could not be compared with, since that was gone.
   std::string lost_baseline{};
   bool is_accepted = false;
+  /// It went on from a bad checkpoint, and its loss is as good as before that.
+  bool has_recovered = false;
   /// False in formats 1 and 2, which have the figures of a packed weight's codes and scales in place of its own.
   bool is_decoded = true;
 

@@ -74,10 +74,13 @@ struct subject {
   neighbourhood const& others;
   double gap_ratio;
   thresholds const& limits;
+  /// It gained zeros, as other matrices did.
+  bool is_pruned;
 };
 using maybe_finding = std::optional<finding>;
 
 maybe_finding non_finite(subject const& s) {
+  if (s.now.nan == 0 && (s.now.inf == 0 || is_listed_as("observers", s.now.name))) return {};
   std::uint64_t const allowed = s.before != nullptr ? s.before->inf : holds_mask(s.now) ? s.now.inf : 0;
   if (s.now.nan == 0 && s.now.inf <= allowed) return {};
   return finding{rule::non_finite, s.now.name,
@@ -120,7 +123,7 @@ maybe_finding magnitude(subject const& s) {
       s.past.is_settled() && s.gap_ratio < 3 ? std::min(s.others.jump, s.others.large_value) : s.others.large_value;
   double const limit =
       s.limits.magnitude_factor * std::max(s.past.largest_value, room_to_grow) * (is_volatile(s.now) ? 1000 : 1);
-  if (largest <= limit) return {};
+  if (largest <= limit || is_listed_as("observers", s.now.name)) return {};
   return finding{
       rule::magnitude, s.now.name,
       formatted("it holds a value of size {:.3g}; its largest so far was {:.3g}", largest, s.past.largest_value),
@@ -143,10 +146,48 @@ bool lost_its_direction(subject const& s) {
          kept_its_size && (others_hold_theirs || all_lost_it);
 }
 
+/// A wrong scale leaves the direction alone, so it needs no history.
+maybe_finding rescaled(subject const& s) {
+  double const ratio = s.now.rms / s.before->rms;
+  bool const had_its_size =
+      s.now.dims.size() >= 2 && s.before->rms > 0 && s.others.cosine > 0.9 && s.step->rmse > 5 * s.others.step;
+  if (!had_its_size || s.step->cosine < 0.98 || s.now.rms == 0 || std::max(ratio, 1 / ratio) < s.limits.spike_factor ||
+      is_listed_as("born_zero", s.now.name))
+    return {};
+  return finding{rule::spike, s.now.name,
+                 formatted("it is {:.3g} times its previous values, as under a wrong scale", ratio)};
+}
+
+/// One expert, or a few tokens, hardly move their tensor's own figures.
+maybe_finding spike_in_parts(subject const& s) {
+  part_steps const& parts = s.step->parts;
+  if (parts.largest == 0 || is_average(s.now)) return {};
+  std::string_view const noun = s.now.expert_rms.empty() ? "row" : "expert";
+  double usual = 0;
+  bool is_habit = false;
+  for (tensor_step const& earlier : s.past.recent_steps) {
+    usual = std::max(usual, earlier.parts.largest);
+    is_habit = is_habit || earlier.parts.unrelated != 0;
+  }
+  if ((s.past.steps == 0 ? parts.replaced : parts.unrelated) != 0 && !is_habit) {
+    return finding{
+        rule::spike, s.now.name,
+        formatted(
+            "{} of {} unrelated to the previous values, as if re-initialised, zeroed or swapped; the first is {} {}",
+            counted(parts.unrelated, noun), with_commas(s.now.dims[0]) + (parts.unrelated == 1 ? " is" : " are"), noun,
+            parts.first_unrelated)};
+  }
+  double const expected = std::max(usual * std::max({1.0, s.others.speed_up, s.gap_ratio}), parts.large);
+  if (usual == 0 || parts.largest <= s.limits.spike_factor * expected || parts.largest < s.before->rms) return {};
+  return finding{rule::spike, s.now.name,
+                 formatted("{} {} moved by {:.3g} (rms); the largest step of one is usually {:.3g}", noun,
+                           parts.place_of_largest, parts.largest, usual)};
+}
+
 maybe_finding spike(subject const& s) {
-  if (!s.step || s.step->changed == 0 || is_volatile(s.now)) return {};
+  if (!s.step || s.step->changed == 0 || is_volatile(s.now) || s.is_pruned) return {};
   // An average that starts late has the whole way so far to catch up.
-  if (is_average(s.now) && s.past.strides < 2) return {};
+  if (is_average(s.now) && (s.past.strides < 2 || is_target(s.now.name))) return {};
   if (lost_its_direction(s)) {
     return finding{rule::spike, s.now.name,
                    formatted("it is unrelated to its previous values, as if re-initialised or shuffled: cosine {:.2f}, "
@@ -167,7 +208,10 @@ maybe_finding spike(subject const& s) {
   bool const together = s.past.steps >= 2 && s.past.largest_step > 0 && s.others.speed_up > factor &&
                         moved > factor * factor * s.past.largest_step * s.gap_ratio * s.gap_ratio &&
                         moved >= s.others.step;
-  if (moved <= rounding || (!alone && !together)) return {};
+  if (moved <= rounding || (!alone && !together)) {
+    maybe_finding const found = rescaled(s);
+    return found ? found : spike_in_parts(s);
+  }
   return finding{rule::spike, s.now.name,
                  formatted("it moved by {:.3g} (rms); its usual step is {:.3g}, and other tensors moved by {:.3g}",
                            moved, usual, s.others.step)};
@@ -175,7 +219,8 @@ maybe_finding spike(subject const& s) {
 
 maybe_finding frozen(subject const& s) {
   auto const moved_widely = [&](tensor_step const& step) { return 2 * step.changed > s.now.count(); };
-  if (!s.step || s.step->changed != 0 || !moved_widely(s.past.recent_steps[0]) || !moved_widely(s.past.recent_steps[1]))
+  if (!s.step || s.step->changed != 0 || !moved_widely(s.past.recent_steps[0]) ||
+      !moved_widely(s.past.recent_steps[1]) || is_target(s.now.name) || is_listed_as("observers", s.now.name))
     return {};
   return finding{rule::frozen, s.now.name,
                  formatted("no value changed; it had been moving by {:.3g} (rms)", s.past.usual_step())};
@@ -191,24 +236,42 @@ maybe_finding half_overflow(subject const& s) {
 
 std::string form_of(tensor_figures const& t) { return formatted("{} {}", name_of(t.type), shape_text(t.dims)); }
 
+/// An observer is empty until it has seen its channels.
+bool may_change_shape(tensor_figures const& before, tensor_figures const& now, expectations const& expected) {
+  return has_grown_vocabulary(before, now, expected) || (before.count() <= 1 && is_listed_as("observers", now.name));
+}
+
 void check_structure(checkpoint_figures const& current, checkpoint_figures const* baseline, std::vector<finding>& out) {
   if (current.tensors.empty()) return out.push_back({rule::structure, {}, "it holds no weights"});
-  for (tensor_figures const& t : current.tensors) {
-    tensor_figures const* const before = find_figures(baseline, t.name);
+  for (std::size_t i = 0; i < current.tensors.size(); ++i) {
+    tensor_figures const& t = current.tensors[i];
+    tensor_figures const* const before = find_figures(baseline, t.name, i);
     if (t.count() == 0 && t.name.ends_with("weight")) {
       out.push_back({rule::structure, t.name, "it was saved empty, as when sharded weights are not gathered"});
-    } else if (baseline != nullptr && (before == nullptr || before->type != t.type || before->dims != t.dims)) {
+    } else if (baseline != nullptr && (before == nullptr || before->type != t.type || before->dims != t.dims) &&
+               (before == nullptr || !may_change_shape(*before, t, current.expected))) {
       out.push_back({rule::structure, t.name,
                      formatted("it is {}; in {} it was {}", form_of(t), file_name_of(baseline->path),
                                before != nullptr ? form_of(*before) : "absent")});
     }
   }
   if (baseline == nullptr) return;
-  for (tensor_figures const& t : baseline->tensors) {
-    if (find_figures(&current, t.name) == nullptr)
+  for (std::size_t i = 0; i < baseline->tensors.size(); ++i) {
+    tensor_figures const& t = baseline->tensors[i];
+    if (find_figures(&current, t.name, i) == nullptr)
       out.push_back({rule::structure, t.name,
                      formatted("it is missing; in {} it was {}", file_name_of(baseline->path), form_of(t))});
   }
+}
+
+/// Pruning zeroes some values of several matrices at once. Damage takes a stretch or a whole tensor, which has its
+/// rule.
+bool is_being_pruned(checkpoint_figures const& current, checkpoint_figures const* baseline) {
+  return std::ranges::count_if(current.tensors, [&](tensor_figures const& t) {
+           if (t.dims.size() < 2 || t.zeros == 0 || t.zeros == t.count()) return false;
+           tensor_figures const* const before = find_figures(baseline, t.name);
+           return before != nullptr && before->dims == t.dims && t.zeros > before->zeros + t.count() / 200;
+         }) >= 2;
 }
 
 void check_optimizer(checkpoint_figures const& current, std::vector<finding>& out) {
@@ -234,6 +297,12 @@ tensor_figures const* find_figures(checkpoint_figures const* figures, std::strin
   return found != figures->tensors.end() && found->name == name ? &*found : nullptr;
 }
 
+tensor_figures const* find_figures(checkpoint_figures const* figures, std::string const& name, std::size_t position) {
+  bool const is_there =
+      figures != nullptr && position < figures->tensors.size() && figures->tensors[position].name == name;
+  return is_there ? &figures->tensors[position] : find_figures(figures, name);
+}
+
 std::vector<finding> judge(checkpoint_figures const& current, checkpoint_figures const* baseline, steps const& moves,
                            history const& past, thresholds const& limits) {
   if (!current.problem.empty()) return {{rule::unreadable, {}, current.problem}};
@@ -250,18 +319,23 @@ std::vector<finding> judge(checkpoint_figures const& current, checkpoint_figures
     found.push_back({rule::duplicate, {}, formatted("its weights equal those of {}", *original)});
   neighbourhood const others = survey(current, moves, past);
   double const gap_ratio = past.gap_ratio(current);
+  bool const is_pruning = is_being_pruned(current, baseline);
   for (std::size_t i = 0; i < current.tensors.size() && original == nullptr; ++i) {
     tensor_figures const& t = current.tensors[i];
     if (!is_fractional(t.type) || t.count() == 0) continue;
-    subject const s{t, find_figures(baseline, t.name), moves[i], past.of(t.name), others, gap_ratio, limits};
+    tensor_figures const* const before = find_figures(baseline, t.name, i);
+    subject const s{t,      before,    moves[i], past.of(t.name),
+                    others, gap_ratio, limits,   is_pruning && before != nullptr && t.zeros > before->zeros};
     for (auto const check : {non_finite, zeroed, magnitude, spike, frozen, half_overflow}) {
       if (maybe_finding result = check(s)) found.push_back(std::move(*result));
     }
   }
   check_optimizer(current, found);
-  if (maybe_finding result = original == nullptr ? diverged_weights(current, moves, past) : std::nullopt)
+  if (maybe_finding result = past.losses().judge(current)) found.push_back(std::move(*result));
+  if (maybe_finding result = original == nullptr ? diverged_weights(current, moves, past,
+                                                                    is_pruning || past.losses().is_vouched_for(current))
+                                                 : std::nullopt)
     found.push_back(std::move(*result));
-  if (maybe_finding result = diverged_loss(current, past)) found.push_back(std::move(*result));
   return found;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "audit/rules/across_tensors.hpp"
 #include "core/format.hpp"
 #include "core/text.hpp"
 
@@ -48,6 +49,8 @@ void track::add(record const& entry) {
   usual_parts_ = entry.holds.parts;
   if (last() != nullptr) std::erase_if(usual_parts_, [&](auto const& part) { return !last_parts_.contains(part); });
   last_parts_ = entry.holds.parts;
+  counters_.add(entry.figures);
+  moments_.add(entry.figures);
   for (bool const is_beside : {false, true}) {
     share const part = share_of(entry, is_beside);
     (is_beside ? beside_ : model_).add(part.figures, part.moves);
@@ -56,6 +59,10 @@ void track::add(record const& entry) {
 
 void track::restart_from(record const& entry) {
   usual_parts_ = last_parts_ = entry.holds.parts;
+  counters_ = {};
+  counters_.add(entry.figures);
+  moments_ = {};
+  moments_.add(entry.figures);
   for (bool const is_beside : {false, true}) {
     share const part = share_of(entry, is_beside);
     (is_beside ? beside_ : model_).restart_from(part.figures, part.moves);
@@ -70,6 +77,8 @@ std::vector<std::string> track::lacking(inventory const& holds) const {
 
 std::vector<finding> track::judge(record const& current, thresholds const& limits, record const* before) const {
   std::vector<finding> found;
+  training_step step;
+  bool is_new = current.figures.problem.empty();
   for (bool const is_beside : {false, true}) {
     share const now = share_of(current, is_beside);
     if (is_beside && now.figures.tensors.empty()) break;
@@ -77,8 +86,17 @@ std::vector<finding> track::judge(record const& current, thresholds const& limit
     share const other = before != nullptr ? share_of(*before, is_beside) : share{};
     checkpoint_figures const* const baseline = before != nullptr ? &other.figures : past.last();
     for (finding& one : audit::judge(now.figures, baseline, now.moves, past, limits)) {
+      is_new = is_new && one.rule != rule::duplicate;
       if (!is_beside || !is_usual_beside(one, now.figures, baseline, past)) found.push_back(std::move(one));
     }
+    if (!is_beside) step = describe_step(now.figures, now.moves, past, current.figures, current.moves);
+    check_followers(now.figures, now.moves, past, step, found);
+  }
+  if (current.figures.problem.empty())
+    check_consistency(current.figures, before != nullptr ? &before->figures : last(), found);
+  if (is_new && before == nullptr) {
+    counters_.judge(current.figures, step, found);
+    moments_.judge(current.figures, step, counters_.optimizer_steps_to(current.figures), found);
   }
   std::vector<std::string> const lost = lacking(current.holds);
   if (current.figures.problem.empty() && !lost.empty()) {

@@ -72,7 +72,7 @@ std::optional<finding> burst(checkpoint_figures const& current, steps const& mov
   std::map<std::string, matrix_steps> parts;
   for (std::size_t const i : model_matrices(current.tensors)) {
     tensor_figures const& t = current.tensors[i];
-    tensor_figures const* const before = find_figures(past.last(), t.name);
+    tensor_figures const* const before = find_figures(past.last(), t.name, i);
     tensor_history const& own = past.of(t.name);
     // The first stride after a rest may cover only the end of its interval.
     if (before == nullptr || before->rms <= 0 || own.strides == 0 || (own.strides == 1 && own.steps > 1)) continue;
@@ -208,19 +208,38 @@ std::optional<finding> runaway(model_pace const& now, history const& past) {
       "the weights are running away: their rms grew {:.1f} times in {} saves, in ever larger steps", growth, saves));
 }
 
+/// Weight decay shrinks a model from its first steps, and at a pace that the schedule changes slowly.
+std::optional<finding> collapse(checkpoint_figures const& current, model_pace const& now, history const& past) {
+  if (now.growth > 0.85 || past.trail().size() < 3) return {};
+  auto const has_shrunk = [&](std::size_t i) {
+    tensor_figures const* const before = find_figures(past.last(), current.tensors[i].name);
+    return before != nullptr && current.tensors[i].rms < 0.9 * before->rms;
+  };
+  if (std::ranges::count_if(model_matrices(current.tensors), has_shrunk) < 2) return {};  // One alone is a spike.
+  double fastest = 0;
+  for (waypoint const& w : past.trail())
+    fastest = std::max(fastest, -std::log(w.pace.growth) * length_ratio(w.pace.step.over, now.step.over));
+  if (-std::log(now.growth) < 5 * fastest) return {};
+  return divergence(
+      formatted("the weights shrank to {:.2f} of their rms, as under far too much weight decay", now.growth));
+}
+
 }  // namespace
 
-std::optional<finding> diverged_weights(checkpoint_figures const& current, steps const& moves, history const& past) {
+std::optional<finding> diverged_weights(checkpoint_figures const& current, steps const& moves, history const& past,
+                                        bool is_explained) {
   if (past.last() == nullptr) return {};
   bool const has_moves = std::ranges::any_of(moves, [](auto const& move) { return move.has_value(); });
   std::span<waypoint const> const trail = sketched_trail(current, past);
   std::optional<finding> found = retreat(current.sketch, trail);
-  if (!found) found = burst(current, moves, past, has_moves);
+  if (!found && !is_explained) found = burst(current, moves, past, has_moves);
   // Where the steps are known, one large matrix must not speak for the model.
   model_pace const pace = past.pace_to(current, moves);
   if (!found && (!has_moves || pace.relative_step > 0.7))
     found = fresh_start(current.sketch, trail, past.gap_ratio(current));
-  if (!found && !has_moves) found = sketched_burst(current.sketch, trail, pace.step.over);
+  if (found || is_explained) return found;
+  if (!has_moves) found = sketched_burst(current.sketch, trail, pace.step.over);
+  if (!found) found = collapse(current, pace, past);
   return found ? found : runaway(pace, past);
 }
 

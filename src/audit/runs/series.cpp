@@ -46,6 +46,21 @@ std::vector<save> with_ranks_joined(std::vector<save> const& files) {
   return saves;
 }
 
+/// Such as global_step30_universal or checkpoint-500-merged, among saves that have no such ending.
+bool is_converted_copy(std::string const& name, std::vector<std::string> const& paths) {
+  std::string const stem = name.substr(0, name.find('.'));
+  std::size_t const end = stem.find_last_of("-_");
+  if (end == std::string::npos ||
+      !any_glob_matches({"universal", "hf", "merged", "converted", "export*", "consolidated", "fp16", "bf16", "fp32",
+                         "fp8", "awq", "gptq", "quant*"},
+                        lower_case(stem.substr(end + 1))))
+    return false;
+  return std::ranges::any_of(paths, [pattern = pattern_of(stem.substr(0, end))](std::string const& path) {
+    std::string const other = file_name_of(path);
+    return pattern_of(other.substr(0, other.find('.'))) == pattern;
+  });
+}
+
 std::set<std::optional<double>> steps_of(std::vector<save> const& saves) {
   std::set<std::optional<double>> steps;
   for (save const& one : saves) steps.insert(named_step(one));
@@ -104,7 +119,8 @@ sorted_saves sort_into_series(std::vector<std::string> paths) {
   sorted_saves sorted;
   std::vector<save> numbered;
   for (save& one : with_ranks_joined(models))
-    (named_step(one) ? numbered : sorted.unnumbered).push_back(std::move(one));
+    (named_step(one) && !is_converted_copy(file_name_of(one.path), paths) ? numbered : sorted.unnumbered)
+        .push_back(std::move(one));
   for (auto const& [prefix, group] : grouped_by(numbered, series_prefix)) add_series(group, sorted.numbered);
   for (series& one : sorted.numbered) std::ranges::sort(one.saves, natural_less, &save::path);
   std::ranges::sort(sorted.unnumbered, natural_less, &save::path);

@@ -9,7 +9,7 @@ import inspect
 import re
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -103,11 +103,12 @@ class Promises:
         self._has_one_config = not model.config.sub_configs
         self._visit(model, "", model.config, is_sure=True)
 
-    def _settings(self, config: Any, name: str | None, size: int) -> Iterator[str]:
+    def _key_of(self, config: Any, name: str | None, size: int) -> str | None:
         """The dotted key of a setting, if it has this value."""
         place = None if config is None else self._key_of_config(config)
         if name and place is not None and getattr(config, name, None) == size:
-            yield f"{place}.{name}".removeprefix(".")
+            return f"{place}.{name}".removeprefix(".")
+        return None
 
     def _visit(self, module: Any, prefix: str, config: Any, is_sure: bool) -> None:
         kind = type(module)
@@ -122,15 +123,16 @@ class Promises:
             path, call = prefix + name, sure_call(kind, name)
             if isinstance(child, torch.nn.ModuleList):
                 maker, setting = stack_of(kind, name)
-                self.counts |= {path: key for key in self._settings(config, setting, len(child)) if is_sure}
+                if is_sure and (key := self._key_of(config, setting, len(child))):
+                    self.counts[path] = key
                 for number, layer in enumerate(child):
                     self._enter(layer, f"{path}.{number}", config, is_sure and builds(maker, layer))
                 self._keep_what_all_have(path, len(child))
             elif child is not None:
                 weight = child._parameters.get("weight")
                 for setting in map(setting_in, call.args if call and weight is not None else []):
-                    if (setting or "").endswith("vocab_size"):
-                        self.rows |= {path: key for key in self._settings(config, setting, len(weight))}
+                    if (setting or "").endswith("vocab_size") and (key := self._key_of(config, setting, len(weight))):
+                        self.rows[path] = key
                 self._enter(child, path, config, is_sure and builds(call, child))
 
     def _keep_what_all_have(self, stack: str, layers: int) -> None:

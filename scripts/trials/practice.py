@@ -112,7 +112,7 @@ def mixture(folder: Path, fault: str = "") -> Losses:
 
 
 def curriculum(folder: Path) -> Losses:
-    """It begins on the few easiest texts, so the training loss leaps when the rest come, and the evaluation loss falls."""
+    """It begins on a few texts, so the training loss leaps when the rest come, and the evaluation loss falls."""
     grammar = Grammar()
     easy = grammar.sample(12)
     settings = {"eval_strategy": "steps", "eval_steps": SAVE_EVERY, "learning_rate": 2e-3, "warmup_steps": 40}
@@ -135,7 +135,7 @@ def blow_up_between_saves(folder: Path, fault: str = "") -> Losses:
 
 
 def averaged_convnet(folder: Path, fault: str = "") -> Losses:
-    """Batch norms, an EMA and a schedule with warm restarts. The held-out loss is the EMA's, unless the fault is not."""
+    """Batch norms, an EMA and warm restarts. The held-out loss is the EMA's, unless the fault is the model's."""
     blobs = Blobs()
     blocks = [(nn.Conv2d(a, b, 3, padding=1), nn.BatchNorm2d(b), nn.ReLU()) for a, b in ((2, 12), (12, 12))]
     model = nn.Sequential(*(layer for block in blocks for layer in block), nn.Flatten(), nn.Linear(432, 6))
@@ -214,7 +214,7 @@ def adversarial(folder: Path) -> Losses:
 
 
 def late_embedding(folder: Path, fault: str = "") -> Losses:
-    """The embedding joins an Adam with L2 decay at step 100, under a loss scaler. With the fault, labels are shuffled."""
+    """The embedding joins an Adam with L2 decay at step 100, under a loss scaler. The fault shuffles the labels."""
     grammar = Grammar()
     model = nn.ModuleDict({"embedding": nn.Embedding(TOKENS, 32), "body": perceptron(32, 64, TOKENS)})
     nn.init.normal_(model.embedding.weight, std=0.3)

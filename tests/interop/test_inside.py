@@ -99,7 +99,8 @@ def test_a_page_draws_the_inside_with_a_legend_and_no_clipped_label(gpudiff):
     save_file({name: a}, "a")
     save_file({name: b}, "b")
     gpudiff("diff", "a", "b", "--report=page.html")
-    script = """const within = (x, y) => x.left >= y.left && x.right <= y.right && x.top >= y.top && x.bottom <= y.bottom;
+    script = """
+        const within = (x, y) => x.left >= y.left && x.right <= y.right && x.top >= y.top && x.bottom <= y.bottom;
         const box = node => node.getBoundingClientRect(), strips = [...document.querySelectorAll('.charts svg')].pop();
         return [[...document.querySelectorAll('svg text')].every(text => within(box(text), box(text.ownerSVGElement))),
                 [...strips.querySelectorAll('rect')].map(cell => cell.getAttribute('fill').slice(0, 8)),

@@ -119,7 +119,7 @@ def describe(model: Any, entries: dict[str, Any]) -> None:
         "inner": {},
     } | kinds_of_layers(model, starts)
     for path, part in inner.items():
-        place = {"class": type(part).__name__, "config": path_of_config(model.config, part.config)}
+        place: dict[str, Any] = {"class": type(part).__name__, "config": path_of_config(model.config, part.config)}
         place["role"] = role_of(part) if place["config"] else None
         place["optional"] = path not in promised.sure
         place["resized"] = key_of_same_config(model.config, part.config) is None

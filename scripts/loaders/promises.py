@@ -111,7 +111,7 @@ class Promises:
         return None
 
     def _visit(self, module: Any, prefix: str, config: Any, is_sure: bool) -> None:
-        kind = type(module)
+        kind: Any = type(module)
         for name, _ in module.named_parameters(recurse=False):
             is_plain_layer = not constructors_of(kind) or isinstance(module, torch.nn.Linear | torch.nn.Embedding)
             call = sure_call(kind, name)

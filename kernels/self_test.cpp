@@ -82,7 +82,7 @@ bool same_result(batch const& a, batch const& b, std::size_t index) {
   partial const& left = a.partials[index];
   partial const& right = b.partials[index];
   auto const same_output = [&] {
-    std::size_t const bytes = work.out.bytes(work.count);
+    std::size_t const bytes = work.out.bytes(work.output_count());
     return std::ranges::equal(a.output.subspan(work.out.offset, bytes), b.output.subspan(work.out.offset, bytes));
   };
   switch (work.kind) {
@@ -93,6 +93,7 @@ bool same_result(batch const& a, batch const& b, std::size_t index) {
       return std::equal(a.bins.begin() + left.bins.begin, a.bins.begin() + left.bins.end,
                         b.bins.begin() + right.bins.begin, b.bins.begin() + right.bins.end,
                         [](bin_count const& x, bin_count const& y) { return x.bin == y.bin && x.count == y.count; });
+    case kernel::sketch:
     case kernel::sort: return same_output();
     case kernel::row_pieces: {
       auto const* const sums = reinterpret_cast<float const*>(&a.output[work.out.offset]);

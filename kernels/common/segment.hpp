@@ -28,14 +28,15 @@ enum class kernel : u8 {
   combine,      ///< the inputs that the combine_tile at a lists -> out, combine_partial
   row_pieces,   ///< a, b -> out: a piece_sums for each piece of a row that the tile touches
   rows,         ///< a, b -> out: a row_sums for each row that the tile touches, peak_partial
+  sketch,       ///< a -> out: `sketch_buckets` sums in F64
 };
-constexpr u32 kernel_count = 10;
+constexpr u32 kernel_count = 11;
 
 constexpr bool has_output(kernel kind) {
   return kind == kernel::sort || kind == kernel::transform || kind >= kernel::combine;
 }
 /// Its output is figures, and its size is counted in F32 words.
-constexpr bool outputs_sums(kernel kind) { return kind == kernel::row_pieces || kind == kernel::rows; }
+constexpr bool outputs_sums(kernel kind) { return kind >= kernel::row_pieces; }
 
 enum class transform_op : u8 {
   cast,      ///< a
@@ -118,6 +119,8 @@ struct row_sums {
   u32 has_changed, has_non_finite;
 };
 
+constexpr u32 sketch_buckets = 1024;
+
 /// One kernel applied to one tile.
 struct segment {
   kernel kind = kernel::moments;
@@ -146,6 +149,7 @@ struct segment {
   /// The elements of `out` for a tile from `first` with `size` values.
   [[nodiscard]] constexpr u32 output_count(u64 first, u32 size) const {
     if (!outputs_sums(kind)) return size;
+    if (kind == kernel::sketch) return sketch_buckets * sizeof(double) / sizeof(float);
     if (kind == kernel::rows)
       return static_cast<u32>(((first + size - 1) / row_length + 1 - first / row_length) * sizeof(row_sums) /
                               sizeof(float));

@@ -85,6 +85,9 @@ class cpu_lane final : public lane {
       case kernel::survey: return survey(work);
       case kernel::combine: return {.combine = combine(work)};
       case kernel::rows: return {.peak = rows(work)};
+      case kernel::sketch:
+        vectors_.sketch(work, values(work.a, work.count), reinterpret_cast<double*>(output_of(work)));
+        break;
       case kernel::row_pieces: row_pieces(work); break;
       case kernel::sort: sorter_.sort(patterns(work.a, work.count), work.count, output_of(work)); break;
     }

@@ -32,9 +32,10 @@ HWY_INLINE hn::Vec<signed_tag> magnitudes_of(hn::Vec<f64_tag> base, hn::Vec<f64_
   return hn::BitCast(signed_tag{}, hn::Abs(hn::Sub(hn::DemoteTo(single_tag{}, x), hn::DemoteTo(single_tag{}, base))));
 }
 
-HWY_INLINE hn::Vec<word_tag> scrambled_lanes(hn::Vec<word_tag> x) {
-  x = hn::Mul(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(word_tag{}, scramble_factors[0]));
-  x = hn::Mul(hn::Xor(x, hn::ShiftRight<13>(x)), hn::Set(word_tag{}, scramble_factors[1]));
+template <typename Words>
+HWY_INLINE Words scrambled_lanes(Words x) {
+  x = hn::Mul(hn::Xor(x, hn::ShiftRight<16>(x)), hn::Set(hn::DFromV<Words>{}, scramble_factors[0]));
+  x = hn::Mul(hn::Xor(x, hn::ShiftRight<13>(x)), hn::Set(hn::DFromV<Words>{}, scramble_factors[1]));
   return hn::Xor(x, hn::ShiftRight<16>(x));
 }
 

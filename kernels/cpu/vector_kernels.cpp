@@ -15,6 +15,7 @@
 #include "kernels/common/packed.hpp"
 #include "kernels/common/row_sums.hpp"
 #include "kernels/common/sigmoid_sum.hpp"
+#include "kernels/common/sketch.hpp"
 #include "kernels/common/transform.hpp"
 #include "kernels/cpu/scalar_kernels.hpp"
 
@@ -43,6 +44,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/cpu/sigmoid_sum-inl.hpp"
 #include "kernels/cpu/transform-inl.hpp"
 #include "kernels/cpu/survey-inl.hpp"
+#include "kernels/cpu/sketch-inl.hpp"
 #include "kernels/cpu/combine-inl.hpp"
 #include "kernels/cpu/product-inl.hpp"
 HWY_AFTER_NAMESPACE();
@@ -53,7 +55,7 @@ namespace gpudiff::kernels::HWY_NAMESPACE {
 constexpr vector_kernels all_kernels(char const* target) {
   return {target,     reads,       moments,    counting_moments, pair_sums,     row_pieces,
           rows,       sigmoid_sum, transform,  count_digits,     decode_blocks, decode_packed,
-          drain_bins, survey,      count_ties, combine,          multiply};
+          drain_bins, survey,      count_ties, sketch,           combine,       multiply};
 }
 
 }  // namespace gpudiff::kernels::HWY_NAMESPACE

@@ -9,6 +9,7 @@
 #include "kernels/cuda/pair_sums.cuh"
 #include "kernels/cuda/row_sums.cuh"
 #include "kernels/cuda/sigmoid_sum.cuh"
+#include "kernels/cuda/sketch.cuh"
 #include "kernels/cuda/sort.cuh"
 #include "kernels/cuda/survey.cuh"
 #include "kernels/cuda/transform.cuh"
@@ -33,6 +34,7 @@ launch_shape shape_of_kind(kernel kind) {
     case kernel::combine: return {combine_tiles, 0};
     case kernel::row_pieces: return {row_piece_tiles, 0};
     case kernel::rows: return {row_tiles, 0};
+    case kernel::sketch: return {sketch_tiles, 0};
     case kernel::transform: break;
   }
   return {transform_tiles<Plain>, 0};

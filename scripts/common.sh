@@ -22,8 +22,9 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-library_packages=(libcurl4-openssl-dev libcxxopts-dev libeigen3-dev libfmt-dev libhwy-dev libpcre2-dev libpugixml-dev
-  libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev libzstd-dev rapidjson-dev zlib1g-dev)
+library_packages=(libaec-dev libcurl4-openssl-dev libcxxopts-dev libeigen3-dev libfmt-dev libhdf5-dev libhwy-dev
+  libpcre2-dev libpugixml-dev libspdlog-dev libssl-dev libutf8proc-dev libxxhash-dev libzstd-dev rapidjson-dev
+  zlib1g-dev)
 # shellcheck disable=SC2034 # The scripts that source this one use them.
 {
   lint_packages=(git clang-format clang-tidy shellcheck)

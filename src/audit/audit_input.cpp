@@ -16,9 +16,8 @@ void take_usual_names(audit_input& subject, std::vector<std::string> const& usua
   checkpoint usual;
   for (std::string const& name : usual_names) usual.tensors.push_back({{name, {}, {}}, {}});
   std::map<tensor const*, std::string> names;
-  for (auto const& [ours, theirs, is_ignored] :
-       pair_models(own, {.tensors = all_tensors(usual)}, {pairing_depth::spellings}).pairs)
-    names[ours] = theirs->name;
+  for (tensor_pair const& pair : pair_models(own, {.tensors = all_tensors(usual)}, {pairing_depth::spellings}).pairs)
+    names[pair.a] = pair.b->name;
   for (tensor const*& entry : subject.weights) {
     auto const found = names.find(entry);
     if (found == names.end() || found->second == entry->name) continue;

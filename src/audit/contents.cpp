@@ -67,6 +67,9 @@ class contents_reader {
         (role == tensor_role::optimizer_state ? subject_.optimizer : subject_.weights).push_back(entry);
     }
     add_other_parts(model_path, main);
+    for (piece const& one : exports_) {
+      if (!is_read(one.path)) subject_.holds.unread.push_back(one.label);
+    }
     for (piece const& one : pieces_) {
       if (one.is_state()) subject_.holds.parts.insert(replace_numbers(one.label, "#"));
       if (one.path != model_path && !is_read(one.path)) add_piece(one);
@@ -125,7 +128,7 @@ class contents_reader {
         continue;
       }
       file_content const content = content_of(files_, found.path);
-      if (content == file_content::foreign) subject_.holds.unread.push_back(found.label);
+      if (content == file_content::foreign) exports_.push_back(found);
       if (content == file_content::tensors) pieces_.push_back(std::move(found));
     }
   }
@@ -249,7 +252,7 @@ class contents_reader {
   std::string root_, path_;
   std::optional<double> step_;
   audit_input& subject_;
-  std::vector<piece> pieces_;
+  std::vector<piece> pieces_, exports_;
   /// The files that are open, and the folders that they stand for.
   std::set<std::string> read_;
 };

@@ -5,14 +5,32 @@
 namespace gpudiff {
 
 byte_cursor::byte_cursor(location const& start, std::uint64_t size, std::string what)
-    : data_{start.data}, reader_{start.open(0, size)}, size_{size}, what_{std::move(what)} {}
+    : start_{start}, reader_{start.open(0, size)}, size_{size}, what_{std::move(what)} {}
 
-void byte_cursor::fetch(std::uint64_t bytes) {
+void byte_cursor::require(std::uint64_t bytes) const {
   if (bytes > remaining()) {
     fail(errc::corrupt_file, "truncated or damaged: {} needs {} at offset {}, but only {} follow", what_,
          counted(bytes, "byte"), position(), remaining());
   }
-  if (position() + bytes > limits::header_bytes) {
+}
+
+location byte_cursor::skip(std::uint64_t bytes) {
+  require(bytes);
+  std::uint64_t const from = position();
+  skipped_ += bytes;
+  if (bytes <= unread_.size()) {
+    unread_.remove_prefix(bytes);
+  } else {
+    unread_ = {};
+    fetched_ = from + bytes;
+    reader_ = start_.open(fetched_, size_ - fetched_);
+  }
+  return start_.after(from);
+}
+
+void byte_cursor::fetch(std::uint64_t bytes) {
+  require(bytes);
+  if (position() - skipped_ + bytes > limits::header_bytes) {
     fail(errc::unsupported, "{} is longer than the limit of {}", what_, human_bytes(limits::header_bytes));
   }
   constexpr std::uint64_t usual_read = 1 << 16;

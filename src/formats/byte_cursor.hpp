@@ -35,17 +35,24 @@ class byte_cursor {
     return number;
   }
 
+  /// Passes over data, which does not count towards the limit of a header, and returns where it lies.
+  location skip(std::uint64_t bytes);
+  [[nodiscard]] bool can_skip_cheaply() const { return start_.data->pattern() == access::random; }
+
   /// Without its newline.
   std::string take_line();
 
  private:
   void fetch(std::uint64_t bytes);
 
-  std::shared_ptr<source const> data_;
+  void require(std::uint64_t bytes) const;
+
+  location start_;
   std::unique_ptr<reader> reader_;
   std::uint64_t size_;
   std::string what_;
   std::uint64_t fetched_ = 0;
+  std::uint64_t skipped_ = 0;
   std::string buffer_;
   std::string_view unread_;
 };

@@ -62,6 +62,11 @@ void absorb_provenance(checkpoint& whole, checkpoint const& part, std::string co
   whole.notices.insert(whole.notices.end(), part.notices.begin(), part.notices.end());
   whole.checksums.insert(whole.checksums.end(), part.checksums.begin(), part.checksums.end());
   for (auto const& [name, number] : part.trainer_numbers) whole.trainer_numbers.emplace_back(prefix + name, number);
+  for (auto [name, stated] : part.codes) {
+    stated.scale.insert(0, prefix);
+    if (!stated.zero_point.empty()) stated.zero_point.insert(0, prefix);
+    whole.codes.emplace(prefix + name, std::move(stated));
+  }
   std::vector<std::string>& globals = whole.foreign_globals;
   globals.insert(globals.end(), part.foreign_globals.begin(), part.foreign_globals.end());
   std::sort(globals.begin(), globals.end());

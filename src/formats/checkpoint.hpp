@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -89,6 +90,22 @@ struct unread_part {
   bool may_be_weights;
 };
 
+/// What an ONNX graph says of a tensor of codes: a value is (code - zero point) x scale.
+struct stated_codes {
+  std::string scale, zero_point;
+  /// Those of the weight.
+  shape dims{};
+  /// Along which the scales change, from the end if it is negative. None if the graph does not say.
+  std::optional<std::int64_t> axis{};
+  /// How many values along that axis share a scale. 0 if each index has one for all of its values.
+  std::uint64_t block = 0;
+  /// If the codes are fields in bytes. Else 0.
+  std::uint32_t bits = 0;
+  bool is_signed = false;
+  /// MatMulNBits: each row's zero points fill whole bytes, and the default is the middle code.
+  bool is_by_rows = false;
+};
+
 /// A validated index of tensors. It holds no tensor data.
 struct checkpoint {
   file_format format = file_format::safetensors;
@@ -97,6 +114,8 @@ struct checkpoint {
   /// What a trainer keeps of its optimizer, scheduler and scaler in plain numbers, such as
   /// `lr_schedulers.0.last_epoch`.
   std::vector<std::pair<std::string, double>> trainer_numbers;
+  /// By the name of the codes.
+  std::map<std::string, stated_codes> codes;
   std::vector<std::string> foreign_globals;
   std::vector<notice> notices;
   /// Filled only on request.

@@ -17,7 +17,7 @@ bool starts_like_tensors(store const& files, std::string const& path) {
     file_kind const kind = identify(start);
     if (kind == file_kind::torch_zip) return contains(start, "/data.pkl");
     if (kind == file_kind::safetensors) return start.size() > 9 && start[8] == '{';
-    return kind != file_kind::shard_index;
+    return kind == file_kind::gguf || kind == file_kind::torch_legacy;
   } catch (error const&) {
     return false;
   }

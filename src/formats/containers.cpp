@@ -47,6 +47,11 @@ std::optional<file_format> format_named(std::string_view path) {
   return found != nullptr ? found->format : std::nullopt;
 }
 
+bool is_export_name(std::string_view path) {
+  container const* const found = container_named(path);
+  return found != nullptr && !found->format && found->extension != ".pkl";
+}
+
 void require_writable_format(std::string const& path) {
   if (!names_folder(path)) writable_container(path);
 }

@@ -13,7 +13,7 @@ namespace gpudiff {
 /// of a folder, and for what to write.
 struct container {
   std::string_view extension;
-  /// Empty if gpudiff does not read it.
+  /// Empty for another framework's file, which is read when it is named or alone, and is no rival of these.
   std::optional<file_format> format{};
   /// Null if gpudiff does not write it.
   file_layout (*lay_out)(file_contents const&) = nullptr;
@@ -24,6 +24,9 @@ struct container {
 /// Null unless files with this extension may hold weights.
 container const* container_named(std::string_view path);
 std::optional<file_format> format_named(std::string_view path);
+
+/// Whether it is named like another framework's weights, such as model.onnx. A .pkl may be anything.
+bool is_export_name(std::string_view path);
 
 /// Throws unless `path` names a folder, or its extension a format that can be written.
 void require_writable_format(std::string const& path);

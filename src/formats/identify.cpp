@@ -1,6 +1,7 @@
 #include "formats/identify.hpp"
 
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "core/bytes.hpp"
@@ -18,13 +19,10 @@ constexpr auto other_signatures = std::to_array<std::pair<std::string_view, char
     {"tjgg", "a GGJT file, a format older than GGUF; convert it with llama.cpp"},
     {"lmgg", "a GGML file, a format older than GGUF; convert it with llama.cpp"},
     {"fmgg", "a GGMF file, a format older than GGUF; convert it with llama.cpp"},
-    {"\x1F\x8B\x08", "a gzip archive; unpack it first"},
     {"\x28\xB5\x2F\xFD", "a zstd archive; unpack it first"},
     {"\xFD"
      "7zXZ",
      "an xz archive; unpack it first"},
-    {"\x89HDF", "an HDF5 file, which gpudiff does not read"},
-    {"\x93NUMPY", "a NumPy array, which gpudiff does not read"},
 });
 
 /// The first pickle holds one integer. From protocol 4 on, a frame header comes before it.
@@ -42,6 +40,23 @@ bool is_safetensors(std::string_view start) {
          (start[8] == '{' && start[0] != '{' && start.substr(0, 8).find_first_of("\0\xFF"sv) != std::string_view::npos);
 }
 
+std::optional<file_kind> kind_of_export(std::string_view start) {
+  if (start.starts_with("\x89HDF")) return file_kind::hdf5;
+  if (start.starts_with("\x93NUMPY")) return file_kind::numpy;
+  if (start.starts_with("\x1F\x8B\x08")) return file_kind::gzip;
+  if (start.size() > 262 && start.substr(257, 5) == "ustar") return file_kind::tar;
+  if (start.size() < 9) return std::nullopt;
+  auto const byte = [&](std::size_t i) { return static_cast<std::uint8_t>(start[i]); };
+  if (byte(0) == 0x80 && byte(1) >= 2 && byte(1) <= 5) return file_kind::pickle;
+  // The version of its format, and then another field of a ModelProto.
+  if (byte(0) == 0x08 && byte(1) != 0 && byte(1) < 64 && contains("\x12\x1A\x22\x28\x32\x3A\x42"sv, start[2]))
+    return file_kind::onnx;
+  // A map, and the length of its first key.
+  std::size_t const key = byte(0) == 0xDE ? 3 : byte(0) == 0xDF ? 5 : byte(0) > 0x80 && byte(0) < 0x90 ? 1 : 0;
+  if (key != 0 && ((byte(key) > 0xA0 && byte(key) < 0xC0) || byte(key) == 0xD9)) return file_kind::msgpack;
+  return std::nullopt;
+}
+
 }  // namespace
 
 file_kind identify(std::string_view start) {
@@ -50,6 +65,7 @@ file_kind identify(std::string_view start) {
   if (is_legacy_torch(start)) return file_kind::torch_legacy;
   if (is_safetensors(start)) return file_kind::safetensors;
   if (start.starts_with("PK\x03\x04") || start.starts_with("PK\x05\x06")) return file_kind::torch_zip;
+  if (std::optional<file_kind> const kind = kind_of_export(start)) return *kind;
   for (auto const& [signature, what] : other_signatures) {
     if (start.starts_with(signature)) fail(errc::corrupt_file, "this is {}", what);
   }
@@ -63,12 +79,8 @@ file_kind identify(std::string_view start) {
     fail(errc::corrupt_file, "this is an HTML or XML page, not a checkpoint; the download probably failed");
   }
   if (start.size() < 9) return file_kind::safetensors;  // Its reader says how short the file is.
-  if (start.starts_with('\x80') && start[1] >= 2 && start[1] <= 5) {
-    fail(errc::unsupported, "this is a plain Python pickle, not a file that torch.save wrote");
-  }
-  if (start.size() > 262 && start.substr(257, 5) == "ustar")
-    fail(errc::unsupported, "this is a tar archive; unpack it first");
-  fail(errc::corrupt_file, "not a checkpoint: its {} matches none of safetensors, torch and GGUF",
+  fail(errc::corrupt_file,
+       "not a checkpoint: its {} matches none of safetensors, torch, GGUF and the other formats that gpudiff reads",
        contains(start, '\0') ? "header" : "text");
 }
 

@@ -4,7 +4,20 @@
 
 namespace gpudiff {
 
-enum class file_kind { safetensors, shard_index, torch_zip, torch_legacy, gguf };
+enum class file_kind {
+  safetensors,
+  shard_index,
+  torch_zip,
+  torch_legacy,
+  gguf,
+  onnx,
+  numpy,
+  pickle,
+  hdf5,
+  msgpack,
+  tar,
+  gzip
+};
 
 /// How many bytes from the start of a file `identify` wants.
 constexpr std::size_t identifying_bytes = 512;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "formats/archive/read.hpp"
 #include "formats/dcp/hugging_face.hpp"
 #include "formats/dcp/read.hpp"
+#include "formats/exports.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/folders/settings.hpp"
 #include "formats/folders/shard_index.hpp"
@@ -19,16 +21,18 @@
 namespace gpudiff {
 namespace {
 
-/// A shard is one file, whatever it says of itself: indexes and parts cannot lead to further ones.
-enum class role { checkpoint, shard };
+/// A shard or an archive's member is one file, whatever it says of itself: indexes and parts cannot lead to further
+/// ones.
+enum class role { checkpoint, shard, member };
 
 checkpoint open_file(std::string const& path, open_options const& options, role wanted);
 
 /// Shards lie beside the path as given. In the hub cache that is a link, and its target has no neighbours.
-std::string path_of_shard(store const& files, std::string const& sibling, std::string const& name) {
+std::string path_of_shard(store const& files, std::string const& sibling, std::string const& name,
+                          char const* what = "shard") {
   require_inside_folder(name);
   std::string path = join_path(parent_of(sibling), name);
-  if (!files.status(path)) fail(errc::corrupt_file, "the shard {} is missing; copy or download it", path);
+  if (!files.status(path)) fail(errc::corrupt_file, "the {} {} is missing; copy or download it", what, path);
   return path;
 }
 
@@ -39,39 +43,65 @@ std::optional<checkpoint> read_torch(torch::container const& saved, std::string 
   if (!contents.distributed.empty() && wanted == role::checkpoint && ranks::has_rank_in_name(file_name_of(path)))
     return std::nullopt;
   checkpoint index = torch::as_whole(std::move(contents));
+  if (options.parts == part_choice::loaded) torch::drop_listed_aliases(saved, index);
   ranks::report_partitioned_parameters(saved, path, index);
   if (options.list_checksums) index.checksums = saved.list_checksums();
   return index;
 }
 
-std::optional<checkpoint> read_file(std::shared_ptr<input_file const> const& file, open_options const& options,
-                                    role wanted) {
-  location const bytes = whole_file(file);
-  std::string const& path = file->path();
+std::optional<checkpoint> read_bytes(location const& bytes, std::uint64_t size, std::string const& path,
+                                     open_options const& options, role wanted);
+
+checkpoint read_archive(std::vector<archive::member> members, std::string_view what, std::string const& path,
+                        open_options const& options, role wanted) {
+  if (wanted == role::member)
+    fail(errc::unsupported, "this is an archive within an archive; unpack the outer one first");
+  return archive::read(std::move(members), what, [&](location const& bytes, std::uint64_t size) {
+    return read_bytes(bytes, size, path, options, role::member).value_or(checkpoint{});
+  });
+}
+
+std::optional<checkpoint> read_bytes(location const& bytes, std::uint64_t size, std::string const& path,
+                                     open_options const& options, role wanted) {
   auto const open_shard = [&](std::string const& name) {
     return open_file(path_of_shard(*options.files, path, name), options, role::shard);
   };
-  switch (identify(bytes.read(0, std::min<std::uint64_t>(file->size(), identifying_bytes)))) {
-    case file_kind::safetensors: return read_safetensors(bytes, file->size());
-    case file_kind::torch_zip: return read_torch(torch::open_zip_container(bytes, file->size()), path, options, wanted);
-    case file_kind::torch_legacy:
-      return read_torch(torch::open_legacy_container(bytes, file->size()), path, options, wanted);
+  auto const open_data = [&](std::string const& name) {
+    if (wanted == role::member)
+      fail(errc::unsupported, "its external data is not read from an archive; unpack that first");
+    std::string const full = path_of_shard(*options.files, path, name, "file of external data");
+    return with_context(full, [&] { return options.files->open(full); });
+  };
+  switch (file_kind const kind = identify(bytes.read(0, std::min<std::uint64_t>(size, identifying_bytes)))) {
+    case file_kind::safetensors: return read_safetensors(bytes, size);
+    case file_kind::torch_zip: {
+      auto const records = std::make_shared<zip::archive const>(bytes, size);
+      if (torch::is_torch_zip(*records)) return read_torch(torch::open_zip_container(records), path, options, wanted);
+      return read_archive(archive::members_of_zip(records), "ZIP file", path, options, wanted);
+    }
+    case file_kind::tar:
+      return read_archive(archive::members_of_tar(bytes, size), "tar archive", path, options, wanted);
+    case file_kind::gzip:
+      return read_archive(archive::members_of_gzipped_tar(bytes, size), "tar archive", path, options, wanted);
+    case file_kind::torch_legacy: return read_torch(torch::open_legacy_container(bytes, size), path, options, wanted);
     case file_kind::gguf: {
-      checkpoint part = gguf::read(bytes, file->size());
-      return wanted == role::shard ? part : gguf::join_parts(std::move(part), file_name_of(path), open_shard);
+      checkpoint part = gguf::read(bytes, size);
+      return wanted != role::checkpoint ? part : gguf::join_parts(std::move(part), file_name_of(path), open_shard);
     }
     case file_kind::shard_index: break;
+    default: return read_export(kind, bytes, size, options.root, open_data);
   }
-  if (wanted == role::shard) fail(errc::corrupt_file, "this is JSON text, not a shard of weights");
-  if (file->size() > limits::header_bytes) {
+  if (wanted != role::checkpoint) fail(errc::corrupt_file, "this is JSON text, not a shard of weights");
+  if (size > limits::header_bytes) {
     fail(errc::unsupported, "this JSON file is past the limit of {} for an index", human_bytes(limits::header_bytes));
   }
-  return read_shard_index(bytes.read(0, file->size()), open_shard, is_remote(path) ? 16 : 1);
+  return read_shard_index(bytes.read(0, size), open_shard, is_remote(path) ? 16 : 1);
 }
 
 checkpoint open_file(std::string const& path, open_options const& options, role wanted) {
   auto const file = with_context(path, [&] { return options.files->open(path); });
-  std::optional<checkpoint> index = with_context(path, [&] { return read_file(file, options, wanted); });
+  std::optional<checkpoint> index =
+      with_context(path, [&] { return read_bytes(whole_file(file), file->size(), file->path(), options, wanted); });
   if (!index) return ranks::read_per_rank(path, options);
   index->files.insert(index->files.begin(), file);
   return std::move(*index);

@@ -14,8 +14,8 @@ namespace weights {
 namespace {
 
 /// AWQ comes before GPTQ, which takes any other `qweight`.
-constexpr std::array all_layouts{as_awq,     as_gptq, as_bitsandbytes, as_compressed_tensors, as_modelopt,
-                                 as_gpt_oss, as_mlx,  as_gguf_scale,   as_scaled_bytes};
+constexpr std::array all_layouts{as_onnx,     as_awq,     as_gptq, as_bitsandbytes, as_compressed_tensors,
+                                 as_modelopt, as_gpt_oss, as_mlx,  as_gguf_scale,   as_scaled_bytes};
 
 bool is_narrow_float(tensor const& entry) { return is_float(entry.type) && traits_of(entry.type).block_bytes == 1; }
 

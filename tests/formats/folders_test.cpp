@@ -55,7 +55,7 @@ TEST_F(model_folders, a_pipeline_is_checked_against_its_index) {
   write("m/unet/config.json", "{}");
   EXPECT_THAT(failure(errc::corrupt_file, "m"), HasSubstr("'unet', but its folder has no weights"));
   write("m/unet/model.onnx", "");
-  EXPECT_THAT(failure(errc::unsupported, "m"), HasSubstr("model.onnx"));
+  EXPECT_THAT(failure(errc::corrupt_file, "m"), HasSubstr("model.onnx: the file is empty"));
   save("m/unet/diffusion_pytorch_model.safetensors", {second_});
   EXPECT_THAT(messages_of(open("m")),
               ElementsAre(HasSubstr("vae: model_index.json does not name it, so it was not read")));

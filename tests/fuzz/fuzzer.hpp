@@ -22,16 +22,21 @@ struct target {
 };
 
 target adapter_target();
+target archive_target();
 target audit_record_target();
 target dcp_target();
 target delta_recipe_target();
 target exact_delta_target();
+target flax_target();
 target folder_target();
 target folder_record_target();
 target gguf_target();
+target hdf5_target();
 target hub_replies_target();
 target index_target();
 target manifest_target();
+target numpy_target();
+target onnx_target();
 target packed_target();
 target pickle_target();
 target ranks_target();

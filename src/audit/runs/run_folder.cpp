@@ -30,8 +30,12 @@ bool is_home_of_runs(std::string const& name, run_listing const& inner) {
 
 class folder_survey {
  public:
-  folder_survey(store const& files, std::string folder, std::string shown, int depth)
-      : files_{files}, folder_{std::move(folder)}, shown_{std::move(shown)}, depth_{depth} {}
+  folder_survey(store const& files, std::string folder, std::string shown, int depth, bool takes_exports)
+      : files_{files},
+        folder_{std::move(folder)},
+        shown_{std::move(shown)},
+        depth_{depth},
+        takes_exports_{takes_exports} {}
 
   run_listing list() {
     names_ = files_.list(folder_);
@@ -76,7 +80,8 @@ class folder_survey {
     if (name.starts_with('.') || name == "training_args.bin") return;
     if (any_glob_matches({"tmp-*", "*.tmp", "*.part"}, name)) return below_.unread.push_back(shown);
     if (files_.is_folder(path)) return look_into(name);
-    file_content const content = content_of(files_, path);
+    file_content const content =
+        takes_exports_ && is_export_name(name) ? file_content::tensors : content_of(files_, path);
     if (content != file_content::tensors) return passed_over_.push_back({name, content});
     // An index stands for its shards. Without one, the folder's own reader says what is missing.
     if (!glob_matches("*-[0-9][0-9][0-9][0-9][0-9]-of-[0-9]*", name) || could_be_weights(name)) {
@@ -91,12 +96,14 @@ class folder_survey {
     std::string const shown = join_path(shown_, name);
     run_listing inner;
     try {
-      if (depth_ > 0) inner = folder_survey{files_, path, shown, depth_ - 1}.list();
+      if (depth_ > 0) inner = folder_survey{files_, path, shown, depth_ - 1, takes_exports_}.list();
     } catch (error const&) {
       return passed_over_.push_back({name, file_content::foreign});
     }
     if (!is_home_of_runs(name, inner)) {
-      if (checkpoint_files_under(files_, path).empty()) return passed_over_.push_back({name, file_content::other});
+      bool const has_export = takes_exports_ && std::ranges::any_of(files_.list(path), is_export_name);
+      if (!has_export && checkpoint_files_under(files_, path).empty())
+        return passed_over_.push_back({name, file_content::other});
       return found_.push_back(shown);
     }
     for (training_run& run : inner.runs) add_below(std::move(run));
@@ -153,6 +160,8 @@ class folder_survey {
   store const& files_;
   std::string folder_, shown_;
   int depth_;
+  /// Other frameworks' files count only where there are no others, since a run may keep data in them.
+  bool takes_exports_;
   std::vector<std::string> names_;
   std::vector<std::string> found_;
   struct passed_name {
@@ -168,7 +177,9 @@ class folder_survey {
 
 run_listing list_runs(store const& files, std::string const& folder, std::string const& shown) {
   constexpr int deepest = 4;  // As in PROJECT/lightning_logs/version_0/checkpoints/NAME.ckpt.
-  return folder_survey{files, folder, shown, deepest}.list();
+  run_listing found = folder_survey{files, folder, shown, deepest, false}.list();
+  if (!found.runs.empty() || !checkpoint_files_under(files, folder).empty()) return found;
+  return folder_survey{files, folder, shown, deepest, true}.list();
 }
 
 void append_run(training_run& earlier, training_run later) {

@@ -113,9 +113,7 @@ std::optional<checkpoint_part> named_ranks(name_list const& all) {
 /// The weights that lie directly in a folder, with a path relative to it.
 std::optional<checkpoint_part> weights_among(store const& files, std::string const& folder, name_list const& all) {
   if (std::string const name = named_by_config(files, folder, all); !name.empty()) return checkpoint_part{"", name};
-  for (char const* name : conventional_names) {
-    if (contains(all, name)) return checkpoint_part{"", name};
-  }
+  if (std::string const name = conventional_name_among(all); !name.empty()) return checkpoint_part{"", name};
   if (name_list const metadata = dcp::metadata_files(all); !metadata.empty())
     return checkpoint_part{"", metadata[0], part_layout::dcp};
   if (std::ranges::any_of(all, [](std::string const& name) { return name.ends_with(".distcp"); })) {
@@ -158,6 +156,30 @@ std::optional<checkpoint_part> find_weights(store const& files, std::string cons
   return found;
 }
 
+/// For a folder that has no other weights. The hub keeps ONNX files in a folder of their own.
+std::optional<checkpoint_part> find_export(store const& files, std::string const& folder) {
+  name_list const all = files.list(folder);
+  if (std::ranges::any_of(std::array{"_CHECKPOINT_METADATA", "_METADATA", "manifest.ocdbt"},
+                          [&](char const* name) { return contains(all, name); })) {
+    fail(errc::unsupported,
+         "{}: this is an Orbax checkpoint, which gpudiff does not read; save its arrays with flax.serialization or as "
+         "safetensors",
+         folder);
+  }
+  bool const is_below =
+      contains(all, "onnx") && std::ranges::none_of(all, is_export_name) && files.is_folder(join_path(folder, "onnx"));
+  std::string const place = is_below ? join_path(folder, "onnx") : folder;
+  name_list found = is_below ? files.list(place) : all;
+  std::erase_if(found, [](std::string const& name) {
+    return name.starts_with('.') || !is_export_name(name) || is_training_state_file(name);
+  });
+  if (contains(found, "model.onnx")) found = {"model.onnx"};
+  if (found.size() > 1)
+    fail(errc::usage, "{}: the folder holds several checkpoints; name one of {}", place, join_some(found, 12));
+  return found.empty() ? std::nullopt
+                       : std::optional{checkpoint_part{"", join_path(place, found[0]), part_layout::file, folder}};
+}
+
 void report_absent_part(store const& files, std::string const& path, std::string const& index_name,
                         pipeline_part const& part, checkpoint& notes) {
   std::string const folder = join_path(path, part.name);
@@ -165,10 +187,6 @@ void report_absent_part(store const& files, std::string const& path, std::string
   if (!exists && !part.repository.empty()) {
     return report_unread(notes, path, {{part.name, true}},
                          formatted("{} takes it from {}", index_name, part.repository));
-  }
-  for (std::string const& name : exists ? files.list(folder) : name_list{}) {
-    if (container_named(name) != nullptr && !format_named(name))
-      fail(errc::unsupported, "{}: its weights are only in {}, a format that gpudiff does not read", folder, name);
   }
   fail(errc::corrupt_file, "{}: {} names the part '{}', but {}; copy or download it", path, index_name, part.name,
        exists ? "its folder has no weights" : "its folder is missing");
@@ -192,6 +210,9 @@ checkpoint_plan plan_pipeline(store const& files, std::string const& path, name_
       continue;
     }
     std::optional<checkpoint_part> weights = find_weights(files, folder);
+    if (!weights &&
+        std::ranges::any_of(named, [&](pipeline_part const& part) { return part.name == name && part.has_weights; }))
+      weights = find_export(files, folder);
     if (!weights) continue;
     weights->prefix = name + ".";
     plan.parts.push_back(std::move(*weights));
@@ -248,9 +269,14 @@ bool could_be_weights(std::string const& name) {
   return format_named(name) == file_format::gguf && contains(name, "-00001-of-");
 }
 
+std::string conventional_name_among(name_list const& all) {
+  auto const* const found =
+      std::ranges::find_if(conventional_names, [&](char const* name) { return contains(all, name); });
+  return found != conventional_names.end() ? *found : "";
+}
+
 bool has_conventional_weights(name_list const& all) {
-  return !dcp::metadata_files(all).empty() ||
-         std::ranges::any_of(conventional_names, [&](char const* name) { return contains(all, name); });
+  return !dcp::metadata_files(all).empty() || !conventional_name_among(all).empty();
 }
 
 bool is_save_of_ranks(name_list const& all) {
@@ -270,7 +296,9 @@ checkpoint_plan plan_checkpoint(store const& files, std::string const& path, par
   if (!pipeline_index_in(all).empty()) {
     plan = plan_pipeline(files, path, all, parts);
   } else {
-    if (std::optional<checkpoint_part> weights = find_weights(files, path)) plan.parts.push_back(std::move(*weights));
+    std::optional<checkpoint_part> weights = find_weights(files, path);
+    if (!weights && !contains(all, modules_index)) weights = find_export(files, path);
+    if (weights) plan.parts.push_back(std::move(*weights));
     if (parts == part_choice::loaded && contains(all, modules_index)) add_modules(files, path, plan);
   }
   if (plan.parts.empty()) {
@@ -301,7 +329,7 @@ std::vector<std::string> unrelated_models_in(store const& files, std::string con
 std::string checkpoint_stem(std::string_view path) {
   std::string name = file_name_of(path);
   if (name.ends_with(index_suffix)) name.resize(name.size() - index_suffix.size());
-  if (format_named(name)) name.resize(name.rfind('.'));
+  if (container_named(name) != nullptr) name.resize(name.rfind('.'));
   return name;
 }
 

@@ -41,6 +41,8 @@ std::vector<std::string> unrelated_models_in(store const& files, std::string con
 bool is_index_name(std::string const& name);
 /// An index, a whole file, or the first part of a split GGUF model.
 bool could_be_weights(std::string const& name);
+/// The one of these names that a loader would take first, or empty.
+std::string conventional_name_among(std::vector<std::string> const& all);
 /// Whether a folder with these names is a checkpoint by convention.
 bool has_conventional_weights(std::vector<std::string> const& all);
 /// Whether a folder with these names is one save from several ranks, whose numbers are no steps.

@@ -30,8 +30,7 @@ bool is_variant(std::string const& name) {
 
 /// The same model for another framework or runtime.
 bool is_export(std::string const& name) {
-  return (container_named(name) != nullptr && !format_named(name) && extension_of(name) != ".pkl") ||
-         any_glob_matches({"onnx", "openvino", "coreml", "*.ot", "*.tflite"}, name);
+  return is_export_name(name) || any_glob_matches({"onnx", "openvino", "coreml", "*.ot", "*.tflite"}, name);
 }
 
 }  // namespace

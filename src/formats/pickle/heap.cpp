@@ -17,6 +17,17 @@ item heap::make_text(kind type, std::string_view content) {
   return {type, static_cast<std::int64_t>(texts_.size() - 1)};
 }
 
+item heap::make_stored_bytes(stored_bytes content) {
+  item const made = make_text(kind::bytes, {});
+  stored_.emplace(made.bits, std::move(content));
+  return made;
+}
+
+stored_bytes const* heap::stored(item found) const {
+  auto const place = found.type == kind::bytes ? stored_.find(found.bits) : stored_.end();
+  return place != stored_.end() ? &place->second : nullptr;
+}
+
 item heap::make_node(kind type, std::vector<item> items) {
   require_room();
   nodes_.push_back({std::move(items)});

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <set>
 #include <span>
 #include <string>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "core/shape.hpp"
+#include "formats/source.hpp"
 
 // What a pickle describes, as inert data. A call is recorded with its arguments and is never made.
 namespace gpudiff::pickle {
@@ -45,16 +47,25 @@ struct node {
   static constexpr std::size_t function = 0, arguments = 1, state = 2, added_pairs = 3, added_items = 4;
 };
 
+struct stored_bytes {
+  location where;
+  std::uint64_t bytes = 0;
+};
+
 /// Owns the objects of a pickle. They may refer to each other in cycles.
 /// Every view gives an empty result for an item of another kind, so that callers need no checks of their own.
 class heap {
  public:
   item make_text(kind type, std::string_view content);
   item make_node(kind type, std::vector<item> items);
+  /// Bytes that stay in their file. Their `text` is empty.
+  item make_stored_bytes(stored_bytes content);
   std::vector<item>& items_for_change(item container);
 
   /// Of text, bytes or a global.
   [[nodiscard]] std::string_view text(item found) const;
+  /// Null unless it was made by `make_stored_bytes`.
+  [[nodiscard]] stored_bytes const* stored(item found) const;
   [[nodiscard]] std::span<item const> items(item container) const;
   /// None beyond the end.
   [[nodiscard]] item at(item container, std::size_t index) const;
@@ -87,6 +98,7 @@ class heap {
   void require_room() const;
 
   std::deque<std::string> texts_;
+  std::map<std::int64_t, stored_bytes> stored_;
   std::deque<node> nodes_;
 };
 

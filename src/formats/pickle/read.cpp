@@ -94,9 +94,9 @@ class machine {
       case opcode::binunicode: return push(objects_.make_text(kind::text, counted_bytes<uint32_t>()));
       case opcode::binunicode8: return push(objects_.make_text(kind::text, counted_bytes<uint64_t>()));
       case opcode::short_binbytes: return push(objects_.make_text(kind::bytes, counted_bytes<uint8_t>()));
-      case opcode::binbytes: return push(objects_.make_text(kind::bytes, counted_bytes<uint32_t>()));
+      case opcode::binbytes: return push(long_bytes(input_.take_number<uint32_t>()));
       case opcode::binbytes8:
-      case opcode::bytearray8: return push(objects_.make_text(kind::bytes, counted_bytes<uint64_t>()));
+      case opcode::bytearray8: return push(long_bytes(input_.take_number<uint64_t>()));
       default: return false;
     }
   }
@@ -181,6 +181,12 @@ class machine {
   template <typename Length>
   std::string_view counted_bytes() {
     return input_.take(input_.take_number<Length>());
+  }
+
+  /// Only an array's are this long.
+  item long_bytes(std::uint64_t length) {
+    if (length < (1 << 16) || !input_.can_skip_cheaply()) return objects_.make_text(kind::bytes, input_.take(length));
+    return objects_.make_stored_bytes({input_.skip(length), length});
   }
 
   item read_global() {

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/pickle/read.hpp"
 #include "formats/torch/dtypes.hpp"
@@ -14,17 +15,14 @@ using pickle::heap;
 using pickle::item;
 
 /// The records lie under one folder, named after the file when it was saved.
-std::string root_folder(zip::archive const& records) {
-  std::vector<std::string> names;
+std::optional<std::string> root_folder(zip::archive const& records) {
   for (zip::entry const& record : records.entries()) {
     std::string_view const name = record.name;
-    if (name == "data.pkl") return {};
+    if (name == "data.pkl") return "";
     if (name.ends_with("/data.pkl") && name.find('/') == name.rfind('/'))
       return std::string{name.substr(0, name.find('/') + 1)};
-    names.emplace_back(name);
   }
-  fail(errc::corrupt_file, "this ZIP file is not a torch checkpoint: it has no data.pkl{}",
-       names.empty() ? "" : ", only " + join_some(names));
+  return std::nullopt;
 }
 
 }  // namespace
@@ -50,8 +48,29 @@ storage_id read_storage_id(heap const& objects, item id) {
 }
 
 container open_zip_container(location const& file, std::uint64_t size) {
-  auto const records = std::make_shared<zip::archive const>(file, size);
-  std::string const root = root_folder(*records);
+  return open_zip_container(std::make_shared<zip::archive const>(file, size));
+}
+
+bool is_torch_zip(zip::archive const& records) { return root_folder(records).has_value(); }
+
+container open_plain_pickle(location const& file, std::uint64_t size) {
+  container result;
+  byte_cursor input{file, size, "the pickle"};
+  result.root = pickle::read(input, result.objects);
+  result.locate = [](storage_id const& /*id*/) -> location {
+    fail(errc::unsupported, "its storage is not in this pickle");
+  };
+  return result;
+}
+
+container open_zip_container(std::shared_ptr<zip::archive const> const& records) {
+  std::optional<std::string> const folder = root_folder(*records);
+  if (!folder) {
+    std::vector<std::string> const names = vector_from(records->entries(), &zip::entry::name);
+    fail(errc::corrupt_file, "this ZIP file is not a torch checkpoint: it has no data.pkl{}",
+         names.empty() ? "" : ", only " + join_some(names));
+  }
+  std::string const& root = *folder;
   container result;
   if (zip::entry const* order = records->find(root + "byteorder"))
     result.big_endian = trimmed(records->read(*order, 64)) == "big";

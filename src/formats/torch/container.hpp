@@ -5,6 +5,7 @@
 
 #include "formats/checkpoint.hpp"
 #include "formats/pickle/heap.hpp"
+#include "formats/zip/read.hpp"
 
 namespace gpudiff::torch {
 
@@ -36,7 +37,12 @@ struct container {
   std::function<std::vector<checksummed_bytes>()> list_checksums = [] { return std::vector<checksummed_bytes>{}; };
 };
 
+container open_zip_container(std::shared_ptr<zip::archive const> const& records);
 container open_zip_container(location const& file, std::uint64_t size);
+/// What pickle.dump wrote, which has no storages.
+container open_plain_pickle(location const& file, std::uint64_t size);
+/// Whether a ZIP file has the data.pkl of a torch file.
+bool is_torch_zip(zip::archive const& records);
 container open_legacy_container(location const& file, std::uint64_t size);
 
 }  // namespace gpudiff::torch

@@ -62,19 +62,6 @@ bool is_big_endian(heap const& objects, item type) {
   return objects.text(objects.at(objects.state_of(type), 1)) == ">";
 }
 
-dtype dtype_of_code(std::string_view code) {
-  for (auto const& [known, type] : numpy_codes) {
-    if (code == known) return type;
-  }
-  constexpr std::string_view extension = "ml_dtypes.";
-  if (code.starts_with(extension)) {
-    if (auto const type = dtype_of_global(formatted("torch.{}", code.substr(extension.size())));
-        type && is_float(*type))
-      return *type;
-  }
-  fail(errc::unsupported, "its NumPy dtype '{}' is unsupported", code);
-}
-
 /// Protocol 2 has no bytes, and writes them as a call that encodes text as Latin-1.
 bool is_encoded(heap const& objects, item found) { return objects.function_of(found) == "_codecs.encode"; }
 
@@ -94,17 +81,6 @@ std::string bytes_of_item(heap const& objects, item found) {
   return bytes;
 }
 
-shape packed_strides(shape const& dims, bool is_column_major) {
-  shape strides(dims.size());
-  std::uint64_t step = 1;
-  for (std::size_t i = 0; i < dims.size(); ++i) {
-    std::size_t const axis = is_column_major ? i : dims.size() - 1 - i;
-    strides[axis] = step;
-    step *= dims[axis];
-  }
-  return strides;
-}
-
 shape permuted(shape const& numbers, shape const& axes) {
   shape result;
   for (std::uint64_t const axis : axes) {
@@ -117,6 +93,30 @@ shape permuted(shape const& numbers, shape const& axes) {
 }
 
 }  // namespace
+
+dtype dtype_of_code(std::string_view code) {
+  for (auto const& [known, type] : numpy_codes) {
+    if (code == known) return type;
+  }
+  constexpr std::string_view extension = "ml_dtypes.";
+  if (code.starts_with(extension)) {
+    if (auto const type = dtype_of_global(formatted("torch.{}", code.substr(extension.size())));
+        type && is_float(*type))
+      return *type;
+  }
+  fail(errc::unsupported, "its NumPy dtype '{}' is unsupported", code);
+}
+
+shape packed_strides(shape const& dims, bool is_column_major) {
+  shape strides(dims.size());
+  std::uint64_t step = 1;
+  for (std::size_t i = 0; i < dims.size(); ++i) {
+    std::size_t const axis = is_column_major ? i : dims.size() - 1 - i;
+    strides[axis] = step;
+    step *= dims[axis];
+  }
+  return strides;
+}
 
 bool is_numpy_array(heap const& objects, item found) {
   std::optional<pickled_array> const parts = parts_of_array(objects, found);
@@ -174,6 +174,7 @@ tensor numpy_reader::rebuild(item found) {
 }
 
 numpy_reader::buffer const& numpy_reader::buffer_of(item content) {
+  if (buffer const* const in_file = objects_.stored(content)) return *in_file;
   buffer& known = buffers_[{text_of_bytes(objects_, content).data(), is_encoded(objects_, content)}];
   if (!known.where.data) {
     std::string bytes = bytes_of_item(objects_, content);

@@ -21,6 +21,11 @@ value numpy_scalar(pickle::heap const& objects, pickle::item found);
 /// One that is not finite becomes the word that Python's JSON has for it, since a `value` would make it null.
 value python_float(double number);
 
+/// By a code such as "f4", or a class such as "ml_dtypes.bfloat16". Throws for one that is unsupported.
+dtype dtype_of_code(std::string_view code);
+
+shape packed_strides(shape const& dims, bool is_column_major);
+
 class numpy_reader {
  public:
   explicit numpy_reader(pickle::heap const& objects) : objects_{objects} {}
@@ -29,10 +34,7 @@ class numpy_reader {
   tensor rebuild(pickle::item found);
 
  private:
-  struct buffer {
-    location where;
-    std::uint64_t bytes = 0;
-  };
+  using buffer = pickle::stored_bytes;
 
   buffer const& buffer_of(pickle::item content);
 

@@ -200,4 +200,16 @@ checkpoint as_whole(rank_contents contents) {
   return std::move(contents.index);
 }
 
+void drop_listed_aliases(container const& file, checkpoint& index) {
+  if (!file.objects.function_of(file.root).starts_with("__torch__.")) return;
+  auto const is_listed = [](tensor const& entry) { return is_number(entry.name.substr(entry.name.rfind('.') + 1)); };
+  std::set<tensor_identity> named;
+  for (tensor const& entry : index.tensors) {
+    if (!is_listed(entry)) named.insert(identity_of(entry));
+  }
+  index.differs_as_stored = std::erase_if(index.tensors, [&](tensor const& entry) {
+                              return is_listed(entry) && named.contains(identity_of(entry));
+                            }) != 0;
+}
+
 }  // namespace gpudiff::torch

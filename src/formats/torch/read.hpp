@@ -34,4 +34,7 @@ inline checkpoint read(container const& file, std::string const& path, std::stri
 /// The numbers, flags and strings that lie directly in a dict or an object, by name.
 object scalars_in(pickle::heap const& objects, pickle::item parent);
 
+/// A TorchScript module may list its parameters again, as an LSTM does in `_flat_weights`.
+void drop_listed_aliases(container const& file, checkpoint& index);
+
 }  // namespace gpudiff::torch

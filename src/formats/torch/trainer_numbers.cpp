@@ -48,6 +48,11 @@ class number_walk {
 void note_trainer_numbers(pickle::heap const& objects, pickle::item root, checkpoint& index) {
   constexpr int deepest = 6;
   number_walk walk{objects, index};
+  // Megatron ignores its number of groups unless it is told to use it.
+  pickle::item const arguments = objects.get(root, "args");
+  bool const has_groups = objects.attribute(arguments, "group_query_attention").bits != 0;
+  walk.visit("args.query_groups", objects.attribute(arguments, has_groups ? "num_query_groups" : "num_attention_heads"),
+             0);
   for (std::span<pickle::item const> pairs = objects.pairs(root); !pairs.empty(); pairs = pairs.subspan(2)) {
     if (is_tensor(objects, pairs[1])) continue;
     std::string const key{objects.text(pairs[0]).substr(0, 200)};

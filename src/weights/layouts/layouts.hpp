@@ -21,6 +21,7 @@ recognition_result as_gpt_oss(candidate& found);
 recognition_result as_gptq(candidate& found);
 recognition_result as_mlx(candidate& found);
 recognition_result as_modelopt(candidate& found);
+recognition_result as_onnx(candidate& found);
 recognition_result as_scaled_bytes(candidate& found);
 
 }  // namespace gpudiff::weights

@@ -3,7 +3,10 @@
 
 # These have flags of their own, configure a library's headers for themselves or hold a large table, so they join no unit.
 set(lone_sources kernels/cpu/vector_kernels.cpp src/adapters/factorise.cpp src/core/format.cpp src/core/hash.cpp
-  src/formats/exact_delta/codec.cpp src/core/version.cpp src/models/loaders/table.cpp)
+  src/formats/exact_delta/codec.cpp src/core/version.cpp src/models/loaders/table.cpp src/formats/hdf5/library.cpp)
+if(gpudiff_has_hdf5)
+  set_source_files_properties(src/formats/hdf5/library.cpp PROPERTIES COMPILE_DEFINITIONS GPUDIFF_HAS_HDF5)
+endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   list(APPEND lone_sources src/core/hash_avx2.cpp src/core/hash_avx512.cpp)
   set_source_files_properties(src/core/hash_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
@@ -57,9 +60,9 @@ target_compile_definitions(gpudiff_cli PRIVATE FMT_HEADER_ONLY)  # For spdlog; D
 add_unit(gpudiff_common engine -O2
   src/core kernels src/weights src/engine src/formats/views src/formats/safetensors src/formats/gguf
   src/adapters/bake src/adapters/extract src/adapters/matrix src/adapters/update src/ops/diff/lost_rows
-  src/ops/inside/summary src/audit/part_steps)
+  src/content/nearest src/ops/inside/summary src/audit/part_steps)
 add_unit(gpudiff_common formats -O1 src/io src/formats src/report)
-add_unit(gpudiff_common subjects -O1 src/models src/catalog src/audit src/adapters)
+add_unit(gpudiff_common subjects -O1 src/models src/catalog src/content src/audit src/adapters)
 add_unit(gpudiff_common ops -O1 src/ops)
 add_unit(gpudiff_common jobs -Og src/remote src/jobs)
 add_unit(gpudiff_cli cli -Og src/cli)

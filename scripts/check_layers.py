@@ -19,6 +19,7 @@ BELOW = {
     "models": {"core", "io", "weights", "kernels", "formats"},
     "catalog": {"core", "formats"},
     "adapters": {"core", "weights", "kernels", "formats", "engine", "models"},
+    "content": {"core", "weights", "kernels", "formats", "engine", "models"},
     "audit": {"core", "io", "weights", "kernels", "formats", "engine", "models", "report"},
     "ops": {
         "core",
@@ -31,6 +32,7 @@ BELOW = {
         "models",
         "adapters",
         "catalog",
+        "content",
         "audit",
     },
     "jobs": {"core", "io", "remote", "kernels", "formats", "engine", "report", "models", "ops"},

@@ -142,7 +142,7 @@ def diff(
         rtol: see --atol (default: 0)
         inside: say which tokens, heads, experts or rows changed
         structure_only: compare names, shapes and dtypes, from the headers alone
-        align: pair names across wrappers, and undo conversions (default: auto)
+        align: pair across wrappers and by content, and undo conversions (default: auto)
         rename: rename whole dot-separated parts of B's names
         adapter: compare B with A plus this LoRA
         scale: with --adapter: the scale of the merge (default: 1)

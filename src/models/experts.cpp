@@ -17,14 +17,6 @@ std::string_view without_weight(std::string_view name) {
 
 bool holds_gate_and_up(tensor const& entry) { return without_weight(entry.name).ends_with("gate_up_proj"); }
 
-/// Its plain name, with Mixtral's words as transformers renames them when it fuses.
-std::string moe_name(tensor const& entry) {
-  std::string name = replace_all(plain_name(entry.name), "block_sparse_moe.", "mlp.");
-  if (!contains(name, "experts.")) return name;
-  for (auto const& [from, to] : names_table()["experts"].members()) name = replace_all(name, from, to.text());
-  return name;
-}
-
 void pair_fused_side(pairing& result, bool fused_is_a) {
   std::vector<tensor const*>& fused_side = result.only_in(fused_is_a);
   std::vector<tensor const*>& other_side = result.only_in(!fused_is_a);
@@ -57,6 +49,13 @@ void pair_fused_side(pairing& result, bool fused_is_a) {
 }
 
 }  // namespace
+
+std::string moe_name(tensor const& entry) {
+  std::string name = replace_all(plain_name(entry.name), "block_sparse_moe.", "mlp.");
+  if (!contains(name, "experts.")) return name;
+  for (auto const& [from, to] : names_table()["experts"].members()) name = replace_all(name, from, to.text());
+  return name;
+}
 
 bool is_fused_experts(tensor const& entry) {
   constexpr std::uint64_t most_experts = 1 << 16;

@@ -66,6 +66,30 @@ void drop_lone_activation_scales(pairing& result) {
   }
 }
 
+/// An ONNX graph keeps its shapes, indexes and single numbers as tensors. Against another graph they count.
+void drop_graph_constants(pairing& result, checkpoint const& a, checkpoint const& b) {
+  if ((a.format == file_format::onnx) == (b.format == file_format::onnx)) return;
+  std::erase_if(result.only_in(a.format == file_format::onnx), [&](tensor const* entry) {
+    bool const is_constant =
+        (entry->count() <= 1 && !entry->name.ends_with("bias") && !entry->name.ends_with("weight")) ||
+        entry->type == dtype::i64 || entry->type == dtype::boolean;
+    if (is_constant) result.note("graph_constant", entry->name);
+    return is_constant;
+  });
+}
+
+/// An export may store a tied head a second time, under any name.
+void note_tied_embeddings(pairing& result, live_pairing const& loaders) {
+  for (bool const is_a : {true, false}) {
+    auto const name_of_side = [is_a](tensor_pair const& pair) { return (is_a ? pair.a : pair.b)->name; };
+    if (result.only_in(!is_a).empty() || std::ranges::any_of(result.pairs, is_head, name_of_side) ||
+        std::ranges::any_of(result.only_in(is_a), is_head, &tensor::name) || loaders.has_untied_head(is_a))
+      continue;
+    auto const embedding = std::ranges::find_if(result.pairs, is_head_or_embedding, name_of_side);
+    if (embedding != result.pairs.end()) result.tied_embeddings.at(is_a ? 0 : 1) = is_a ? embedding->a : embedding->b;
+  }
+}
+
 /// Where both sides are packed alike nothing is noted, so that a quantized model and its copy are identical.
 void note_packings(pairing& result) {
   for (tensor_pair const& pair : result.pairs) {
@@ -78,6 +102,12 @@ void note_packings(pairing& result) {
 }
 
 }  // namespace
+
+void pairing::sort() {
+  std::ranges::stable_sort(
+      pairs, natural_less, [](tensor_pair const& pair) -> auto& { return pair.a->name; });
+  for (bool const is_a : {true, false}) std::ranges::stable_sort(only_in(is_a), natural_less, &tensor::name);
+}
 
 void note_spellings(pairing& result, tensor_pair const& pair) {
   std::string a = pair.a->name;
@@ -125,6 +155,8 @@ pairing pair_models(model const& a, model const& b, pairing_options const& optio
       {values, [&] { loaders.pair_live_names(); }},
       {spellings, [&] { pair_plain_names(result); }},
       {values, [&] { drop_lone_activation_scales(result); }},
+      {values, [&] { loaders.find_unloadable(); }},
+      {values, [&] { pair_fusions(result, *a.index, *b.index); }},
       {values, [&] { pair_fused_experts(result); }},
       {values, [&] { pair_component(result, *a.index, *b.index); }},
       // The next two may put a tensor of B in a second pair, which only a comparison of values can use.
@@ -132,14 +164,13 @@ pairing pair_models(model const& a, model const& b, pairing_options const& optio
       {values, [&] { pair_head(/*head_is_in_a=*/true); }},
       {ties, [&] { pair_head(/*head_is_in_a=*/false); }},
       {values, [&] { loaders.set_aside_ignored(); }},
+      {values, [&] { drop_graph_constants(result, *a.index, *b.index); }},
+      {values, [&] { note_tied_embeddings(result, loaders); }},
       {values, [&] { note_packings(result); }}};
   for (auto const& [depth, rule] : rules) {
     if (depth <= options.depth) rule();
   }
-  if (result.rules.empty()) return result;
-  std::ranges::stable_sort(
-      result.pairs, natural_less, [](tensor_pair const& pair) -> auto& { return pair.a->name; });
-  for (bool const is_a : {true, false}) std::ranges::stable_sort(result.only_in(is_a), natural_less, &tensor::name);
+  if (!result.rules.empty()) result.sort();
   return result;
 }
 

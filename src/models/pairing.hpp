@@ -2,16 +2,24 @@
 
 #include <deque>
 #include <map>
+#include <set>
 
 #include "models/rename.hpp"
 
 namespace gpudiff {
+
+enum class paired_by : std::uint8_t {
+  name,
+  content,
+  inference,  ///< a vector by its content, or any tensor by the rest of its layer
+};
 
 struct tensor_pair {
   tensor const* a;
   tensor const* b;
   /// A buffer that the loaders drop, so that no difference in it counts.
   bool is_ignored = false;
+  paired_by basis = paired_by::name;
 
   [[nodiscard]] bool same_shape() const { return a->dims == b->dims; }
   [[nodiscard]] bool same_type() const { return a->type_name() == b->type_name(); }
@@ -20,6 +28,12 @@ struct tensor_pair {
 struct rule_use {
   std::size_t tensors = 0;
   std::string example;
+};
+
+/// The starts of names that were paired by content, with # for a number.
+struct implied_rename {
+  std::string a, b;
+  std::size_t tensors;
 };
 
 /// A tensor that its own side's loader does not load.
@@ -48,7 +62,16 @@ struct pairing {
   std::map<tensor const*, tensor const*> unarranged;
   /// Where one input is a component of the other, what the whole model puts before its names.
   std::string component_prefix;
+  /// Unpaired under a name that its own side's loader does not load. No other name may make up for that.
+  std::set<tensor const*> unloadable;
+  /// For A and for B, the embedding that also serves as its head while the other side has unpaired tensors.
+  std::array<tensor const*, 2> tied_embeddings{};
+  std::vector<implied_rename> implied_renames;
+  /// For each pair by content that crosses layers or roles, its name in A and the reason.
+  std::vector<std::pair<std::string, std::string>> crossings;
 
+  /// Puts the pairs and the unpaired in natural order.
+  void sort();
   std::vector<tensor const*>& only_in(bool a) { return a ? only_in_a : only_in_b; }
   void add(tensor const* ours, tensor const* theirs, bool ours_is_a) {
     pairs.push_back(ours_is_a ? tensor_pair{ours, theirs} : tensor_pair{theirs, ours});

@@ -15,6 +15,12 @@ void pair_with_gguf(pairing& result, object const& gguf_metadata, bool gguf_is_a
 /// Pairs a tensor that one side has alone with the one that the other side uses in its place.
 void pair_tied(pairing& result, tensor const& lone, tensor const& shared, bool lone_is_a);
 
+/// Pairs the fused weights of Megatron, vLLM and SGLang with separate ones, under the separate ones' names.
+void pair_fusions(pairing& result, checkpoint const& a, checkpoint const& b);
+
+/// Its plain name, with Mixtral's words as transformers renames them when it fuses.
+std::string moe_name(tensor const& entry);
+
 bool is_fused_experts(tensor const& entry);
 
 struct expert_matrix {

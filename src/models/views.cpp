@@ -1,5 +1,8 @@
 #include "models/views.hpp"
 
+#include <numeric>
+
+#include "core/ranges.hpp"
 #include "formats/views/rearranged.hpp"
 #include "formats/views/view.hpp"
 #include "weights/values.hpp"
@@ -33,11 +36,19 @@ bool is_rearrangeable(tensor const& entry) {
 }
 
 tensor transposed(tensor const& entry, std::size_t first, std::size_t second) {
-  shape dims = entry.dims;
-  shape strides = row_major_strides(dims);
-  std::swap(dims[first], dims[second]);
-  std::swap(strides[first], strides[second]);
-  return {{entry.name, entry.type, dims, entry.packed_as}, strided(entry.where, width_of(entry), dims, strides)};
+  shape axes(entry.dims.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::swap(axes[first], axes[second]);
+  return permuted(entry, axes);
+}
+
+tensor permuted(tensor const& entry, shape const& axes) {
+  auto const in_order = [&](shape const& numbers) {
+    return vector_from(axes, [&](std::uint64_t axis) { return numbers[axis]; });
+  };
+  shape const dims = in_order(entry.dims);
+  location const data = strided(entry.where, width_of(entry), dims, in_order(row_major_strides(entry.dims)));
+  return {{entry.name, entry.type, dims, entry.packed_as}, data};
 }
 
 tensor evens_then_odds(tensor const& entry, std::size_t axis, bool back) {

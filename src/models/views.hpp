@@ -14,6 +14,9 @@ bool is_rearrangeable(tensor const& entry);
 /// With two axes exchanged.
 tensor transposed(tensor const& entry, std::size_t first = 0, std::size_t second = 1);
 
+/// With its axes in this order.
+tensor permuted(tensor const& entry, shape const& axes);
+
 /// Along an axis of even length; or back, from two halves to alternate places.
 tensor evens_then_odds(tensor const& entry, std::size_t axis, bool back = false);
 

@@ -76,6 +76,17 @@ void live_pairing::find_missed() {
   }
 }
 
+void live_pairing::find_unloadable() {
+  if (!has_unpaired()) return;
+  for (sides const& part : parts()) {
+    for (side const& one : part) {
+      for (tensor const* entry : one.is_strict ? unpaired_in(one) : std::vector<tensor const*>{}) {
+        if (!one.rules->loads(one.own_name(*entry))) result_.unloadable.insert(entry);
+      }
+    }
+  }
+}
+
 void live_pairing::pair_live_names() {
   if (!has_unpaired() && std::ranges::all_of(result_.pairs, &tensor_pair::same_shape)) return;
   for (sides const& part : parts()) {

@@ -21,6 +21,8 @@ class live_pairing {
   void find_missed();
   /// By live names, through the loaders' renames, fusions and splits.
   void pair_live_names();
+  /// Fills the result's `unloadable`.
+  void find_unloadable();
   void pair_ties();
   /// Takes what the loader drops out of the unpaired, and marks the pairs of such buffers.
   void set_aside_ignored();

@@ -64,6 +64,10 @@ object describe_pair(compared_pair const& entry) {
   described.reserve(usual_members);
   described.add("name", entry.pair.a->name);
   if (entry.pair.b->name != entry.pair.a->name) described.add("name_in_b", entry.pair.b->name);
+  if (entry.pair.basis != paired_by::name) {
+    described.add("by_content", true);
+    described.add("inferred", entry.pair.basis == paired_by::inference);
+  }
   add_figures(described, entry.found, entry.found);
   if (double const expected = expected_error(entry.pair); !std::isnan(expected))
     described.add("expected_rel_l2", expected);
@@ -112,7 +116,12 @@ std::vector<table> diagnosis_tables(comparison const& c) {
   };
   explain(c.compared);
   explain(c.mismatched);
-  return {table_of_rows("Over twice the usual error of their types",
+  return {table_of_rows("Paired by content across layers or roles", {{"tensor"}, {"what was seen"}},
+                        vector_from(c.aligned.crossings,
+                                    [](check_failure const& one) {
+                                      return array{one.first, one.second};
+                                    })),
+          table_of_rows("Over twice the usual error of their types",
                         {{"tensor"}, {"rel_l2", cell_style::real}, {"expected", cell_style::real}, {"cause"}},
                         std::move(worse)),
           table_of_rows("Causes", {{"tensor"}, {"cause"}, {"detail"}}, std::move(causes))};
@@ -197,8 +206,15 @@ object data_of(shared_comparison const& c) {
   object total;
   add_figures(total, c->total, c->learned);
   array rules;
-  for (auto const& [rule, use] : c->aligned.rules)
-    rules.emplace_back(object{{"rule", rule}, {"tensors", use.tensors}, {"example", use.example}});
+  for (auto const& [rule, use] : c->aligned.rules) {
+    object described{{"rule", rule}, {"tensors", use.tensors}, {"example", use.example}};
+    if (rule == "content") {
+      described.add("renames", vector_from<value>(c->aligned.implied_renames, [](implied_rename const& one) {
+                      return object{{"a", one.a}, {"b", one.b}, {"tensors", one.tensors}};
+                    }));
+    }
+    rules.emplace_back(std::move(described));
+  }
   array worse;
   for (compared_pair const* entry : worse_than_expected(*c)) worse.emplace_back(entry->pair.a->name);
   return {{"models", describe_models(c->inputs)},
@@ -213,6 +229,10 @@ object data_of(shared_comparison const& c) {
           {"worse_than_expected", std::move(worse)},
           {"only_in_a", list(c->aligned.only_in_a)},
           {"only_in_b", list(c->aligned.only_in_b)},
+          {"crossed", vector_from<value>(c->aligned.crossings,
+                                         [](check_failure const& one) {
+                                           return object{{"name", one.first}, {"reason", one.second}};
+                                         })},
           {"missed_by_loader", describe_unloaded(c->aligned.missed)},
           {"ignored_by_loader", describe_unloaded(c->aligned.ignored)},
           {"mismatched",
@@ -336,6 +356,10 @@ report report_comparison(shared_comparison const& result) {
   // All but the lists of tensors say why the verdict is what it is.
   shown.tables_above_charts = 3 + diagnosis.size();
   shown.tables.push_back(alignment_table(*result));
+  shown.tables.push_back(table_of_rows("Paired by content", {{"in A"}, {"in B"}, {"tensors", cell_style::count}},
+                                       vector_from(result->aligned.implied_renames, [](implied_rename const& one) {
+                                         return array{one.a, one.b, one.tensors};
+                                       })));
   bool const agrees = result->identical().value_or(true) || has_same_weights(*result) == true;
   shown.mood = agrees && !result->has_other_settings() ? tone::good : tone::neutral;
   shown.notes = {"A: " + result->inputs[0].path + (result->expected ? " with " + result->expected->adapter.path : ""),

@@ -14,10 +14,10 @@
 
 namespace gpudiff {
 
-enum class cause_kind { none, offset, scaled, transposed, rope_permuted };
+enum class cause_kind { none, offset, scaled, transposed, rope_permuted, swapped };
 
-constexpr std::array<std::string_view, 5> names_of_enum(cause_kind /*tag*/) {
-  return {"", "offset", "scaled", "transposed", "rope_permuted"};
+constexpr std::array<std::string_view, 6> names_of_enum(cause_kind /*tag*/) {
+  return {"", "offset", "scaled", "transposed", "rope_permuted", "swapped"};
 }
 
 /// What would explain a pair that is far apart.
@@ -99,8 +99,9 @@ struct comparison {
   /// Whether each tensor is loaded, and has one of its shape to be compared with.
   [[nodiscard]] bool is_all_paired() const {
     return aligned.only_in_a.empty() && aligned.only_in_b.empty() && not_compared.empty() && aligned.missed.empty() &&
-           std::ranges::all_of(mismatched,
-                               [](auto const& entry) { return entry.pair.same_shape() || entry.pair.is_ignored; });
+           aligned.crossings.empty() && std::ranges::all_of(mismatched, [](auto const& entry) {
+             return entry.pair.same_shape() || entry.pair.is_ignored;
+           });
   }
   /// Unknown when only the structure was compared, and agrees.
   [[nodiscard]] std::optional<bool> identical() const {
@@ -117,5 +118,9 @@ bool is_worse_than_expected(compared_pair const& entry);
 /// Looks for what would explain each pair that is far apart, and each whose shapes are each other's reverse.
 /// A pair is read again only if its sums leave an offset or a rearrangement possible.
 void find_causes(engine& runner, comparison& result);
+
+/// Marks the pairs without a cause whose B is the A of another pair. Their norms propose it, and their first values
+/// prove it.
+void find_swaps(engine& runner, comparison& result);
 
 }  // namespace gpudiff

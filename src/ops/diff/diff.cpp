@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "content/pair_by_content.hpp"
 #include "core/text.hpp"
 #include "formats/folders/settings.hpp"
 #include "models/settings/tokenizer.hpp"
@@ -123,6 +124,7 @@ void compare_values(op_context& context, comparison& result, pairing_options con
   label_tokens(context, result);
   add_up(result);
   find_causes(context.runner(), result);
+  find_swaps(context.runner(), result);
   if (!result.not_compared.empty()) {
     context.warn(formatted("not compared, since their dtype or quantization is unsupported: {}",
                            join_some(names_of(result.not_compared))));
@@ -144,6 +146,9 @@ void pair_inputs(op_context& context, comparison& result, pairing_options const&
   model const& a = result.inputs[0];
   model const& b = result.inputs[1];
   result.aligned = pair_models(a, b, options);
+  // Adapters are compared by their modules, whatever the names of their factors.
+  if (options.depth == pairing_depth::values && !result.structure_only && !result.modules && !result.expected)
+    content::pair_by_content(context.runner(), result.aligned);
   for (notice const& found : result.aligned.notices) context.warn(found.message());
   for (tensor_pair const& pair : result.aligned.pairs) {
     if (!pair.same_type() || !pair.same_shape()) result.mismatched.push_back({pair});
@@ -204,8 +209,8 @@ report run_diff(op_context& context) {
   } else {
     expect_merge(context, *result);
   }
-  pair_inputs(context, *result, options);
   result->structure_only = task.flag("structure_only");
+  pair_inputs(context, *result, options);
   result->weights_only = task.flag("weights_only") || result->structure_only;
   compare_all_settings(context, *result);
   if (terms.same_config && result->settings.is_empty)
@@ -251,7 +256,7 @@ op_spec diff_op() {
                   {"rtol", amount, "X", "see --atol", 0},
                   {.name = "inside", .help = "say which tokens, heads, experts or rows changed"},
                   {.name = "structure_only", .help = "compare names, shapes and dtypes, from the headers alone"},
-                  align_option("pair names across wrappers, and undo conversions", "auto"),
+                  align_option("pair across wrappers and by content, and undo conversions", "auto"),
                   rename_option("B"),
                   {.name = "adapter",
                    .kind = input_path,

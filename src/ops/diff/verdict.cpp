@@ -63,6 +63,10 @@ std::string list_differences(comparison const& c) {
     parts.back() += formatted(" ({} of them by about what rounding explains)", with_commas(rounded));
   if (std::uint64_t const spoiled = c.total.sums.unequal_non_finite; spoiled != 0)
     parts.push_back(counted(spoiled, "value") + " NaN or infinite on one side");
+  mention(static_cast<std::size_t>(
+              std::ranges::count(c.compared, cause_kind::swapped, [](compared_pair const& e) { return e.why.cause; })),
+          "look swapped");
+  mention(c.aligned.crossings.size(), "in another layer's or role's place");
   mention(c.aligned.missed.size(), "where the loader would not find them");
   mention(c.aligned.only_in_a.size(), "only in A");
   mention(c.aligned.only_in_b.size(), "only in B");
@@ -126,6 +130,7 @@ std::vector<check_failure> failures_of(comparison const& c, check_terms const& t
   for (std::string const& part : c.unread) failures.emplace_back(part, "not read");
   for (auto const& [entry, is_in_a, loader] : c.aligned.missed)
     failures.emplace_back(entry->name, formatted("{} would not load it from {}", loader, is_in_a ? "A" : "B"));
+  append(failures, c.aligned.crossings);
   for (tensor const* entry : c.aligned.only_in_a) failures.emplace_back(entry->name, "only in A");
   for (tensor const* entry : c.aligned.only_in_b) failures.emplace_back(entry->name, "only in B");
   for (tensor const* entry : c.not_compared) failures.emplace_back(entry->name, "not compared");
@@ -161,6 +166,8 @@ std::optional<double> change_that_could_hide(comparison const& c) {
 
 std::string verdict_of(comparison const& c) {
   std::string verdict = verdict_on_tensors(c);
+  if (auto const rule = c.aligned.rules.find("content"); rule != c.aligned.rules.end())
+    verdict += formatted("; {} paired by content", with_commas(rule->second.tensors));
   if (!c.unread.empty()) verdict += "; not read: " + join_some(c.unread);
   if (auto const hidden = change_that_could_hide(c); hidden && has_same_weights(c) == true)
     verdict += formatted("; a change of up to {:.2g}% could hide in that error", 100 * *hidden);

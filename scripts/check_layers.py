@@ -45,7 +45,11 @@ RESERVED = [
         ("src/formats/open.", "src/weights/", "src/models/model."),
         "use open_model",
     ),
-    (r"plain_name|rename_tensors|pair_(?:with_\w+|fused_experts|component)", ("src/models/",), "use pair_models"),
+    (
+        r"plain_name|rename_tensors|pair_(?:with_\w+|fused_experts|component)",
+        ("src/models/", "src/content/"),
+        "use pair_models",
+    ),
 ]
 NO_READING = r"\b(?:store|input_file|open_model|value_reader|audit_job)\b"
 

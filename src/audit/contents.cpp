@@ -63,6 +63,8 @@ class contents_reader {
     note_numbers(main, "");
     subject_.format = main.format;
     for (tensor const* entry : context_.select(main)) {
+      // A graph keeps such numbers as a mask's minus infinity among its tensors.
+      if (main.format == file_format::onnx && entry->count() <= 1) continue;
       if (tensor_role const role = role_of(*entry); role != tensor_role::bookkeeping)
         (role == tensor_role::optimizer_state ? subject_.optimizer : subject_.weights).push_back(entry);
     }

@@ -193,6 +193,12 @@ def test_onnx_codes_decode_as_the_reference_evaluator_decodes_them(gpudiff, dtyp
     gpudiff("diff", "plain", "model.onnx", "--max-rel-l2=1e-7")
 
 
+def test_an_audit_passes_a_graphs_minus_infinity(gpudiff):
+    stored = {"w": normal(16, 16), "fill": np.array(-np.inf, "f4")}
+    onnx.save(onnx_model([], [numpy_helper.from_array(array, name) for name, array in stored.items()]), "model.onnx")
+    gpudiff("audit", "model.onnx")
+
+
 def test_onnxruntimes_four_bit_matrices(gpudiff):
     fields, zeros, scales = RANDOM.integers(16, size=(5, 3, 16)), RANDOM.integers(16, size=(5, 4)), normal(5, 3)
     pack = lambda x: (x[..., ::2] | x[..., 1::2] << 4).astype("u1")  # noqa: E731

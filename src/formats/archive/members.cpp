@@ -94,7 +94,7 @@ std::vector<member> members_of_tar(location const& file, std::uint64_t size) {
     } else if (kind == 'L') {
       next.name = up_to_zero(input.take(bytes));
     } else {
-      bool const has_folder = fields.substr(signature_offset, 6) == std::string_view{"ustar", 6} && header[345] != '\0';
+      bool const has_folder = up_to_zero(fields.substr(signature_offset, 6)) == "ustar" && header[345] != '\0';
       std::string const name = (has_folder ? std::string{up_to_zero(fields.substr(345, 155))} + "/" : "") +
                                std::string{up_to_zero(fields.substr(0, 100))};
       location const content = input.skip(bytes);

@@ -86,7 +86,8 @@ table table_of_changes_inside(std::vector<named_summary> tensors) {
 
 table table_of_sizes_inside(std::string title, std::vector<named_summary> tensors) {
   order_for_people(tensors);
-  std::ranges::stable_partition(tensors, [](named_summary const& one) { return one.summary->counted != 0; });
+  std::stable_partition(tensors.begin(), tensors.end(),
+                        [](named_summary const& one) { return one.summary->counted != 0; });
   return inside_table(std::move(title), {"dead", "largest", "rms of the first"}, tensors, [](named_summary const& one) {
     return rms_of_part(one.summary->top[0].sums, *one.summary, one.entry->count());
   });

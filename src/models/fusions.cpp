@@ -187,8 +187,9 @@ class fusion_pairing {
 
 }  // namespace
 
-void pair_fusions(pairing& result, checkpoint const& a, checkpoint const& b) {
+void pair_fusions(pairing& result, checkpoint const& a, checkpoint const& b, bool may_split_a) {
   for (bool const fused_is_a : {true, false}) {
+    if (fused_is_a && !may_split_a) continue;
     if (!result.only_in(!fused_is_a).empty() &&
         std::ranges::any_of(result.only_in(fused_is_a), is_fused, &tensor::name))
       fusion_pairing{result, fused_is_a, fused_is_a ? a : b, fused_is_a ? b : a}.run();

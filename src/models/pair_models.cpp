@@ -156,7 +156,7 @@ pairing pair_models(model const& a, model const& b, pairing_options const& optio
       {spellings, [&] { pair_plain_names(result); }},
       {values, [&] { drop_lone_activation_scales(result); }},
       {values, [&] { loaders.find_unloadable(); }},
-      {values, [&] { pair_fusions(result, *a.index, *b.index); }},
+      {values, [&] { pair_fusions(result, *a.index, *b.index, !options.a_keeps_its_order); }},
       {values, [&] { pair_fused_experts(result); }},
       {values, [&] { pair_component(result, *a.index, *b.index); }},
       // The next two may put a tensor of B in a second pair, which only a comparison of values can use.

@@ -16,7 +16,7 @@ void pair_with_gguf(pairing& result, object const& gguf_metadata, bool gguf_is_a
 void pair_tied(pairing& result, tensor const& lone, tensor const& shared, bool lone_is_a);
 
 /// Pairs the fused weights of Megatron, vLLM and SGLang with separate ones, under the separate ones' names.
-void pair_fusions(pairing& result, checkpoint const& a, checkpoint const& b);
+void pair_fusions(pairing& result, checkpoint const& a, checkpoint const& b, bool may_split_a);
 
 /// Its plain name, with Mixtral's words as transformers renames them when it fuses.
 std::string moe_name(tensor const& entry);

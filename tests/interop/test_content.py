@@ -143,3 +143,11 @@ def test_vllms_stacks_against_saved_and_live_experts(gpudiff, turn):
     name = "model.layers.1.block_sparse_moe.experts.w13_weight"
     blamed = failures(gpudiff, write(served | {name: served[name][[0, 2, 1, 3]]}), "hf")
     assert blamed == [name.replace("w13_weight", f"{i}.w{j}.weight") for i in (1, 2) for j in (1, 3)]
+
+
+def test_a_merge_takes_fused_weights_apart_but_never_writes_them_apart(gpudiff):
+    weights = llama()
+    write(fused({name: 3 * value for name, value in weights.items()}, ["q_proj", "k_proj", "v_proj"], "qkv_proj"))
+    gpudiff("merge", "hf/model.safetensors", "other", "-o", "mean.safetensors")
+    torch.testing.assert_close(load_file("mean.safetensors"), {name: 2 * value for name, value in weights.items()})
+    assert "qkv_proj" in gpudiff("merge", "other", "hf/model.safetensors", "-o", "turned.safetensors", status=2)

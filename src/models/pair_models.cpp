@@ -142,7 +142,9 @@ pairing pair_models(model const& a, model const& b, pairing_options const& optio
     if (a_is_gguf != (b.index->format == file_format::gguf))
       pair_with_gguf(result, (a_is_gguf ? a : b).index->metadata, a_is_gguf, options.a_keeps_its_order);
   };
-  live_pairing loaders{result, {*a.index, a.tensors}, {*b.index, result.renamed_b.tensors}};
+  checkpoint const none;
+  live_pairing loaders{
+      result, {a.index ? *a.index : none, a.tensors}, {b.index ? *b.index : none, result.renamed_b.tensors}};
   using enum pairing_depth;
   auto const pair_head = [&](bool head_is_in_a) {
     // A delta may store a head as its distance from the embedding, whatever the config says.

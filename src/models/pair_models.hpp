@@ -22,7 +22,7 @@ struct pairing_options {
 };
 
 /// Pairs the selected tensors: by equal names, and then by each rule in turn on what is left. Nothing is paired on its
-/// shape alone.
+/// shape alone. Short of `values`, a model needs no `index`.
 pairing pair_models(model const& a, model const& b, pairing_options const& options);
 
 }  // namespace gpudiff

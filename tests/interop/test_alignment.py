@@ -156,12 +156,17 @@ def test_settings_are_compared_with_a_gguf_where_they_correspond(gpudiff):
     ]
 
 
-def test_an_unknown_architecture_is_said_and_not_guessed(gpudiff):
+def test_an_unknown_architecture_is_said_and_pairs_by_content_alone(gpudiff):
     weights = hugging_face_model("qwen2")
     save_file(weights, "m.safetensors")
     convert(weights, "stablelm")
     report = gpudiff("diff", "m.safetensors", "m.gguf")
-    assert not report["tensors"]
+    # No name is translated: what pairs does so by its values.
+    assert report["tensors"]
+    assert all(tensor["by_content"] for tensor in report["tensors"])
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.STABLELM, 11)
+    for tensor in report["tensors"]:
+        assert tensor["name_in_b"] == names.get_name(tensor["name"], (".weight", ".bias"))
     assert "'stablelm' is unknown" in report["warnings"][0]
 
 

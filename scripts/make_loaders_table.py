@@ -55,6 +55,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="write nothing, and fail if the table would change")
     checks = parser.parse_args().check
+    if os.environ.get("PYTHONHASHSEED") != "1":
+        # Some config classes fill their settings from a set, whose order follows this seed.
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "1"})
     huggingface_hub.constants.HF_HUB_OFFLINE = True  # Some default configs would fetch another from the hub.
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity(transformers.logging.CRITICAL)

@@ -17,6 +17,12 @@
 namespace gpudiff::audit {
 namespace {
 
+/// What a model's code spells out, such as a mask's minus infinity or an LSTM's first state. PyTorch's exporter names
+/// it after its `Constant` or `ConstantOfShape` node.
+bool is_literal_of_graph(tensor const& entry) {
+  return entry.count() <= 1 || any_glob_matches({"*/Constant*_output_0"}, entry.name);
+}
+
 /// A file of a checkpoint, or a sub-folder that is read as a whole.
 struct piece {
   std::string path;
@@ -63,8 +69,7 @@ class contents_reader {
     note_numbers(main, "");
     subject_.format = main.format;
     for (tensor const* entry : context_.select(main)) {
-      // A graph keeps such numbers as a mask's minus infinity among its tensors.
-      if (main.format == file_format::onnx && entry->count() <= 1) continue;
+      if (main.format == file_format::onnx && is_literal_of_graph(*entry)) continue;
       if (tensor_role const role = role_of(*entry); role != tensor_role::bookkeeping)
         (role == tensor_role::optimizer_state ? subject_.optimizer : subject_.weights).push_back(entry);
     }

@@ -193,10 +193,20 @@ def test_onnx_codes_decode_as_the_reference_evaluator_decodes_them(gpudiff, dtyp
     gpudiff("diff", "plain", "model.onnx", "--max-rel-l2=1e-7")
 
 
-def test_an_audit_passes_a_graphs_minus_infinity(gpudiff):
-    stored = {"w": normal(16, 16), "fill": np.array(-np.inf, "f4")}
-    onnx.save(onnx_model([], [numpy_helper.from_array(array, name) for name, array in stored.items()]), "model.onnx")
-    gpudiff("audit", "model.onnx")
+@pytest.mark.parametrize(
+    ("name", "values", "status"),
+    [
+        ("fill", np.array(-np.inf, "f4"), 0),
+        ("/encoder/Constant_3_output_0", np.triu(np.full((32, 32), -np.inf, "f4"), 1), 0),
+        ("/encoder/lstm/ConstantOfShape_output_0", np.zeros((2, 1, 256), "f4"), 0),
+        ("onnx::MatMul_12", np.zeros((32, 32), "f4"), 1),
+        ("/encoder/Transpose_output_0", np.full((32, 32), np.nan, "f4"), 1),
+    ],
+)
+def test_an_audit_tells_a_graphs_literals_from_its_weights(gpudiff, name, values, status):
+    stored = [numpy_helper.from_array(normal(16, 16), "w"), numpy_helper.from_array(values, name)]
+    onnx.save(onnx_model([], stored), "model.onnx")
+    gpudiff("audit", "model.onnx", status=status)
 
 
 def test_onnxruntimes_four_bit_matrices(gpudiff):

@@ -93,7 +93,7 @@ bool same_result(batch const& a, batch const& b, std::size_t index) {
       return std::equal(a.bins.begin() + left.bins.begin, a.bins.begin() + left.bins.end,
                         b.bins.begin() + right.bins.begin, b.bins.begin() + right.bins.end,
                         [](bin_count const& x, bin_count const& y) { return x.bin == y.bin && x.count == y.count; });
-    case kernel::sketch:
+    case kernel::sketch: return same_output() && close(left.sketch.squares, right.sketch.squares);
     case kernel::sort: return same_output();
     case kernel::row_pieces: {
       auto const* const sums = reinterpret_cast<float const*>(&a.output[work.out.offset]);

@@ -28,7 +28,7 @@ enum class kernel : u8 {
   combine,      ///< the inputs that the combine_tile at a lists -> out, combine_partial
   row_pieces,   ///< a, b -> out: a piece_sums for each piece of a row that the tile touches
   rows,         ///< a, b -> out: a row_sums for each row that the tile touches, peak_partial
-  sketch,       ///< a -> out: `sketch_buckets` sums in F64
+  sketch,       ///< a -> out: `sketch_buckets` sums in F64, sketch_partial
 };
 constexpr u32 kernel_count = 11;
 
@@ -185,6 +185,12 @@ struct peak_partial {
   u32 position;
 };
 
+/// The sums are of the finite values.
+struct sketch_partial {
+  double sum, squares;
+  u64 non_finite;
+};
+
 struct sigmoid_partial {
   i64 sum;  ///< in units of 2^-25
   u64 nan;
@@ -221,6 +227,7 @@ union partial {
   moments_partial moments;
   pair_partial pair;
   peak_partial peak;
+  sketch_partial sketch;
   sigmoid_partial sigmoid;
   loss_partial loss;
   bins_partial bins;

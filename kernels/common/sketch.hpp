@@ -18,4 +18,23 @@ GPUDIFF_SHARED double sketch_term(double x, u32 row_key, u64 column) {
 
 GPUDIFF_SHARED u32 sketch_bucket(u64 row, u64 column) { return static_cast<u32>((column - row) % sketch_buckets); }
 
+struct sketch_accumulator {
+  sketch_partial sums{};
+
+  GPUDIFF_SHARED void add(double x) {
+    if (!is_finite(x)) {
+      ++sums.non_finite;
+      return;
+    }
+    sums.sum += x;
+    sums.squares += x * x;
+  }
+
+  GPUDIFF_SHARED void merge(sketch_accumulator const& other) {
+    sums.sum += other.sums.sum;
+    sums.squares += other.sums.squares;
+    sums.non_finite += other.sums.non_finite;
+  }
+};
+
 }  // namespace gpudiff::kernels

@@ -85,9 +85,7 @@ class cpu_lane final : public lane {
       case kernel::survey: return survey(work);
       case kernel::combine: return {.combine = combine(work)};
       case kernel::rows: return {.peak = rows(work)};
-      case kernel::sketch:
-        vectors_.sketch(work, values(work.a, work.count), reinterpret_cast<double*>(output_of(work)));
-        break;
+      case kernel::sketch: return {.sketch = sketch(work)};
       case kernel::row_pieces: row_pieces(work); break;
       case kernel::sort: sorter_.sort(patterns(work.a, work.count), work.count, output_of(work)); break;
     }
@@ -127,6 +125,13 @@ class cpu_lane final : public lane {
     auto* const out = reinterpret_cast<row_sums*>(output_of(work));
     peak_partial result{};
     return vectors_.rows(work, a, b, out, result) ? result : scalar_rows(work, a, b, out);
+  }
+
+  sketch_partial sketch(segment const& work) {
+    elements const a = values(work.a, work.count);
+    auto* const out = reinterpret_cast<double*>(output_of(work));
+    sketch_partial result{};
+    return vectors_.sketch(work, a, out, result) ? result : scalar_sketch(work, a, out);
   }
 
   sigmoid_partial sigmoid_sum(segment const& work) {

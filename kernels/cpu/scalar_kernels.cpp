@@ -1,5 +1,7 @@
 #include "kernels/cpu/scalar_kernels.hpp"
 
+#include <vector>
+
 #include <array>
 
 #include "kernels/common/blocks.hpp"
@@ -8,6 +10,7 @@
 #include "kernels/common/moments.hpp"
 #include "kernels/common/row_sums.hpp"
 #include "kernels/common/sigmoid_sum.hpp"
+#include "kernels/common/sketch.hpp"
 #include "kernels/common/transform.hpp"
 
 namespace gpudiff::kernels {
@@ -67,6 +70,31 @@ peak_partial scalar_rows(segment const& work, elements a, elements b, row_sums* 
     *out++ = sums_of_row(a, b, first, end, work.allowed, largest);
   }
   return largest.peak;
+}
+
+sketch_partial scalar_sketch(segment const& work, elements a, double* buckets) {
+  std::fill_n(buckets, sketch_buckets, 0.0);
+  sketch_accumulator total;
+  u64 row = work.first_element / work.row_length;
+  u64 column = work.first_element % work.row_length;
+  for (u32 i = 0; i < work.count; ++i) {
+    double const x = a.real(i);
+    buckets[sketch_bucket(row, column)] += sketch_term(x, sketch_key(row), column);
+    total.add(x);
+    if (++column != work.row_length) continue;
+    column = 0;
+    ++row;
+  }
+  return total.sums;
+}
+
+u32 const* sketch_key_table() {
+  static std::vector<u32> const keys = [] {
+    std::vector<u32> made(tabled_sketch_keys);
+    for (u32 i = 0; i < tabled_sketch_keys; ++i) made[i] = sketch_key(i);
+    return made;
+  }();
+  return keys.data();
 }
 
 sigmoid_partial scalar_sigmoid_sum(elements a, u32 count) {

@@ -15,6 +15,7 @@ pair_partial scalar_pair_sums(segment const& work, elements a, elements b);
 /// Never declines.
 bool scalar_row_pieces(segment const& work, elements a, elements b, piece_sums* out);
 peak_partial scalar_rows(segment const& work, elements a, elements b, row_sums* out);
+sketch_partial scalar_sketch(segment const& work, elements a, double* buckets);
 sigmoid_partial scalar_sigmoid_sum(elements a, u32 count);
 combine_partial scalar_combine(segment const& work, combine_tile const& tile, elements const* inputs, u8* out);
 loss_partial scalar_transform(segment const& work, elements a, elements b, u8* out);
@@ -23,6 +24,10 @@ void scalar_count_digits(elements a, u32 count, digit_query const& query, u32* b
 /// Decodes a block type, or one of at most 32 bits, to F32.
 /// May write up to seven values past `count`.
 void scalar_widen(operand const& source, u8 const* data, u32 count, float* out);
+
+/// `sketch_key` of the first columns, which covers the rows of nearly every matrix.
+constexpr u32 tabled_sketch_keys = 1 << 15;
+u32 const* sketch_key_table();
 
 /// The size of the piece that starts at `column` of a row, with `left` values to the tile's end. Moves `column` on.
 inline u32 next_piece(u64& column, u64 row_length, u32 left) {

@@ -1,50 +1,82 @@
 // Part of vector_kernels.cpp.
 namespace gpudiff::kernels::HWY_NAMESPACE {
 
-/// Adds values of one row to as many buckets, and returns how many: a whole number of vectors.
-template <dtype Type>
-HWY_NOINLINE u32 add_to_buckets(u8 const* data, u32 first, u32 size, u32 row_key, u64 column, double* buckets) {
-  f32_tag const tag;
+/// The keys of up to `sketch_buckets` columns. Those past the table are worked out in `room`.
+inline u32 const* column_keys(u64 column, u32 size, u32* room) {
+  if (column + size <= tabled_sketch_keys) return sketch_key_table() + column;
   hn::RebindToUnsigned<f32_tag> const words;
-  auto const exponent = hn::Set(words, 0x7F800000);
-  u32 const whole = size - size % lanes_of<f32_tag>;
   auto indexes = hn::Add(hn::Iota(words, 0), hn::Set(words, static_cast<u32>(column) + sketch_seed));
-  HWY_ALIGN float terms[lanes_of<f32_tag>];
-  for (u32 i = 0; i < whole; i += lanes_of<f32_tag>, indexes = hn::Add(indexes, hn::Set(words, lanes_of<f32_tag>))) {
-    auto const key = hn::Or(scrambled_lanes(indexes), hn::Set(words, 1));
-    auto const sign = hn::And(hn::Mul(key, hn::Set(words, row_key)), hn::Set(words, 0x80000000));
-    auto const bits = hn::BitCast(words, load_f32<Type>(tag, data, first + i));
-    hn::Store(hn::BitCast(tag, hn::IfThenZeroElse(hn::Eq(hn::And(bits, exponent), exponent), hn::Xor(bits, sign))), tag,
-              terms);
-    for (u32 k = 0; k < lanes_of<f32_tag>; k += lanes_of<f64_tag>) {
-      auto const term = load_f64<dtype::f32>(reinterpret_cast<u8 const*>(terms), k);
-      hn::StoreU(hn::Add(hn::LoadU(f64_tag{}, buckets + i + k), term), f64_tag{}, buckets + i + k);
-    }
-  }
-  return whole;
+  for (u32 i = 0; i < size; i += lanes_of<f32_tag>, indexes = hn::Add(indexes, hn::Set(words, lanes_of<f32_tag>)))
+    hn::Store(hn::Or(scrambled_lanes(indexes), hn::Set(words, 1)), words, room + i);
+  return room;
 }
 
-inline void sketch(segment const& work, elements a, double* buckets) {
-  std::fill_n(buckets, sketch_buckets, 0.0);
+struct sketch_lanes {
+  hn::Vec<f64_tag> sum = hn::Zero(f64_tag{}), squares = sum;
+
+  template <dtype Type>
+  HWY_INLINE void add(u8 const* data, u32 index, u32 row_key, u32 const* keys, double* buckets) {
+    hn::Rebind<float, f64_tag> const floats;
+    hn::Rebind<u32, f64_tag> const words;
+    auto const x = load_f32<Type>(floats, data, index);
+    auto const sign = hn::And(hn::Mul(hn::LoadU(words, keys), hn::Set(words, row_key)), hn::Set(words, 0x80000000));
+    auto const term = hn::PromoteTo(f64_tag{}, hn::Xor(x, hn::BitCast(floats, sign)));
+    hn::StoreU(hn::Add(hn::LoadU(f64_tag{}, buckets), term), f64_tag{}, buckets);
+    sum = hn::Add(sum, hn::PromoteTo(f64_tag{}, x));
+    squares = hn::MulAdd(term, term, squares);
+  }
+};
+
+template <dtype Type>
+HWY_NOINLINE sketch_partial sketch_of(segment const& work, elements a, double* buckets) {
+  constexpr u32 step = lanes_of<f64_tag>;
+  HWY_ALIGN u32 room[sketch_buckets];
+  // Two, so that consecutive additions do not wait for each other.
+  sketch_lanes even{};
+  sketch_lanes odd{};
+  sketch_partial rest{};
+  u8 const* const data = a.data;
   u64 row = work.first_element / work.row_length;
   u64 column = work.first_element % work.row_length;
   for (u32 first = 0; first < work.count;) {
     u32 const bucket = sketch_bucket(row, column);
-    u32 const row_key = sketch_key(row);
     auto const size =
         static_cast<u32>(std::min<u64>({work.count - first, work.row_length - column, sketch_buckets - bucket}));
-    u32 done = 0;
-    with_float_type(a.type, [&]<dtype Type>() {
-      done = add_to_buckets<Type>(a.data, first, size, row_key, column, buckets + bucket);
-      return true;
-    });
-    for (; done < size; ++done) buckets[bucket + done] += sketch_term(a.real(first + done), row_key, column + done);
+    u32 const row_key = sketch_key(row);
+    u32 const* const keys = column_keys(column, size, room);
+    double* const sums = buckets + bucket;
+    u32 i = 0;
+    for (; i + 2 * step <= size; i += 2 * step) {
+      even.add<Type>(data, first + i, row_key, keys + i, sums + i);
+      odd.add<Type>(data, first + i + step, row_key, keys + i + step, sums + i + step);
+    }
+    if (i + step <= size) {
+      even.add<Type>(data, first + i, row_key, keys + i, sums + i);
+      i += step;
+    }
+    for (; i < size; ++i) {
+      float const x = hn::GetLane(load_f32<Type>(hn::CappedTag<float, 1>{}, data, first + i));
+      sums[i] += same_bits<float>(same_bits<u32>(x) ^ (row_key * keys[i] & 0x80000000));
+      rest.sum += x;
+      rest.squares += double{x} * x;
+    }
     first += size;
     column += size;
     if (column != work.row_length) continue;
     column = 0;
     ++row;
   }
+  return {rest.sum + sum_of(f64_tag{}, hn::Add(even.sum, odd.sum)),
+          rest.squares + sum_of(f64_tag{}, hn::Add(even.squares, odd.squares)), 0};
+}
+
+/// Declines a tile with a value that is not finite.
+inline bool sketch(segment const& work, elements a, double* buckets, sketch_partial& result) {
+  std::fill_n(buckets, sketch_buckets, 0.0);
+  return with_float_type(a.type, [&]<dtype Type>() {
+    result = sketch_of<Type>(work, a, buckets);
+    return is_finite(result.squares);
+  });
 }
 
 }  // namespace gpudiff::kernels::HWY_NAMESPACE

@@ -40,7 +40,7 @@ struct vector_kernels {
   void (*drain_bins)(std::span<u32> bins, std::vector<bin_count>& out);
   survey_partial (*survey)(segment const& work, elements a, elements b);
   ties_partial (*count_ties)(float const* differences, u32 count, u32 threshold);
-  void (*sketch)(segment const& work, elements a, double* buckets);
+  bool (*sketch)(segment const& work, elements a, double* buckets, sketch_partial& result);
   /// Gives the F32 values that round to the output's `type`. `out` has room for a whole tile.
   bool (*combine)(combine_tile const& tile, elements const* inputs, u32 count, dtype type, float* out);
   void (*multiply)(matrix_view left, matrix_view right, float* out, bool adds, float* aligned_scratch);

@@ -4,7 +4,6 @@
 #include <bit>
 #include <cmath>
 #include <deque>
-#include <numeric>
 #include <random>
 
 namespace gpudiff::content {
@@ -13,15 +12,7 @@ namespace {
 using sketch_list = std::span<sketch const* const>;
 
 double unlikeness_of(sketch const& a, sketch const& b) {
-  constexpr std::size_t lanes = 8;  // So that the compiler may use vectors.
-  std::array<double, lanes> sums{};
-  for (std::size_t i = 0; i < a.sums.size(); i += lanes) {
-    for (std::size_t k = 0; k < lanes; ++k) {
-      double const distance = double{a.sums[i + k]} - b.sums[i + k];
-      sums[k] += distance * distance;
-    }
-  }
-  return std::sqrt(std::accumulate(sums.begin(), sums.end(), 0.0) / (a.spread + b.spread));
+  return std::sqrt(squared_distance(a, b) / (a.spread + b.spread));
 }
 
 struct nearest_two {

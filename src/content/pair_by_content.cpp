@@ -19,12 +19,6 @@ constexpr std::uint64_t least_side = 16;
 
 using candidates = std::vector<candidate>;
 
-shape form_of(shape const& dims) {
-  shape form = squeezed(dims);
-  if (form.size() == 2) std::ranges::sort(form);
-  return form;
-}
-
 bool is_matrix(candidate const& one) {
   return one.form.size() >= 2 && std::min(one.form[0], one.view.count() / one.form[0]) >= least_side;
 }
@@ -187,6 +181,25 @@ tensor_pair views_of(match const& one, pairing& result) {
 
 }  // namespace
 
+shape form_of(shape const& dims) {
+  shape form = squeezed(dims);
+  if (form.size() == 2) std::ranges::sort(form);
+  return form;
+}
+
+candidate candidate_of(tensor const& entry, sketch found, std::size_t most_buckets) {
+  found.fold_to(most_buckets);
+  candidate one{&entry, entry, form_of(entry.dims), false, std::move(found)};
+  if (squeezed(entry.dims) != one.form) one.found.transpose();
+  return one;
+}
+
+std::vector<match> match_candidates(candidates& a, candidates& b, std::span<tensor_pair const> by_name) {
+  std::vector<match> matches = matches_of(a, b, !by_name.empty());
+  if (!matches.empty()) follow_layers(a, b, by_name, matches);
+  return matches;
+}
+
 void pair_by_content(engine& runner, pairing& result) {
   if (result.only_in_a.empty() && result.only_in_b.empty()) return;
   candidates a = candidates_of(result, true);
@@ -194,9 +207,8 @@ void pair_by_content(engine& runner, pairing& result) {
   keep_shared_forms(a, b);
   if (a.empty()) return;
   sketch_all(runner, a, b);
-  std::vector<match> matches = matches_of(a, b, !result.pairs.empty());
+  std::vector<match> matches = match_candidates(a, b, result.pairs);
   if (matches.empty()) return;
-  follow_layers(a, b, result.pairs, matches);
   std::ranges::sort(matches, {}, &match::a);
   std::set<tensor const*> used;
   for (match const& one : matches) {

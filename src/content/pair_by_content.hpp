@@ -30,6 +30,15 @@ struct match {
   bool is_inferred;
 };
 
+shape form_of(shape const& dims);
+
+/// For a tensor that was sketched before, and must outlive the result. Both sides need the same `most_buckets`.
+candidate candidate_of(tensor const& entry, sketch found, std::size_t most_buckets);
+
+/// The pairs among sketched candidates. It reads nothing.
+std::vector<match> match_candidates(std::vector<candidate>& a, std::vector<candidate>& b,
+                                    std::span<tensor_pair const> by_name);
+
 /// Adds the tensors that cannot be told apart, where their layers are paired and leave no choice that would matter.
 void follow_layers(std::span<candidate> a, std::span<candidate> b, std::span<tensor_pair const> by_name,
                    std::vector<match>& matches);

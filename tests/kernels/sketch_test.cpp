@@ -26,9 +26,11 @@ TEST_P(sketch_kernel, gives_the_worked_example) {
 
 TEST_P(sketch_kernel, has_the_bits_of_a_sum_in_order_wherever_rows_and_tiles_end) {
   std::vector<double> values = reference::bell(5003, 1);
-  values[7] = reference::nan;
-  values[3000] = -reference::inf;
-  for (dtype const type : {dtype::f32, dtype::bf16, dtype::f64}) {
+  for (dtype const type : {dtype::f32, dtype::bf16, dtype::f16, dtype::f64, dtype::f32}) {
+    if (type == dtype::f64) {
+      values[7] = reference::nan;
+      values[3000] = -reference::inf;
+    }
     tile_data const tile = tile_of(type, values);
     std::vector<double> const stored = tile.values();
     for (u64 const length : {1, 3, 100, 1024, 1500, 100000}) {
@@ -46,6 +48,20 @@ TEST_P(sketch_kernel, has_the_bits_of_a_sum_in_order_wherever_rows_and_tiles_end
       }
     }
   }
+}
+
+TEST_P(sketch_kernel, sums_the_finite_values_and_their_squares) {
+  std::vector<double> values(1000);
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = i % 2 == 0 ? 3 : -1;
+  segment const work{.kind = kernel::sketch, .row_length = 70};
+  auto const figures = [&] {
+    sketch_partial const found = run(work, tile_of(dtype::bf16, values), {}, dtype::f32).partials[0].sketch;
+    return std::tuple{found.sum, found.squares, found.non_finite};
+  };
+  EXPECT_EQ(figures(), std::tuple(1000, 5000, 0));
+  values[0] = reference::inf;
+  values[69] = reference::nan;
+  EXPECT_EQ(figures(), std::tuple(998, 4990, 2));
 }
 
 }  // namespace

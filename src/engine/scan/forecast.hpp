@@ -14,7 +14,7 @@ struct rate_table {
   double read = 24;
   double hash = 50;
   double decode = 5;
-  std::array<double, kernels::kernel_count> cpu_kernels{6.6, 11, 6.1, 7.4, 1.2, 15, 9, 4.4, 20, 14, 7};
+  std::array<double, kernels::kernel_count> cpu_kernels{6.6, 11, 6.1, 7.4, 1.2, 15, 9, 4.4, 20, 14, 14};
   // Of one card.
   double bus = 45;
   double gpu_kernel = 200;

@@ -26,7 +26,7 @@ tile_input::placed tile_input::add(kernels::batch& batch, std::uint64_t tile, st
       std::uint32_t const bytes = packed_->tile_bytes(position_in_packed(tile), count);
       kernels::operand const operand = kernels::add_packed_input(batch, bytes);
       packed_reader_->read(count, batch.input.subspan(operand.offset, bytes));
-      return {operand, batch.input.subspan(operand.offset, packed_->code_bytes(count))};
+      return {operand, {}, packed_->code_bytes(count)};
     }
     std::uint64_t const offset = bytes_of(input_.type, tile * kernels::tile_elements);
     batch.input_used += read_gap(input_.where.offset + offset, &batch.input[batch.input_used]);
@@ -37,7 +37,8 @@ tile_input::placed tile_input::add(kernels::batch& batch, std::uint64_t tile, st
     } else {
       reads.add(input_, offset, room);
     }
-    return {operand, room};
+    weights::packed_source const* const decoded = reader_ ? weights::packed_tiles_of(input_) : nullptr;
+    return {operand, room, decoded != nullptr ? decoded->code_bytes(count) : room.size()};
   });
 }
 

@@ -22,8 +22,10 @@ class tile_input {
 
   struct placed {
     kernels::operand operand;
-    /// Of a packed tile only the size means anything: that of its codes.
+    /// Empty for a tile that is still packed.
     byte_view bytes;
+    /// What it takes in its file.
+    std::uint64_t stored_bytes;
   };
   /// The bytes are there once `reads` is flushed.
   placed add(kernels::batch& batch, std::uint64_t tile, std::uint32_t count, read_queue& reads);

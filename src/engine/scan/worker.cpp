@@ -89,6 +89,7 @@ class worker {
       tile_input::placed const added = input.add(*slot.batch, tile, count, reads_);
       operands_.push_back(added.operand);
       slot.inputs.push_back(added.bytes);
+      bytes_uncounted_ += added.stored_bytes;
     }
     recipe_.apply(*slot.batch, operands_, first, count, tile + 1 == span.end_tile);
     if (slot.batch->input_used - bytes_seen_ >= cached_bytes) do_host_work();
@@ -128,11 +129,9 @@ class worker {
     scan_.watcher.throw_if_stopped();
     reads_.flush();
     slot_record& slot = slots_[current_];
-    std::uint64_t bytes = 0;
+    std::uint64_t const bytes = std::exchange(bytes_uncounted_, 0);
     for (; tiles_seen_ < slot.tiles.size(); ++tiles_seen_) {
       placed_tile const& placed = slot.tiles[tiles_seen_];
-      for (std::size_t i = 0; i < plan_.items[placed.span.item].inputs.size(); ++i)
-        bytes += slot.inputs[placed.first_input + i].size();
       std::size_t next = placed.first_hash;
       for (auto const& [kernel, place] : slot.recipes[placed.recipe].host_kernels())
         slot.hashes[next++] = kernel(slot.inputs[placed.first_input + place]);
@@ -201,6 +200,7 @@ class worker {
   /// How much of the current batch the host has done its part for.
   std::size_t tiles_seen_ = 0;
   std::size_t bytes_seen_ = 0;
+  std::uint64_t bytes_uncounted_ = 0;
 
   std::size_t chunk_number_ = 0;
   tile_recipe recipe_;

@@ -1,21 +1,13 @@
 #pragma once
 
 #include <optional>
+
 #include "models/pairing.hpp"
+#include "models/precision.hpp"
 
 namespace gpudiff {
 
-/// What storing values in a pair's two types can do to them. A figure is NaN if it is not known, and all are where the
-/// types are one, since that explains no error.
-struct precision {
-  /// The relative L2 error of bell-shaped weights.
-  double usual;
-  /// The largest relative error of one value. Known only where both types round each value by itself.
-  double unit;
-  /// What a value may lose besides, since it or its scale is too small for the type.
-  double underflow;
-};
-
+/// Of both types together. It is unknown where the types are one, since that explains no error.
 precision precision_of(tensor_pair const& pair);
 
 inline double expected_error(tensor_pair const& pair) { return precision_of(pair).usual; }

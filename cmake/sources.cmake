@@ -62,7 +62,7 @@ add_unit(gpudiff_common engine -O2
   src/adapters/bake src/adapters/extract src/adapters/matrix src/adapters/update src/ops/diff/lost_rows
   src/content/nearest src/ops/inside/summary src/audit/part_steps)
 add_unit(gpudiff_common formats -O1 src/io src/formats src/report)
-add_unit(gpudiff_common subjects -O1 src/models src/catalog src/content src/audit src/adapters)
+add_unit(gpudiff_common subjects -O1 src/models src/catalog src/content src/audit src/adapters src/lineage)
 add_unit(gpudiff_common ops -O1 src/ops)
 add_unit(gpudiff_common jobs -Og src/remote src/jobs)
 add_unit(gpudiff_cli cli -Og src/cli)

@@ -21,6 +21,7 @@ BELOW = {
     "adapters": {"core", "weights", "kernels", "formats", "engine", "models"},
     "content": {"core", "weights", "kernels", "formats", "engine", "models"},
     "audit": {"core", "io", "weights", "kernels", "formats", "engine", "models", "report"},
+    "lineage": {"core", "io", "kernels", "formats", "engine", "models", "adapters", "content", "audit", "report"},
     "ops": {
         "core",
         "io",
@@ -34,6 +35,7 @@ BELOW = {
         "catalog",
         "content",
         "audit",
+        "lineage",
     },
     "jobs": {"core", "io", "remote", "kernels", "formats", "engine", "report", "models", "ops"},
     "cli": {"core", "io", "engine", "report", "ops", "jobs"},
@@ -47,7 +49,7 @@ RESERVED = [
     ),
     (
         r"plain_name|rename_tensors|pair_(?:with_\w+|fused_experts|component)",
-        ("src/models/", "src/content/"),
+        ("src/models/", "src/content/", "src/lineage/"),
         "use pair_models",
     ),
 ]

@@ -15,6 +15,7 @@ __all__ = [
     "extract",
     "fingerprint",
     "inspect",
+    "lineage",
     "merge",
     "prune",
     "remove",
@@ -281,6 +282,43 @@ def audit(
         "threads": threads,
     }
     return run_op("audit", [path, *more], options)
+
+
+def lineage(
+    path: StrPath,
+    *more: StrPath,
+    resume: bool = False,
+    out: StrPath | None = None,
+    report: StrPath | Iterable[StrPath] | None = None,
+    include: str | Iterable[str] | None = None,
+    exclude: str | Iterable[str] | None = None,
+    root: str | None = None,
+    device: str | None = None,
+    threads: int | None = None,
+) -> Report:
+    """Which models are copies, and what came from what.
+
+    Args:
+        resume: keep sketches in --out, and read only what is new
+        out: the folder for those sketches (default: gpudiff-out)
+        report: also write the report: .json, .csv, .xlsx, .html, .txt, .md, .prom or, for a check, .xml
+        include: only tensors with such names
+        exclude: leave out tensors with such names
+        root: the part of a torch file to read, such as ema; . is all of it
+        device: auto, cpu, cuda or cuda:N (default: auto)
+        threads: threads to use (default: the CPUs that this process may use)
+    """
+    options = {
+        "resume": resume,
+        "out": expanded(out),
+        "report": expanded(report),
+        "include": include,
+        "exclude": exclude,
+        "root": root,
+        "device": device,
+        "threads": threads,
+    }
+    return run_op("lineage", [path, *more], options)
 
 
 def delta(

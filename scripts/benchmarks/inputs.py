@@ -115,6 +115,19 @@ def write_fine_tune(paths: list[Path]) -> None:
     subprocess.check_output([BUILD / "gpudiff", "delta", base, tuned, "--exact", "-o", delta, "--quiet"])
 
 
+def write_registry(paths: list[Path]) -> None:
+    """Ten families of small models. Each is a step away from an earlier one of its family."""
+    block: Shapes = {f"attn.{part}": (128, 128) for part in "qkvo"} | {"up": (256, 128), "down": (128, 256)}
+    shapes: Shapes = {f"layers.{i}.{name}.weight": shape for i in range(4) for name, shape in block.items()}
+    torch.manual_seed(0)
+    for i, path in enumerate(paths):
+        if i < 10:
+            weights = {name: (0.02 * torch.randn(shape)).bfloat16() for name, shape in shapes.items()}
+        else:
+            weights = trained(load_file(paths[i % 10 + 10 * int(torch.randint(i // 10, ()))]))
+        save_file(weights, path)
+
+
 def pair_of(name: str) -> list[str]:
     return [f"{name}-base.safetensors", f"{name}-tuned.safetensors"]
 
@@ -140,6 +153,7 @@ WORKLOADS: dict[str, tuple[list[str], Callable[[list[Path]], None]]] = {
     "sd": (pair_of("sd"), partial(write_series, stable_diffusion, torch.float16)),
     "many": (pair_of("many"), partial(write_series, experts, torch.bfloat16)),
     "tune": ([*pair_of("tune"), "tune-delta.safetensors"], write_fine_tune),
+    "registry": ([f"registry/model-{i}.safetensors" for i in range(1000)], write_registry),
     "run": (
         [f"run/step-{step}.safetensors" for step in range(100, 900, 100)],
         partial(write_series, lambda: llama(5), torch.bfloat16),

@@ -38,6 +38,8 @@ JOBS = [
     Job("stats", "many"),
     Job("fingerprint", "sd", (0,)),
     Job("audit", "run"),
+    Job("lineage", "llm"),
+    Job("lineage", "registry"),
     Job("delta --dtype bf16", "llm", writes=True),
     Job("delta --exact", "tune", (0, 1), writes=True),
     Job("apply", "tune", (0, 2), writes=True),

@@ -35,6 +35,10 @@ class Contender:
     def median(self) -> float:
         return statistics.median(self.seconds)
 
+    @property
+    def cpu_median(self) -> float:
+        return statistics.median(self.cpu_seconds)
+
     def __str__(self) -> str:
         decimals = 3 if self.median < 1 else 2 if self.median < 10 else 1
         return f"{self.median:.{decimals}f} ({min(self.seconds):.{decimals}f}-{max(self.seconds):.{decimals}f})"
@@ -62,7 +66,7 @@ class Contender:
         return statistics.median((threads * wall - cpu) / (threads - 1) for wall, cpu in runs)
 
     def serial_share(self, threads: int) -> float:
-        return self.serial_seconds(threads) / statistics.median(self.cpu_seconds)
+        return self.serial_seconds(threads) / self.cpu_median
 
 
 def alternate(contenders: Sequence[Contender], rounds: int, before_each: Callable[[], None]) -> None:

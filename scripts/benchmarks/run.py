@@ -195,7 +195,7 @@ def by_storage_order(job: Job, settings: Settings) -> Iterator[Row]:
     for name, paths in storage_orders.pairs_in(settings.inputs).items():
         easy, hard = (Contender([str(BUILD / "gpudiff"), "fingerprint", str(path), *options]) for path in paths)
         alternate([easy, hard], settings.repeats, lambda: None)
-        usual, crosswise = (statistics.median(contender.cpu_seconds) for contender in (easy, hard))
+        usual, crosswise = easy.cpu_median, hard.cpu_median
         yield {
             "Job": f"fingerprint, {name}",
             "In order, CPU s": f"{usual:.2f}",
@@ -221,6 +221,26 @@ def by_product(job: Job, settings: Settings) -> Iterator[Row]:
     }
 
 
+def by_cpu_time(job: Job, settings: Settings) -> Iterator[Row]:
+    """Against the older binary, and `lineage`, which that lacks, against `stats`."""
+    if settings.release is None and job.arguments != "lineage":
+        return
+    field = settings.field(job)
+    ours = field.gpudiff()
+    is_lineage = job.arguments == "lineage"
+    other = settings.field(replace(job, arguments="stats")).gpudiff() if is_lineage else settings.released(ours)
+    if other is None:
+        return
+    settings.race(field, ours, other)
+    yield {
+        "CPU s": f"{ours.cpu_median:.3f}",
+        "Peak MiB": f"{ours.peak_mib:.0f}",
+        "Against": "`stats`" if is_lineage else "the release",
+        "Its CPU s": f"{other.cpu_median:.3f}",
+        "It over gpudiff": f"{other.cpu_median / ours.cpu_median:.2f}",
+    }
+
+
 def cpu_targets() -> list[str]:
     """Return this processor's, best first."""
     backends = json.loads(subprocess.check_output([BUILD / "gpudiff", "doctor", "--json"]))["backends"]
@@ -242,6 +262,7 @@ def by_target(job: Job, settings: Settings) -> Iterator[Row]:
 TABLES: dict[str, Callable[[Job, Settings], Iterator[Row]]] = {
     "warm": partial(side_by_side, cold=False),
     "cold": partial(side_by_side, cold=True),
+    "cpu": by_cpu_time,
     "threads": by_threads,
     "size": by_size,
     "targets": by_target,

@@ -68,6 +68,15 @@ ordered_factors order_factors(low_rank const& given) {
           {energies.begin(), energies.end()}};
 }
 
+std::vector<double> solve_symmetric(std::span<double const> gram, std::span<double const> products) {
+  if (products.empty()) return {};
+  auto const size = static_cast<Eigen::Index>(products.size());
+  auto const [energies, axes] = eigenpairs(Eigen::Map<Eigen::MatrixXd const>{gram.data(), size, size});
+  Eigen::MatrixXd const inverse = Eigen::MatrixXd{axes * powers(energies, -1).asDiagonal()} * axes.transpose();
+  Eigen::VectorXd const weights = inverse * Eigen::Map<Eigen::VectorXd const>{products.data(), size};
+  return {weights.begin(), weights.end()};
+}
+
 double inner_product(kernels::matrix_view up_a, matrix const& down_a, kernels::matrix_view up_b, matrix const& down_b) {
   Eigen::MatrixXd const ups = widened(up_a).transpose() * widened(up_b);
   Eigen::MatrixXd const downs = widened(down_a.view()) * widened(down_b.view()).transpose();

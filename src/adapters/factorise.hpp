@@ -25,6 +25,9 @@ struct ordered_factors {
 };
 ordered_factors order_factors(low_rank const& given);
 
+/// The weights of some vectors whose sum lies nearest to a target, from their Gram matrix and their products with it.
+std::vector<double> solve_symmetric(std::span<double const> gram, std::span<double const> products);
+
 /// The sum over all elements of (up_a x down_a) times (up_b x down_b), without forming either.
 double inner_product(kernels::matrix_view up_a, matrix const& down_a, kernels::matrix_view up_b, matrix const& down_b);
 

@@ -96,8 +96,8 @@ void note_number(std::string const& name, double number, trainer_record& trainer
   }
 }
 
-progress read_progress(store const& files, std::string const& path, index_list indexes,
-                       std::optional<double> previous_step) {
+progress recorded_progress(store const& files, std::string const& path, index_list indexes,
+                           std::optional<double> previous_step) {
   std::string const state = join_path(path, "trainer_state.json");
   progress found = files.is_folder(path) && files.status(state)
                        ? progress_of_trainer(read_trainer_state(files, state), previous_step)
@@ -114,6 +114,12 @@ progress read_progress(store const& files, std::string const& path, index_list i
     found.trainer.score = first_scalar(indexes, {"val_acc", "val_accuracy", "test_acc", "acc", "accuracy", "acc1"});
     found.trainer.is_loss_a_quality = !found.loss || !learns_by_play(indexes);
   }
+  return found;
+}
+
+progress read_progress(store const& files, std::string const& path, index_list indexes,
+                       std::optional<double> previous_step) {
+  progress found = recorded_progress(files, path, indexes, previous_step);
   if (!found.step || !std::isfinite(*found.step)) found.step = step_in_name(file_name_of(path));
   return found;
 }

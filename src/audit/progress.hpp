@@ -21,6 +21,11 @@ struct progress {
 progress read_progress(store const& files, std::string const& path,
                        std::span<std::shared_ptr<checkpoint const> const> indexes, std::optional<double> previous_step);
 
+/// Likewise, but never from the name.
+progress recorded_progress(store const& files, std::string const& path,
+                           std::span<std::shared_ptr<checkpoint const> const> indexes,
+                           std::optional<double> previous_step);
+
 /// From the content of a trainer_state.json. Its log counts from `previous_step`.
 progress progress_of_trainer(value const& state, std::optional<double> previous_step);
 

@@ -2,6 +2,13 @@
 
 #include "formats/checkpoint.hpp"
 
+namespace gpudiff {
+
+/// Of the metadata in which a merge records how it was made.
+constexpr char const* merge_key = "gpudiff.merge";
+
+}  // namespace gpudiff
+
 // The metadata of the deltas that gpudiff writes. docs/deltas.md describes them.
 namespace gpudiff::delta_keys {
 

@@ -245,6 +245,7 @@ op_spec fingerprint_op() {
           .takes_many = true,
           .options = {{.name = "hashes", .help = "also the file's SHA-256, AutoV1, AutoV2 and AutoV3"}},
           .run = run_fingerprint,
+          .checkpoints_of = models_among_inputs,
           .reads_tables = true};
 }
 

@@ -248,16 +248,6 @@ report run_inspect(op_context& context) {
   return result;
 }
 
-std::vector<std::string> checkpoints_to_inspect(job const& task, store const& files) {
-  std::vector<std::string> paths;
-  for (std::string const& input : task.inputs) {
-    std::vector<std::string> const names = unrelated_models_in(files, task.resolve(input));
-    if (names.empty()) paths.push_back(input);
-    for (std::string const& name : names) paths.push_back(join_path(input, name));
-  }
-  return paths;
-}
-
 }  // namespace
 
 op_spec inspect_op() {
@@ -268,7 +258,7 @@ op_spec inspect_op() {
           .options = {{.name = "keys", .help = "print only sorted lines of name,[d0, d1]"}},
           .run = run_inspect,
           .reads_headers_only = [](job const& /*task*/) { return true; },
-          .checkpoints_of = checkpoints_to_inspect,
+          .checkpoints_of = models_among_inputs,
           .exact_deltas = exact_delta_use::described,
           .reads_tables = true,
           .ignores_device = true};

@@ -260,7 +260,8 @@ op_spec stats_op() {
           .options = {{.name = "decode", .help = "measure packed weights, not their stored codes and scales"},
                       {.name = "inside", .help = "also measure each token, head, expert or row"}},
           .run = run_stats,
-          .prepare = prepare_stats};
+          .prepare = prepare_stats,
+          .checkpoints_of = models_among_inputs};
 }
 
 }  // namespace gpudiff

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/format.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "report/printable.hpp"
 
@@ -13,7 +14,6 @@ constexpr std::string_view page_style =
 #include "embedded/page_style.inc"
     ;
 constexpr std::string_view page_script =
-#include "core/ranges.hpp"
 #include "embedded/page_script.inc"
     ;
 
@@ -35,7 +35,7 @@ value describe(table const& content) {
 }
 
 value describe(chart const& content) {
-  constexpr std::array kind_names{"map", "curves", "linear_curves", "strips"};
+  constexpr std::array kind_names{"map", "curves", "linear_curves", "strips", "tree"};
   array rows;
   for (std::vector<double> const& row : content.values)
     rows.emplace_back(

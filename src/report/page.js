@@ -179,12 +179,34 @@ function drawCurves(svg, chart) {
   labelColumns(svg, chart, step, height + 6);
 }
 
+function drawTree(svg, { rows, columns, values, marked }) {
+  const isDirected = new Set(marked), x = (r) => 22 * Math.min(values[r][0], 24), y = (r) => 22 * r;
+  rows.forEach((label, r) => {
+    const [, parent, ...others] = values[r], line = { fill: "none", stroke: "var(--faint)" };
+    if (parent !== undefined) {
+      const dashes = isDirected.has(r) ? "none" : "3 3";
+      draw(svg, "path", { ...line, d: `M${x(parent)} ${y(r) - 22}V${y(r)}H${x(r)}`, "stroke-dasharray": dashes });
+      draw(svg, "path", { fill: "none", stroke: "var(--line)", d: `M${x(parent)} ${y(parent)}V${y(r) - 22}` });
+    }
+    for (const other of others) {
+      const curve = `M${x(other)} ${y(other)}C-30 ${y(other)} -30 ${y(r)} ${x(r)} ${y(r)}`;
+      draw(svg, "path", { ...line, d: curve, stroke: LINE_COLOURS[1] });
+    }
+  });
+  rows.forEach((label, r) => {
+    draw(svg, "circle", { cx: x(r), cy: y(r), r: 4, fill: LINE_COLOURS[0] });
+    const text = draw(svg, "text", { x: x(r) + 10, y: y(r) + 4 });
+    draw(text, "tspan", { style: "fill: var(--ink)" }, label);
+    draw(text, "tspan", { dx: 10 }, columns[r]);
+  });
+}
+
 report.tables.slice(0, report.above_charts).forEach(addTable);
 if (maps.length) addLegend(document.body);
 const chartArea = add(document.body, "div", { class: "charts" });
 for (const chart of charts) {
   const section = add(chartArea, "section", { class: "scroll" });
   add(section, "h2", {}, chart.title);
-  addPicture(section, (svg) => (maps.includes(chart) ? drawMap : drawCurves)(svg, chart));
+  addPicture(section, (svg) => (maps.includes(chart) ? drawMap : chart.kind === "tree" ? drawTree : drawCurves)(svg, chart));
 }
 report.tables.slice(report.above_charts).forEach(addTable);

@@ -35,9 +35,10 @@ table table_of_names(std::string title, std::vector<std::string> const& names);
 
 /// Numbers by row and column, NaN where there is none: a heat map, or a curve for each row. The scale is logarithmic,
 /// for positive numbers, but in `linear_curves`. `strips` are a map whose rows have any number of cells, and each one
-/// of `columns` to say what they are.
+/// of `columns` to say what they are. A `tree` has such a column for each row too. A row's numbers are its depth and
+/// the rows of its parents, and it is marked if it is known to come from the first of those.
 struct chart {
-  enum class kind { map, curves, linear_curves, strips };
+  enum class kind { map, curves, linear_curves, strips, tree };
   /// Stands for a number that a NaN or an infinity has spoiled.
   static constexpr double not_finite = std::numeric_limits<double>::infinity();
 

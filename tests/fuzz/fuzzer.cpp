@@ -43,6 +43,7 @@ std::map<std::string, target (*)()> const& all_targets() {
       {"pickle", pickle_target},
       {"ranks", ranks_target},
       {"resume_state", resume_state_target},
+      {"sketches", sketches_target},
       {"s3_replies", s3_replies_target},
       {"safetensors", safetensors_target},
       {"shard_plan", shard_plan_target},

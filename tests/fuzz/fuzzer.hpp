@@ -41,6 +41,7 @@ target packed_target();
 target pickle_target();
 target ranks_target();
 target resume_state_target();
+target sketches_target();
 target s3_replies_target();
 target safetensors_target();
 target shard_plan_target();

@@ -101,6 +101,23 @@ target resume_state_target() {
           seeds};
 }
 
+/// The checksum is made to fit, so that the input reaches the reader and the rules.
+target sketches_target() {
+  constexpr char const* lineage =
+      R"({"op": "lineage", "inputs": ["chat", "code", "llama"], "resume": true, "device": "cpu"})";
+  auto const folder = std::make_shared<scratch_folder>();
+  folder->run(lineage);
+  std::string const file =
+      "gpudiff-out/.gpudiff/lineage/" + list_folder(folder->path("gpudiff-out/.gpudiff/lineage"))[0];
+  std::string const sound = read_fixture(folder->path(file));
+  return {[folder, file](std::string const& bytes) {
+            hash128 const checksum = hash_bytes(bytes_in(bytes));
+            folder->write(file, bytes + std::string{reinterpret_cast<char const*>(checksum.data()), checksum.size()});
+            folder->run(lineage);
+          },
+          {sound.substr(0, sound.size() - sizeof(hash128))}};
+}
+
 target shard_plan_target() {
   auto const folder = std::make_shared<scratch_folder>();
   return {[folder, source = folder->jobs()](std::string const& bytes) {

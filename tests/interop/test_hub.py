@@ -39,6 +39,13 @@ def test_real_models_give_their_local_figures_and_share_the_librarys_cache(gpudi
     assert "not in the cache" in gpudiff("inspect", "hf://openai-community/gpt2", status=2)
 
 
+def test_lineage_finds_the_known_descents_of_real_models(gpudiff):
+    pairs = {(BASE, TUNED): "fine_tune", ("openai-community/gpt2", "distilbert/distilgpt2"): "subset"}
+    report = gpudiff("lineage", *(f"hf://{name}" for pair in pairs for name in pair), "hf://timm/resnet18.a1_in1k")
+    assert {(edge["a"][5:], edge["b"][5:]): edge["kind"] for edge in report["edges"]} == pairs
+    assert [model["family"] for model in report["models"]] == [1, 1, 2, 2, 3]
+
+
 class Hub:
     """One repository, org/name. It lists a file to a page, and sends files on to another host."""
 

@@ -39,6 +39,7 @@ class cuda_twin : public workspace, public testing::WithParamInterface<std::stri
         R"({"op": "diff", "inputs": ["gguf/blocks.gguf", "gguf/blocks.safetensors"]})",
         R"({"op": "fingerprint", "inputs": ["a", "gguf/blocks.gguf"]})",
         R"({"op": "audit", "inputs": "run"})",
+        R"({"op": "lineage", "inputs": ["a", "b"]})",
         R"({"op": "delta", "inputs": ["a", "b"], "dtype": "bf16", "output": "made/delta.pt"})",
         R"({"op": "delta", "id": "exact", "inputs": ["a", "b"], "exact": true, "output": "made/x.safetensors"})",
         R"({"op": "cast", "inputs": "gguf/blocks.gguf", "dtype": "f16", "force": true, "output": "made/cast.pt"})",

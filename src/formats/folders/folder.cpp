@@ -308,6 +308,11 @@ checkpoint_plan plan_checkpoint(store const& files, std::string const& path, par
   return plan;
 }
 
+std::optional<checkpoint_part> own_weights_of(store const& files, std::string const& folder) {
+  std::optional<checkpoint_part> weights = find_weights(files, folder);
+  return weights ? weights : find_export(files, folder);
+}
+
 std::vector<std::string> unrelated_models_in(store const& files, std::string const& folder) {
   if (!files.is_folder(folder)) return {};
   name_list found = files.list(folder);

@@ -35,6 +35,9 @@ struct checkpoint_plan {
 /// with several.
 checkpoint_plan plan_checkpoint(store const& files, std::string const& path, part_choice parts);
 
+/// The weights that a loader would take from a folder itself, if it has any. Throws as `plan_checkpoint` does.
+std::optional<checkpoint_part> own_weights_of(store const& files, std::string const& folder);
+
 /// The names of the checkpoints in a folder that is none itself. Empty for anything else.
 std::vector<std::string> unrelated_models_in(store const& files, std::string const& folder);
 

@@ -77,6 +77,12 @@ model op_context::open(std::string const& path, open_options const& options, boo
   return input;
 }
 
+model op_context::open_briefly(std::string const& path, std::shared_ptr<store const> files) const {
+  model input = open(path, {.files = std::move(files), .root = options_.root, .parts = options_.parts}, false);
+  for (auto const& file : input.stored->files) refuse_as_output(*file);
+  return input;
+}
+
 model op_context::open_option(std::string const& option) {
   model input = open(task_.option(option).text(), {.files = options_.files, .parts = options_.parts}, false);
   adopt(input, view::decoded);

@@ -29,6 +29,9 @@ class op_context {
   /// Opens all inputs and selects their tensors. An --include that matches none in any of them is an error.
   std::vector<model> open_inputs(selection filtered = selection::all_inputs, view wanted = view::stored);
 
+  /// One of many, for an op that keeps none of them open. The op checks by itself that its files did not change.
+  [[nodiscard]] model open_briefly(std::string const& path, std::shared_ptr<store const> files) const;
+
   /// For the inputs that are opened from now on.
   void choose_parts(part_choice parts) { options_.parts = parts; }
   void choose_root(std::string root) { options_.root = std::move(root); }

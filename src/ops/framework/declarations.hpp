@@ -10,6 +10,7 @@ op_spec stats_op();
 op_spec diff_op();
 op_spec fingerprint_op();
 op_spec audit_op();
+op_spec lineage_op();
 op_spec delta_op();
 op_spec apply_op();
 op_spec cast_op();

@@ -2,6 +2,7 @@
 
 #include "core/error.hpp"
 #include "core/text.hpp"
+#include "formats/folders/folder.hpp"
 #include "io/paths.hpp"
 #include "ops/framework/declarations.hpp"
 #include "report/save.hpp"
@@ -58,9 +59,9 @@ std::vector<std::string> job::written_paths() const {
 
 std::vector<op_spec> const& all_ops() {
   static std::vector<op_spec> const ops = [] {
-    std::vector<op_spec> declared{inspect_op(), stats_op(),  diff_op(),       fingerprint_op(), audit_op(),
-                                  delta_op(),   apply_op(),  cast_op(),       prune_op(),       extract_op(),
-                                  replace_op(), remove_op(), transplant_op(), merge_op()};
+    std::vector<op_spec> declared{inspect_op(), stats_op(),   diff_op(),   fingerprint_op(), audit_op(),
+                                  lineage_op(), delta_op(),   apply_op(),  cast_op(),        prune_op(),
+                                  extract_op(), replace_op(), remove_op(), transplant_op(),  merge_op()};
     for (op_spec& op : declared) {
       if (op.writes) op.options.push_back(shard_size_option());
     }
@@ -77,6 +78,16 @@ op_spec const& op_named(std::string_view name) {
     names.push_back(op.name);
   }
   fail(errc::usage, "unknown op '{}' (the ops are {}){}", name, join(names, ", "), suggestion(name, names));
+}
+
+std::vector<std::string> models_among_inputs(job const& task, store const& files) {
+  std::vector<std::string> paths;
+  for (std::string const& input : task.inputs) {
+    std::vector<std::string> const names = unrelated_models_in(files, task.resolve(input));
+    if (names.empty()) paths.push_back(input);
+    for (std::string const& name : names) paths.push_back(join_path(input, name));
+  }
+  return paths;
 }
 
 bool writes_page(job const& task) {

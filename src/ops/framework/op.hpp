@@ -97,6 +97,9 @@ std::vector<op_spec> const& all_ops();
 /// In any letter case. An unknown name is an error that suggests the nearest.
 op_spec const& op_named(std::string_view name);
 
+/// A `checkpoints_of` by which a folder that is no model stands for those that it holds.
+std::vector<std::string> models_among_inputs(job const& task, store const& files);
+
 /// Whether one of its reports is an HTML page.
 bool writes_page(job const& task);
 

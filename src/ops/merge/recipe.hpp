@@ -4,13 +4,11 @@
 
 #include "core/enum_names.hpp"
 #include "engine/write/rewrite.hpp"
+#include "formats/delta_keys.hpp"
 #include "ops/framework/op.hpp"
 
 // The methods, with mergekit's definitions and defaults. docs/merging.md gives the formulas.
 namespace gpudiff {
-
-/// Of the metadata in which a merge records how it was made.
-constexpr char const* merge_key = "gpudiff.merge";
 
 enum class merge_method { linear, slerp, task_arithmetic, ties, dare_linear, dare_ties };
 

@@ -27,7 +27,7 @@ endif()
 
 list(TRANSFORM lone_sources PREPEND ${PROJECT_SOURCE_DIR}/)
 file(GLOB_RECURSE unplaced_sources CONFIGURE_DEPENDS src/*.cpp kernels/*.cpp)
-list(FILTER unplaced_sources EXCLUDE REGEX "/kernels/cuda/[^/]*$|/hash_avx[^/]*$")
+list(FILTER unplaced_sources EXCLUDE REGEX "/kernels/cuda/[^/]*$|/src/python/[^/]*$|/hash_avx[^/]*$")
 list(REMOVE_ITEM unplaced_sources ${lone_sources})
 
 # add_unit(TARGET NAME LEVEL PATH...) compiles the sources at and under those paths that no unit has yet. A release build
@@ -58,7 +58,7 @@ target_compile_definitions(gpudiff_cli PRIVATE FMT_HEADER_ONLY)  # For spdlog; D
 # Only code that touches each byte or value gains from -O2. The rest compiles a quarter quicker at -O1, and what runs once
 # for each job quicker still at -Og.
 add_unit(gpudiff_common engine -O2
-  src/core kernels src/weights src/engine src/formats/views src/formats/safetensors src/formats/gguf
+  src/core kernels src/weights src/engine src/formats/views src/formats/memory/lent src/formats/safetensors src/formats/gguf
   src/adapters/bake src/adapters/extract src/adapters/matrix src/adapters/update src/ops/diff/lost_rows
   src/content/nearest src/ops/inside/summary src/audit/part_steps)
 add_unit(gpudiff_common formats -O1 src/io src/formats src/report)

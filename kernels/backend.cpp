@@ -36,6 +36,15 @@ operand add_packed_input(batch& target, u32 bytes) {
   return {.offset = add_input(target, dtype::u8, bytes).offset, .blocked = true, .packed = true};
 }
 
+operand add_resident_input(batch& target, dtype type, memory_view const& view, u64 first_byte) {
+  resident_tile const tile{first_byte, view};
+  auto const bytes = static_cast<u32>(sizeof tile - (memory_view::most_axes - view.rank) * sizeof(memory_view::axis));
+  operand placed = make_operand(type, add_input(target, dtype::u8, bytes).offset);
+  std::memcpy(&target.input[placed.offset], &tile, bytes);
+  placed.resident = view.rank == 0 && (view.address + first_byte) % 16 == 0 ? residence::aligned : residence::scattered;
+  return placed;
+}
+
 std::size_t combine_tile_bytes(std::size_t inputs) {
   return round_up(sizeof(combine_tile) + inputs * sizeof(combine_term), operand_alignment);
 }

@@ -41,6 +41,8 @@ class lane {
 
   [[nodiscard]] virtual std::size_t slots() const = 0;
   [[nodiscard]] virtual batch_limits limits() const = 0;
+  /// The GPU whose memory its kernels can read in place.
+  [[nodiscard]] virtual int card() const { return memory_view::on_host; }
 
   /// Lends an idle slot's batch, emptied, with buffers of at least the limits and at least the sizes given.
   virtual batch& acquire(std::size_t slot, std::size_t input_bytes, std::size_t output_bytes) = 0;
@@ -48,6 +50,19 @@ class lane {
   virtual void submit(std::size_t slot) = 0;
   /// Waits for the slot's results and output, which stay valid until it is acquired again.
   virtual batch const& receive(std::size_t slot) = 0;
+};
+
+/// For memory that a caller has on a GPU. Thread-safe.
+class card_access {
+ public:
+  virtual ~card_access() = default;
+
+  /// A CUDA stream. The caller makes it wait for the work that writes the memory, as DLPack has it.
+  [[nodiscard]] virtual std::uintptr_t stream_handle() const = 0;
+  /// Returns once that stream has run all that it was given. Only then may the memory be read.
+  virtual void wait_for_caller() = 0;
+  /// Copies a view's row-major bytes, from `offset` on.
+  virtual void download(memory_view const& view, u64 offset, std::span<std::byte> out) = 0;
 };
 
 /// A CPU instruction set or a GPU.
@@ -66,6 +81,8 @@ class backend {
   [[nodiscard]] virtual unsigned max_lanes() const = 0;
   [[nodiscard]] virtual std::unique_ptr<lane> open_lane() const = 0;
   [[nodiscard]] virtual std::unique_ptr<matrix_unit> open_matrix_unit() const = 0;
+  /// Null for a CPU.
+  [[nodiscard]] virtual card_access* caller_memory() const { return nullptr; }
 };
 
 operand make_operand(dtype type, std::size_t offset);
@@ -75,6 +92,10 @@ operand add_input(batch& target, dtype type, u32 count);
 operand add_output(batch& target, dtype type, u32 count);
 /// Reserves room for a `packed_tile` of this size, a multiple of `operand_alignment`.
 operand add_packed_input(batch& target, u32 bytes);
+
+/// Writes a `resident_tile`, which takes at most `resident_tile_bytes`.
+operand add_resident_input(batch& target, dtype type, memory_view const& view, u64 first_byte);
+constexpr std::size_t resident_tile_bytes = sizeof(resident_tile) + operand_alignment;
 
 /// Writes a `combine_tile`, which takes `combine_tile_bytes`.
 operand add_combine_tile(batch& target, combine_rule const& rule, std::span<combine_term const> terms);

@@ -39,7 +39,7 @@ FAULTS = [
         "source.offset + 2 + source.bytes(first)",
     ),
     Fault("too much shared memory", "histogram.cuh", "window_magnitudes = 5120", "window_magnitudes = 16384"),
-    Fault("a pinned buffer reused before its event", "cuda_backend.cu", "memory_->at(1)", "memory_->at(0)"),
+    Fault("a pinned buffer reused before its event", "cuda_backend.cu", "memory_->pinned[1]", "memory_->pinned[0]"),
     Fault("a result read before its sync", "staging_slot.cuh", "batch_;\n    finished_.wait();", "batch_;"),
     Fault(
         "a missing memset", "staging_slot.cuh", "bins_.zero_async(std::size_t{tables_} * table_bins, queue_.get());", ""

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/dtype.hpp"
+#include "core/memory_view.hpp"
 #include "kernels/common/portable.hpp"
 
 // The plain data that describes work to a backend and carries its results. It is copied to and from the device as is.
@@ -44,6 +45,13 @@ enum class transform_op : u8 {
   add,       ///< a + scale x b, likewise
 };
 
+/// But for the first, an operand is a `resident_tile`, and its elements are where the caller has them on the GPU.
+enum class residence : u8 {
+  in_batch,
+  aligned,  ///< in a row, from a multiple of 16 bytes
+  scattered,
+};
+
 /// Elements in a batch's buffer. Kernels see a block type as the F32 values that it decodes to.
 struct operand {
   u32 offset = 0;
@@ -53,11 +61,19 @@ struct operand {
   u16 block_bytes = 4;
   /// It starts with a `packed_tile`, which says the rest. Such an operand is also `blocked`.
   bool packed = false;
+  residence resident = residence::in_batch;
 
   [[nodiscard]] constexpr dtype decoded_type() const { return blocked ? dtype::f32 : type; }
   [[nodiscard]] constexpr u32 decoded_width() const { return blocked ? 4 : block_bytes; }
   [[nodiscard]] constexpr u32 bytes(u32 count) const { return (count + block_values - 1) / block_values * block_bytes; }
   bool operator==(operand const&) const = default;
+};
+
+/// A batch holds only the axes that the view has.
+struct resident_tile {
+  /// Where the tile starts among the view's row-major bytes.
+  u64 first_byte;
+  memory_view view;
 };
 
 /// Counts the digit `(pattern >> shift) & 0xFFFF`. With prefixes there is a table of bins for each, and a pattern

@@ -30,6 +30,6 @@ struct card_memory {
 std::optional<card_memory> memory_of_card(int ordinal);
 
 /// `ordinal` counts the devices that CUDA_VISIBLE_DEVICES leaves. Failures, here and in its lanes, are `errc::device`.
-std::unique_ptr<backend> open_cuda_backend(int ordinal);
+std::unique_ptr<backend> open_cuda_backend(int ordinal, unsigned lanes = cuda_lanes);
 
 }  // namespace gpudiff::kernels

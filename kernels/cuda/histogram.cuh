@@ -37,7 +37,7 @@ __device__ inline elements stage_differences(device_batch const& batch, segment 
 
 /// Adds each tile's digits to its run's bins. Counts are integers, so the order of the atomics changes nothing.
 template <bool Plain>
-__global__ void __launch_bounds__(block_threads, least_blocks) histogram_tiles(device_batch const batch) {
+__global__ void __launch_bounds__(block_threads, least_light_blocks(Plain)) histogram_tiles(device_batch const batch) {
   __shared__ strip staged;
   __shared__ u32 window_start;
   u32* const window = dynamic_shared_memory<u32>();

@@ -7,7 +7,7 @@ namespace gpudiff::kernels {
 
 /// Reduces each tile to a `moments_partial`. The second pass, which sizes do without, finds the tile in the L2 cache.
 template <bool Plain>
-__global__ void __launch_bounds__(block_threads, least_blocks) moments_tiles(device_batch const batch) {
+__global__ void __launch_bounds__(block_threads, least_light_blocks(Plain)) moments_tiles(device_batch const batch) {
   __shared__ strip staged;
   __shared__ double pivot;
   __shared__ double scale;

@@ -9,6 +9,8 @@ cuda_availability find_cuda_devices() {
 
 std::optional<card_memory> memory_of_card(int /*ordinal*/) { return std::nullopt; }
 
-std::unique_ptr<backend> open_cuda_backend(int /*ordinal*/) { fail(errc::device, "{}", find_cuda_devices().reason); }
+std::unique_ptr<backend> open_cuda_backend(int /*ordinal*/, unsigned /*lanes*/) {
+  fail(errc::device, "{}", find_cuda_devices().reason);
+}
 
 }  // namespace gpudiff::kernels

@@ -45,6 +45,10 @@ inline void use_device(int ordinal) { check_cuda(cudaSetDevice(ordinal), "select
 template <typename T>
 class device_buffer {
  public:
+  device_buffer() = default;
+  /// Allocates nothing while this part of another's memory is enough.
+  device_buffer(T* lent, std::size_t count) : address_{lent}, capacity_{count} {}
+
   /// Returns whether it allocated.
   bool reserve(std::size_t count) {
     if (count <= capacity_) return false;
@@ -53,27 +57,30 @@ class device_buffer {
     void* address = nullptr;
     check_cuda(cudaMalloc(&address, count * sizeof(T)), "allocating device memory");
     memory_.reset(static_cast<T*>(address));
+    address_ = memory_.get();
     capacity_ = count;
     return true;
   }
 
   void zero_async(std::size_t count, cudaStream_t stream) {
-    check_cuda(cudaMemsetAsync(memory_.get(), 0, count * sizeof(T), stream), "clearing device memory");
+    check_cuda(cudaMemsetAsync(address_, 0, count * sizeof(T), stream), "clearing device memory");
   }
 
   void upload_async(std::span<T const> from, cudaStream_t stream, std::size_t first = 0) {
     if (from.empty()) return;
-    check_cuda(cudaMemcpyAsync(memory_.get() + first, from.data(), from.size_bytes(), cudaMemcpyHostToDevice, stream),
+    check_cuda(cudaMemcpyAsync(address_ + first, from.data(), from.size_bytes(), cudaMemcpyHostToDevice, stream),
                "copying to the device");
   }
 
   void download_async(std::span<T> to, cudaStream_t stream, std::size_t first = 0) const {
     if (to.empty()) return;
-    check_cuda(cudaMemcpyAsync(to.data(), memory_.get() + first, to.size_bytes(), cudaMemcpyDeviceToHost, stream),
+    check_cuda(cudaMemcpyAsync(to.data(), address_ + first, to.size_bytes(), cudaMemcpyDeviceToHost, stream),
                "copying from the device");
   }
 
-  [[nodiscard]] device_pointer<T> get() const { return device_pointer<T>{memory_.get()}; }
+  [[nodiscard]] device_pointer<T> get() const { return device_pointer<T>{address_}; }
+  /// For lending parts of it. The host must not read there.
+  [[nodiscard]] T* address() const { return address_; }
   [[nodiscard]] std::size_t capacity() const { return capacity_; }
 
  private:
@@ -81,6 +88,7 @@ class device_buffer {
     void operator()(T* address) const noexcept { cudaFree(address); }
   };
   std::unique_ptr<T, release> memory_;
+  T* address_ = nullptr;
   std::size_t capacity_ = 0;
 };
 
@@ -126,6 +134,7 @@ class stream {
   }
 
   [[nodiscard]] cudaStream_t get() const { return handle_; }
+  void wait() const { check_cuda(cudaStreamSynchronize(handle_), "waiting for the device"); }
 
  private:
   cudaStream_t handle_ = nullptr;

@@ -7,7 +7,7 @@ namespace gpudiff::kernels {
 
 /// Sums terms from the host's table, so that the device's own exp never enters a fingerprint.
 template <bool Plain>
-__global__ void __launch_bounds__(block_threads, least_blocks) sigmoid_tiles(device_batch const batch) {
+__global__ void __launch_bounds__(block_threads, least_light_blocks(Plain)) sigmoid_tiles(device_batch const batch) {
   __shared__ strip staged;
   task const& job = task_of_block(batch);
   i32 const* const terms = &batch.sigmoid_terms[0];

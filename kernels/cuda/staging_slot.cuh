@@ -12,7 +12,7 @@ namespace gpudiff::kernels {
 /// Large enough that a copy runs near the bus's rate, and that the launches of all lanes fill a card. The odd kilobytes
 /// are for padding.
 constexpr batch_limits gpu_limits{
-    .input_bytes = (4 << 20) + (64 << 10), .output_bytes = 2 << 20, .segments = 2048, .histogram_tables = 32};
+    .input_bytes = (4 << 20) + (64 << 10), .output_bytes = 2 << 20, .segments = 2048, .histogram_tables = 8};
 
 /// A slot's part of the pinned slab.
 struct alignas(256) slot_memory {
@@ -24,16 +24,44 @@ struct alignas(256) slot_memory {
   std::array<bins_partial, gpu_limits.histogram_tables + 1> lists;
 };
 
+/// A slot's part of the slab on the device.
+struct alignas(256) slot_device_memory {
+  std::array<u8, gpu_limits.input_bytes> input;
+  std::array<u8, gpu_limits.output_bytes> output;
+  std::array<task, gpu_limits.segments> tasks;
+  std::array<partial, gpu_limits.segments> partials;
+  std::array<u32, gpu_limits.histogram_tables * table_bins> bins;
+  std::array<used_bin, gpu_limits.histogram_tables * table_bins> used_bins;
+  std::array<bins_partial, gpu_limits.histogram_tables + 1> lists;
+};
+
+template <typename T, std::size_t Count>
+device_buffer<T> buffer_in(std::array<T, Count>& on_device) {
+  return {on_device.data(), Count};
+}
+
 /// One half of a double buffer. Its stream orders upload, kernels and download; its event guards every reuse.
 class staging_slot {
  public:
-  explicit staging_slot(slot_memory& memory)
+  staging_slot(slot_memory& memory, slot_device_memory& on_device)
       : host_input_{memory.input},
         host_output_{memory.output},
         host_tasks_{memory.tasks},
         host_partials_{memory.partials},
         host_lists_{memory.lists},
-        host_used_bins_{memory.used_bins} {}
+        host_used_bins_{memory.used_bins},
+        input_{buffer_in(on_device.input)},
+        output_{buffer_in(on_device.output)},
+        tasks_{buffer_in(on_device.tasks)},
+        partials_{buffer_in(on_device.partials)},
+        bins_{buffer_in(on_device.bins)},
+        used_bins_{buffer_in(on_device.used_bins)},
+        lists_{buffer_in(on_device.lists)} {
+    // These are downloaded with gaps that no kernel writes.
+    output_.zero_async(output_.capacity(), queue_.get());
+    partials_.zero_async(partials_.capacity(), queue_.get());
+    used_bins_.zero_async(host_used_bins_.size(), queue_.get());
+  }
 
   batch& acquire(std::size_t input_bytes, std::size_t output_bytes) {
     clear(batch_);
@@ -45,10 +73,10 @@ class staging_slot {
   void submit_async(device_pointer<i32> sigmoid_terms) {
     std::size_t const count = batch_.segments.size();
     if (count == 0) return;  // These tiles are only copied or hashed.
-    reserve(std::max(count, gpu_limits.segments));
+    reserve(count);
     std::array<u32, variant_count + 1> const starts = arrange_tasks();
     if (tables_ != 0) {
-      bins_.reserve(std::max<std::size_t>(tables_, gpu_limits.histogram_tables) * table_bins);
+      bins_.reserve(std::size_t{tables_} * table_bins);
       bins_.zero_async(std::size_t{tables_} * table_bins, queue_.get());
     }
     input_.upload_async(host_input_.first(batch_.input_used), queue_.get());
@@ -85,7 +113,6 @@ class staging_slot {
   void reserve(std::size_t segments) {
     input_.reserve(batch_.input.size());
     tasks_.reserve(segments);
-    // Both are downloaded with gaps that no kernel writes.
     if (output_.reserve(batch_.output.size())) output_.zero_async(output_.capacity(), queue_.get());
     if (partials_.reserve(segments)) partials_.zero_async(segments, queue_.get());
   }

@@ -5,6 +5,7 @@
 #include "kernels/common/blocks.hpp"
 #include "kernels/common/elements.hpp"
 #include "kernels/common/packed.hpp"
+#include "kernels/cuda/resident.cuh"
 #include "kernels/cuda/tile_kernels.cuh"
 
 // A block of threads does one tile, a strip at a time. It copies the strip's raw bytes to shared memory in coalesced
@@ -15,6 +16,8 @@ namespace gpudiff::kernels {
 constexpr u32 block_threads = 256;
 /// On each multiprocessor. Without this bound, ptxas spills registers to fit more on some architectures.
 constexpr u32 least_blocks = 2;
+/// The plain variants of the kernels that only reduce need no more than 64 registers.
+constexpr u32 least_light_blocks(bool is_plain) { return is_plain ? 4 : least_blocks; }
 /// A group of eight for each thread. In every type this many elements are a multiple of 16 bytes.
 constexpr u32 strip_elements = block_threads * group_values;
 
@@ -56,14 +59,27 @@ __device__ inline elements stage_packed(u8 const* tile, u32 first, u32 size, str
 /// Brings elements `first` to `first + size` of an operand into `target`. All threads of the block must call it.
 template <bool Plain>
 __device__ elements stage(device_batch const& batch, operand source, u32 first, u32 size, strip& target) {
-  if constexpr (Plain) source = {.offset = source.offset, .type = source.type, .block_bytes = source.block_bytes};
+  if constexpr (Plain)
+    source = {
+        .offset = source.offset, .type = source.type, .block_bytes = source.block_bytes, .resident = source.resident};
   if (source.packed) return stage_packed(&batch.input[source.offset], first, size, target);
   constexpr u32 half = sizeof(strip) / sizeof(uint4) / 2;
   uint4* const raw = target.vectors + (source.blocked ? half : 0);
-  auto const* const global = reinterpret_cast<uint4 const*>(&batch.input[source.offset + source.bytes(first)]);
-  u32 const vectors = (source.bytes(size) + 15) / 16;  // Operands are padded, so the last load may run over.
-  __syncthreads();                                     // The previous strip is no longer read.
-  for (u32 i = threadIdx.x; i < vectors; i += block_threads) raw[i] = global[i];
+  __syncthreads();  // The previous strip is no longer read.
+  if (source.resident != residence::in_batch) {
+    auto const& tile = *reinterpret_cast<resident_tile const*>(&batch.input[source.offset]);
+    u64 const first_byte = tile.first_byte + source.bytes(first);
+    if (Plain || source.resident == residence::aligned) {
+      copy_aligned_resident(tile.view.address + first_byte, source.bytes(size), raw, threadIdx.x, block_threads);
+    } else {
+      gather_resident(tile.view, first_byte, source.bytes(size), reinterpret_cast<u8*>(raw), threadIdx.x,
+                      block_threads);
+    }
+  } else {
+    auto const* const global = reinterpret_cast<uint4 const*>(&batch.input[source.offset + source.bytes(first)]);
+    u32 const vectors = (source.bytes(size) + 15) / 16;  // Operands are padded, so the last load may run over.
+    for (u32 i = threadIdx.x; i < vectors; i += block_threads) raw[i] = global[i];
+  }
   __syncthreads();  // The strip is complete.
   if (source.blocked) {
     u32 const position = threadIdx.x * group_values;

@@ -48,7 +48,9 @@ launch_shape shape_of(u32 variant) {
 }  // namespace
 
 u32 variant_of(segment const& work) {
-  auto const is_plain = [](operand const& source) { return !source.blocked && is_common_float(source.type); };
+  auto const is_plain = [](operand const& source) {
+    return !source.blocked && source.resident != residence::scattered && is_common_float(source.type);
+  };
   bool const transforms = work.kind == kernel::transform;
   bool const reads_b =
       work.kind == kernel::pair_sums || work.kind == kernel::survey || (transforms && work.op != transform_op::cast);

@@ -36,7 +36,7 @@ command command_of(op_spec const& op) {
 }
 
 int run_doctor(parsed_arguments const& arguments, console& terminal) {
-  report const result = diagnose(terminal.environment().devices, !arguments.options["rates"].is_null());
+  report const result = diagnose(*terminal.environment().devices, !arguments.options["rates"].is_null());
   terminal.show(result);
   return result.check_failed ? 1 : 0;
 }

@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "report/printable.hpp"
+#include "report/renderings.hpp"
 #include "report/text.hpp"
 
 namespace gpudiff {
@@ -67,7 +68,9 @@ void console::log(log_level level, std::string const& message) {
 
 void console::show(report const& result) {
   text_sink const sink = [this](std::string_view text) { print(text); };
-  if (json_) {
+  if (json_ && std::getenv("GPUDIFF_RENDERINGS") != nullptr) {
+    write_renderings(result, sink);
+  } else if (json_) {
     write_json(result.data, sink, result.threads);
   } else {
     write_text(result, {.all_rows = all_rows_, .colour = wants_colour(STDOUT_FILENO)}, sink);

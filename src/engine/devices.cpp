@@ -87,7 +87,7 @@ device& device_set::gpu(int ordinal) {
   card& wanted = cards_[static_cast<std::size_t>(ordinal)];
   std::lock_guard const starting{wanted.starting};
   if (wanted.started) return *wanted.started;
-  std::unique_ptr<kernels::backend> backend = kernels::open_cuda_backend(ordinal);
+  std::unique_ptr<kernels::backend> backend = kernels::open_cuda_backend(ordinal, gpu_lanes_);
   for (kernels::self_test_result const& result : kernels::self_test(*backend)) {
     if (!result.passed) fail(errc::device, "cuda:{} failed the self-test of its {} kernel", ordinal, result.kernel);
   }

@@ -48,6 +48,9 @@ std::optional<device_choice> parse_device(std::string_view text);
 /// holds up nobody who wants another device. Thread-safe.
 class device_set {
  public:
+  /// Each lane of a GPU takes 26 MB of its memory, and pins 16 MB.
+  explicit device_set(unsigned gpu_lanes = kernels::cuda_lanes) : gpu_lanes_{gpu_lanes} {}
+
   /// The environment variable GPUDIFF_CPU_TARGET may name a CPU target below the best.
   device& cpu();
   /// With the changes in the environment variable GPUDIFF_RATES.
@@ -90,6 +93,7 @@ class device_set {
   std::unique_ptr<device> cpu_;
   std::optional<rate_table> rates_;
 
+  unsigned gpu_lanes_;
   std::mutex cuda_mutex_;
   std::optional<kernels::cuda_availability> cuda_;
 

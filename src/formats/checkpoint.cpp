@@ -31,6 +31,14 @@ void list_unread(checkpoint& index, std::vector<unread_part> const& parts) {
   all.erase(std::unique(all.begin(), all.end(), same_name), all.end());
 }
 
+std::vector<std::string> unread_weights_of(checkpoint const& index) {
+  std::vector<std::string> names;
+  for (unread_part const& part : index.unread) {
+    if (part.may_be_weights) names.push_back(part.name);
+  }
+  return names;
+}
+
 void sort_tensors(checkpoint& index) {
   auto const by_name = [](tensor const& a, tensor const& b) { return natural_less(a.name, b.name); };
   std::vector<tensor>& tensors = index.tensors;

@@ -155,6 +155,9 @@ struct open_options {
 /// Adds to `index.unread`, where each name stands once.
 void list_unread(checkpoint& index, std::vector<unread_part> const& parts);
 
+/// The names of the unread parts that may be weights.
+std::vector<std::string> unread_weights_of(checkpoint const& index);
+
 /// Puts the tensors in natural order. A name that occurs twice is an error.
 void sort_tensors(checkpoint& index);
 

@@ -6,12 +6,14 @@
 #include "formats/dcp/hugging_face.hpp"
 #include "formats/dcp/read.hpp"
 #include "formats/exports.hpp"
+#include "formats/fingerprint/read.hpp"
 #include "formats/folders/folder.hpp"
 #include "formats/folders/settings.hpp"
 #include "formats/folders/shard_index.hpp"
 #include "formats/gguf/read.hpp"
 #include "formats/identify.hpp"
 #include "formats/limits.hpp"
+#include "formats/memory/held_store.hpp"
 #include "formats/ranks/readers.hpp"
 #include "formats/ranks/zero_states.hpp"
 #include "formats/safetensors/safetensors.hpp"
@@ -95,13 +97,17 @@ std::optional<checkpoint> read_bytes(location const& bytes, std::uint64_t size, 
   if (size > limits::header_bytes) {
     fail(errc::unsupported, "this JSON file is past the limit of {} for an index", human_bytes(limits::header_bytes));
   }
-  return read_shard_index(bytes.read(0, size), open_shard, is_remote(path) ? 16 : 1);
+  std::string const text = bytes.read(0, size);
+  if (std::optional<checkpoint> recorded = read_fingerprint(text, path)) return recorded;
+  return read_shard_index(text, open_shard, is_remote(path) ? 16 : 1);
 }
 
 checkpoint open_file(std::string const& path, open_options const& options, role wanted) {
   auto const file = with_context(path, [&] { return options.files->open(path); });
-  std::optional<checkpoint> index =
-      with_context(path, [&] { return read_bytes(whole_file(file), file->size(), file->path(), options, wanted); });
+  checkpoint const* const held = held_index_of(*file);
+  std::optional<checkpoint> index = held != nullptr ? *held : with_context(path, [&] {
+    return read_bytes(whole_file(file), file->size(), file->path(), options, wanted);
+  });
   if (!index) return ranks::read_per_rank(path, options);
   index->files.insert(index->files.begin(), file);
   return std::move(*index);
@@ -136,7 +142,8 @@ checkpoint open_layout(checkpoint_part const& part, open_options const& options)
 checkpoint open_part(checkpoint_part const& part, open_options const& options) {
   checkpoint index = open_layout(part, options);
   if (!part.folder.empty()) note_other_files(*options.files, part.folder, index);
-  if (auto const folder = part.settings_folder()) read_settings(*options.files, *folder, part.prefix, index);
+  if (auto const folder = part.settings_folder(); folder && index.format != file_format::fingerprint)
+    read_settings(*options.files, *folder, part.prefix, index);
   return index;
 }
 

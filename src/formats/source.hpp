@@ -8,6 +8,8 @@
 
 #include "core/bytes.hpp"
 #include "core/hash.hpp"
+#include "core/memory_view.hpp"
+#include "core/shape.hpp"
 #include "io/store.hpp"
 
 namespace gpudiff {
@@ -68,6 +70,15 @@ class source {
   [[nodiscard]] virtual hash128 identity() const;
   /// The file whose bytes these are, offset for offset, if there is one. Reads of neighbours are then merged.
   [[nodiscard]] virtual input_file const* plain_file() const { return nullptr; }
+  /// Its bytes, if they are on a GPU, where kernels read them in place.
+  [[nodiscard]] virtual memory_view const* resident() const { return nullptr; }
+  /// A view from `offset` on, with strides in elements, if it has a better way than reading pieces of itself.
+  [[nodiscard]] virtual std::shared_ptr<source const> strided_view(std::uint64_t /*offset*/,
+                                                                   std::uint32_t /*element_bytes*/,
+                                                                   shape const& /*dims*/,
+                                                                   shape const& /*strides*/) const {
+    return nullptr;
+  }
 };
 
 /// Bytes that start somewhere in a source.

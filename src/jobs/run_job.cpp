@@ -19,7 +19,7 @@ constexpr int report_schema = 1;
 job_outcome attempt(job const& task, run_environment& environment, device_choice choice, job_setting& setting) {
   auto const threads = static_cast<unsigned>(task.option("threads").if_count().value_or(environment.cpus));
   engine runner = setting.team != nullptr ? engine{*setting.team, threads, environment.watcher}
-                                          : engine{environment.devices, choice, threads, environment.watcher};
+                                          : engine{*environment.devices, choice, threads, environment.watcher};
   scope_exit const count_bytes{[&] { setting.bytes_read += runner.bytes_read(); }};
   op_context context{task,
                      runner,
@@ -34,10 +34,10 @@ job_outcome attempt(job const& task, run_environment& environment, device_choice
   if (outcome.result.data.find("unread") == nullptr) outcome.result.data.add("unread", context.unread());
   outcome.result.threads = threads;
   // In the log and not in the report, which stays the same on every node.
-  if (runner.placement().found_no_gpu() && environment.devices.cuda().is_fault &&
+  if (runner.placement().found_no_gpu() && environment.devices->cuda().is_fault &&
       !environment.has_mentioned_cuda.exchange(true)) {
     environment.log(log_level::warning,
-                    environment.devices.cuda().reason + ", so the CPU is used; --device cpu chooses it quietly");
+                    environment.devices->cuda().reason + ", so the CPU is used; --device cpu chooses it quietly");
   }
   return outcome;
 }

@@ -21,7 +21,8 @@ struct run_environment {
   /// May be called from several threads.
   std::function<void(log_level, std::string const&)> log = [](log_level, std::string const&) {};
   unsigned cpus = usable_cpus();
-  device_set devices{};
+  /// A caller with many runs may keep its devices started.
+  std::shared_ptr<device_set> devices = std::make_shared<device_set>();
   std::shared_ptr<store const> files = input_store(watcher.stop_requested);
   model_cache bases{};
   std::atomic<bool> has_mentioned_cuda = false;

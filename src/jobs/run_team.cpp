@@ -43,7 +43,7 @@ class team_run {
   std::size_t settle_together(std::size_t first) {
     std::optional<shared_reads> reads;
     try {
-      reads.emplace(run_.environment.devices, device_of(task_at(first)), threads_, run_.environment.watcher);
+      reads.emplace(*run_.environment.devices, device_of(task_at(first)), threads_, run_.environment.watcher);
     } catch (error const&) {
       return jobs_.size();  // There is no such GPU, which each job will say for itself.
     }

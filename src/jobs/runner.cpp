@@ -60,9 +60,9 @@ class runner {
 
   void measure(std::size_t i) {
     if (settings_.dry_run || environment_.watcher.stop_requested) return;
-    environment_.devices.bytes_ahead -= bytes_for_auto(i);
+    environment_.devices->bytes_ahead -= bytes_for_auto(i);
     sizes_[i] = bytes_on_disk(plan_.jobs[i].task);
-    environment_.devices.bytes_ahead += bytes_for_auto(i);
+    environment_.devices->bytes_ahead += bytes_for_auto(i);
   }
 
   [[nodiscard]] unsigned threads_for(team const& jobs) const {
@@ -72,9 +72,9 @@ class runner {
     for (std::size_t const i : jobs) bytes += sizes_[i];
     if (bytes < small_bytes) return std::clamp(static_cast<unsigned>(jobs.size() / 4), 1U, threads_allowed(task));
     device_choice const choice = device_of(task);
-    std::size_t gpus = bytes_for_auto(jobs[0]) != 0 ? environment_.devices.gpus_at_hand() : 0;
+    std::size_t gpus = bytes_for_auto(jobs[0]) != 0 ? environment_.devices->gpus_at_hand() : 0;
     if (choice.wanted == device_choice::kind::cuda && !choice.ordinal && teams_.size() > 1)
-      gpus = static_cast<std::size_t>(environment_.devices.cuda().devices);
+      gpus = static_cast<std::size_t>(environment_.devices->cuda().devices);
     return std::clamp(budget_ / static_cast<unsigned>(std::clamp<std::size_t>(gpus, 1, teams_.size())), 1U,
                       threads_allowed(task));
   }
@@ -104,7 +104,7 @@ class runner {
   }
 
   void finish(std::size_t i, job_record record) {
-    environment_.devices.bytes_ahead -= bytes_for_auto(i);
+    environment_.devices->bytes_ahead -= bytes_for_auto(i);
     std::lock_guard const lock{mutex_};
     if (!settings_.dry_run) announce(plan_.jobs[i], record);
     records_[i] = std::move(record);

@@ -58,9 +58,7 @@ void sketch_model(engine& runner, model const& input, sketched_model& result) {
     result.warnings.push_back(formatted("{}: NaN or infinity in {}; its distances count those values as zero",
                                         input.path, counted(spoiled, "tensor")));
   if (!input.is_packed()) result.digest = digest_text(model_digest(std::move(all)));
-  for (unread_part const& part : input.index->unread) {
-    if (part.may_be_weights) result.unread_weights.push_back(part.name);
-  }
+  result.unread_weights = unread_weights_of(*input.index);
 }
 
 }  // namespace gpudiff::lineage

@@ -4,14 +4,6 @@
 #include "formats/open.hpp"
 
 namespace gpudiff {
-namespace {
-
-model model_of(std::string const& path, checkpoint index) {
-  auto const stored = std::make_shared<checkpoint const>(std::move(index));
-  return {path, stored, stored, decode_weights(stored, path), all_tensors(*stored)};
-}
-
-}  // namespace
 
 std::vector<notice> model::show(view wanted) {
   index = wanted == view::decoded ? decoded.index : stored;
@@ -38,15 +30,10 @@ std::uint64_t model::bytes() const {
 }
 
 model open_model(std::string const& path, open_options const& options) {
-  return model_of(path, open_checkpoint(path, options));
-}
-
-model open_model(std::string const& name, std::vector<tensor> tensors) {
-  checkpoint index;
-  index.format = file_format::memory;
-  index.tensors = std::move(tensors);
-  with_context(name, [&] { sort_tensors(index); });
-  return model_of(name, std::move(index));
+  auto const stored = std::make_shared<checkpoint const>(open_checkpoint(path, options));
+  bool const has_values = stored->format != file_format::fingerprint;
+  return {path, stored, stored, has_values ? decode_weights(stored, path) : decoded_model{stored, {}},
+          all_tensors(*stored)};
 }
 
 std::vector<tensor const*> all_tensors(checkpoint const& index) {

@@ -29,8 +29,6 @@ struct model {
 
 /// The one way to a model, in any format and layout. It reads headers and settings, and shows the stored view.
 model open_model(std::string const& path, open_options const& options);
-/// For tensors that are already at hand, such as `borrowed` ones.
-model open_model(std::string const& name, std::vector<tensor> tensors);
 
 std::vector<tensor const*> all_tensors(checkpoint const& index);
 std::vector<std::string> names_of(std::span<tensor const* const> tensors);

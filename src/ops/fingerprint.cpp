@@ -4,8 +4,10 @@
 #include "core/text.hpp"
 #include "engine/file_hashes.hpp"
 #include "engine/measures/digest.hpp"
+#include "engine/measures/part_digests.hpp"
 #include "engine/measures/sigmoid.hpp"
 #include "engine/measures/statistics.hpp"
+#include "models/fused_parts.hpp"
 #include "ops/adapters/adapter_ops.hpp"
 #include "ops/diffusion/components.hpp"
 #include "ops/framework/declarations.hpp"
@@ -21,6 +23,8 @@ struct tensor_print {
 
   sigmoid_measure sigmoid;
   digest_measure digest;
+  /// Of a fused tensor.
+  std::unique_ptr<part_digests_measure> parts;
 };
 
 /// Of a whole model or of one part.
@@ -56,6 +60,11 @@ std::vector<shared_print> measure_prints(op_context& context) {
       tensor_print& print = prints.back()->of(entry).emplace(*entry);
       scan_item& item = plan.add(print.digest);
       if (is_real(entry->type)) item.add(print.sigmoid);
+      for (tensor_run const& run : fused_parts_of(*entry, *input.index)) {
+        if (!print.parts) print.parts = std::make_unique<part_digests_measure>(*entry);
+        print.parts->add_part(run.first, run.dims);
+      }
+      if (print.parts) print.parts->add_to(plan);
     }
   }
   context.runner().scan(plan);
@@ -131,6 +140,21 @@ array tensor_row(model_print& print, std::size_t i) {
   return {entry->name, is_real(entry->type) ? own.sum() : undefined, digest_text(print.of(entry)->digest.found)};
 }
 
+object describe_print(model_print& print, std::size_t i) {
+  tensor const& entry = *print.input.tensors[i];
+  array row = tensor_row(print, i);
+  object described = describe_tensor(entry);
+  described.add("sigmoid_sum", std::move(row[1]));
+  described.add("digest", std::move(row[2]));
+  if (auto const& fused = print.of(&entry)->parts) {
+    described.add(
+        "parts", vector_from<value>(fused->parts, [](part_digests_measure::part const& one) {
+          return object{{"first", one.first}, {"shape", one.values.dims}, {"digest", digest_text(one.digest.found)}};
+        }));
+  }
+  return described;
+}
+
 object describe(op_context& context, shared_print const& print, std::shared_ptr<catalog const> const& tables) {
   print_total const total = total_of(context, *print);
   object described = describe_model(print->input);
@@ -138,10 +162,11 @@ object describe(op_context& context, shared_print const& print, std::shared_ptr<
   described.add("digest", total.digest());
   add_parts(described, *print, tables);
   if (context.task().flag("hashes")) described.add("hashes", describe_hashes(context, print->input));
-  described.add("tensors", lazy_array{print->input.tensors.size(), [print](std::size_t i) {
-                                        array const row = tensor_row(*print, i);
-                                        return object{{"name", row[0]}, {"sigmoid_sum", row[1]}, {"digest", row[2]}};
-                                      }});
+  // With these, `diff` takes the report for the model.
+  described.add("config", print->input.index->settings_in("config.json"));
+  described.add("unread_weights", unread_weights_of(*print->input.index));
+  described.add("tensors",
+                lazy_array{print->input.tensors.size(), [print](std::size_t i) { return describe_print(*print, i); }});
   return described;
 }
 

@@ -32,8 +32,7 @@ class registry_reader {
     std::uint64_t bytes = 0;
     for (std::string const& path : paths) {
       context_.runner().watcher().throw_if_stopped();
-      bool const is_kept = kept_ && !task_.held_inputs.contains(path);
-      known.push_back(is_kept ? kept_->recall(task_.resolve(path)) : std::nullopt);
+      known.push_back(kept_ ? kept_->recall(task_.resolve(path)) : std::nullopt);
       for (std::string const& file :
            known.back() ? std::vector<std::string>{} : checkpoint_files_under(*task_.files, task_.resolve(path)))
         bytes += task_.files->status(file).value_or(file_status{}).size;
@@ -67,7 +66,7 @@ class registry_reader {
       errors.push_back({path, cause.what()});
       return std::nullopt;
     }
-    if (kept_ && !task_.held_inputs.contains(path))
+    if (kept_ && sketched.described["format"].text() != name_of(file_format::memory))
       kept_->keep(task_.resolve(path), sketched, observer->observations(), readers);
     return sketched;
   }
@@ -82,13 +81,13 @@ class registry_reader {
     sketched.described = describe_model(input);
     sketched.described.add("parameters", input.parameters());
     sketched.settings = scaling_of(input);
-    if (!task_.held_inputs.contains(path))
-      sketched.recorded = lineage::read_origin(*files, task_.resolve(path), input.stored);
+    sketched.recorded = lineage::read_origin(*files, task_.resolve(path), input.stored);
     lineage::sketch_model(context_.runner(), input, sketched);
     for (auto const& file : input.stored->files) {
       with_context(file->path(), [&] { file->require_unchanged(); });
       readers = readers.limited_by(file->status().readers);
-      sketched.files.emplace_back(formatted("{} {}", file->status().inode, file->status().stamp()), file->size());
+      if (input.stored->format != file_format::memory)
+        sketched.files.emplace_back(formatted("{} {}", file->status().inode, file->status().stamp()), file->size());
     }
     return sketched;
   }

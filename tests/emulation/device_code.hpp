@@ -8,6 +8,7 @@
 #include <cuda_runtime.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 
 namespace emulation {
@@ -22,6 +23,8 @@ void block_barrier(int line);
 unsigned shuffle_down(unsigned word, int distance, int control, unsigned members);
 void* dynamic_shared_memory();
 void require_device_code();
+/// What a kernel finds at an address in the caller's memory. A load that a GPU would not survive ends the process.
+void const* caller_memory(std::uint64_t address, std::size_t bytes);
 
 /// Leaves a refusal for cudaGetLastError, as a real launch does.
 void launch(void const* kernel, unsigned blocks, unsigned threads, std::size_t shared_bytes, cudaStream_t queue,

@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "tests/emulation/caller_memory.hpp"
 #include "tests/emulation/device_code.hpp"
 #include "tests/emulation/grid.hpp"
 #include "tests/emulation/queue.hpp"
@@ -97,8 +98,8 @@ cudaError_t allocate(void** address, std::size_t bytes, int owner) {
   if (strikes(owner == pinned ? "no_pinned_memory" : "no_device_memory") || posix_memalign(address, 256, bytes) != 0) {
     return refuse(cudaErrorMemoryAllocation);
   }
-  // The slab is large and mostly unused, and poisoning all of it would be most of a test's time.
-  std::memset(*address, poison_byte, owner == pinned ? std::min<std::size_t>(bytes, 16 << 20) : bytes);
+  // The slabs are large and mostly unused, and poisoning all of them would be most of a test's time.
+  std::memset(*address, poison_byte, std::min<std::size_t>(bytes, 32 << 20));
   std::lock_guard const lock{state().mutex};
   state().allocations[static_cast<char const*>(*address)] = {bytes, owner, this_thread().device};
   return cudaSuccess;
@@ -227,10 +228,24 @@ cudaError_t cudaMalloc(void** address, std::size_t bytes) {
 cudaError_t cudaHostAlloc(void** address, std::size_t bytes, unsigned /*flags*/) {
   return emulation::allocate(address, bytes, emulation::pinned);
 }
+// gpudiff never calls these two, so they stand for the caller's allocator.
+cudaError_t cudaMallocAsync(void** address, std::size_t bytes, cudaStream_t stream) {
+  *address = emulation::allocate_for_caller(bytes, stream->device);
+  return cudaSuccess;
+}
+cudaError_t cudaFreeAsync(void* address, cudaStream_t /*stream*/) {
+  emulation::free_for_caller(address);
+  return cudaSuccess;
+}
 cudaError_t cudaFree(void* address) { return emulation::release(address); }
 cudaError_t cudaFreeHost(void* address) { return emulation::release(address); }
 
 cudaError_t cudaMemcpyAsync(void* to, void const* from, std::size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
+  if (auto copy = emulation::copy_for_caller(to, from, bytes, this_thread().device)) {
+    emulation::require_memory(kind == cudaMemcpyDeviceToHost ? to : from, bytes, emulation::pinned);
+    if (kind == cudaMemcpyDeviceToHost) emulation::trace("download of the caller's", bytes);
+    return emulation::enqueue(stream, std::move(copy));
+  }
   emulation::require_memory(to, bytes, kind == cudaMemcpyDeviceToHost ? emulation::pinned : this_thread().device);
   emulation::require_memory(from, bytes, kind == cudaMemcpyHostToDevice ? emulation::pinned : this_thread().device);
   if (kind == cudaMemcpyHostToDevice) emulation::trace("upload", bytes);

@@ -1,5 +1,6 @@
 #include "models/model.hpp"
 
+#include "formats/memory/held_store.hpp"
 #include "jobs/make_job.hpp"
 #include "jobs/run_job.hpp"
 #include "models/views.hpp"
@@ -29,12 +30,16 @@ TEST(models_in_memory, are_decoded_paired_and_compared_like_files) {
 
   activity watcher;
   run_environment environment{watcher};
-  job task =
-      make_job({{"op", "diff"}, {"inputs", array{"live", "served"}}}, {}, "", job_origin::manifest, environment.files);
-  task.held_inputs = {
-      {"live", {{{"module.fc.weight", dtype::f32, {2, 2}}, lend(weight)}}},
-      {"served",
-       {{{"fc.weight_scale", dtype::f32, {}}, lend(scale)}, {{"fc.weight", dtype::f8_e4m3, {2, 2}}, lend(codes)}}}};
+  auto const files = std::make_shared<held_store>(environment.files);
+  job const task = make_job({{"op", "diff"}, {"inputs", array{"live", "served"}}}, {}, "", job_origin::manifest, files);
+  auto const add = [&](std::string const& name, std::vector<tensor> tensors) {
+    checkpoint index;
+    index.tensors = std::move(tensors);
+    files->add_model(name, std::move(index));
+  };
+  add("live", {{{"module.fc.weight", dtype::f32, {2, 2}}, lend(weight)}});
+  add("served",
+      {{{"fc.weight_scale", dtype::f32, {}}, lend(scale)}, {{"fc.weight", dtype::f8_e4m3, {2, 2}}, lend(codes)}});
   EXPECT_THAT(execute_alone(task, environment).result.verdict, testing::StartsWith("Same weights"));
 
   weight[3] = 7;
@@ -42,20 +47,6 @@ TEST(models_in_memory, are_decoded_paired_and_compared_like_files) {
   EXPECT_EQ(report["models"].items()[0]["format"].text(), "memory");
   EXPECT_EQ(number(report["total"]["changed"]), 1);
   EXPECT_EQ(number(report["total"]["max_abs"]), 3);
-}
-
-using held_views = workspace;
-
-TEST_F(held_views, keep_the_file_that_they_are_made_from_from_being_overwritten) {
-  write("raw.safetensors", reference::encode(dtype::f32, {1, 2, 3, 4}));
-  activity watcher;
-  run_environment environment{watcher};
-  job task = make_job({{"op", "cast"}, {"inputs", array{"held"}}, {"output", "raw.safetensors"}}, {}, root_,
-                      job_origin::manifest, environment.files);
-  task.held_inputs["held"] = {
-      transposed({{"w", dtype::f32, {2, 2}}, whole_file(local_store()->open(path("raw.safetensors")))})};
-  EXPECT_THAT(error_of([&] { execute_alone(task, environment); }), HasSubstr("this output is the input"));
-  EXPECT_EQ(read("raw.safetensors").size(), 16);
 }
 
 }  // namespace

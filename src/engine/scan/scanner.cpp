@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/parallel.hpp"
+#include "engine/scan/resident_items.hpp"
 #include "engine/scan/worker.hpp"
 #include "kernels/self_test.hpp"
 
@@ -11,6 +12,7 @@ namespace gpudiff {
 scanner::scanner(device_set& devices, device_choice choice, unsigned threads, activity& watcher)
     : devices_{devices},
       is_automatic_{choice.wanted == device_choice::kind::automatic},
+      follows_inputs_{choice.wanted != device_choice::kind::cpu && !choice.ordinal},
       threads_{threads},
       watcher_{watcher} {
   if (choice.wanted != device_choice::kind::cuda) return;
@@ -25,6 +27,7 @@ scanner::~scanner() {
 void scanner::scan(scan_plan const& plan, std::uint64_t bytes_asked, std::uint64_t bytes_to_come,
                    std::atomic<std::uint64_t>& bytes_read) {
   bool const computes = has_kernels(plan);
+  if (computes && follows_inputs_ && scan_in_place(plan, bytes_read)) return;
   if (is_automatic_ && !computes && reason_.empty()) reason_ = "it runs no kernel";
   if (is_automatic_ && computes && !ordinal_) consider_gpu(plan, bytes_asked, bytes_to_come);
   try {
@@ -34,6 +37,17 @@ void scanner::scan(scan_plan const& plan, std::uint64_t bytes_asked, std::uint64
     if (cause.code() == errc::device && ordinal_) devices_.mark_failed(*ordinal_);
     throw;
   }
+}
+
+bool scanner::scan_in_place(scan_plan const& plan, std::atomic<std::uint64_t>& bytes_read) {
+  std::map<int, std::vector<std::size_t>> const shares = items_by_card(plan);
+  for (auto const& [card, places] : shares) {
+    gpu_ = &devices_.gpu(card);
+    reason_ = "its tensors are there";
+    scan_plan const part = part_of_plan(plan, places);
+    scan_on(*gpu_, part, bytes_read, stays_on_card(part, card));
+  }
+  return !shares.empty();
 }
 
 // What is yet to come is taken to be work of the same kind as this plan's.
@@ -76,7 +90,7 @@ void scanner::choose(double cpu_seconds, double gpu_seconds, std::uint64_t bytes
                 claim.why_none.empty() ? "" : ", but ", claim.why_none);
 }
 
-void scanner::scan_on(device& target, scan_plan const& plan, std::atomic<std::uint64_t>& bytes_read) {
+void scanner::scan_on(device& target, scan_plan const& plan, std::atomic<std::uint64_t>& bytes_read, bool is_resident) {
   std::uint64_t bytes = 0;
   std::uint64_t width = 0;
   for (scan_item const& item : plan.items) {
@@ -86,7 +100,8 @@ void scanner::scan_on(device& target, scan_plan const& plan, std::atomic<std::ui
   // Long enough to repay sweeping a histogram, and short enough that all threads finish together. Many inputs side by
   // side get more, so that the disk still sees long reads of each.
   constexpr std::uint64_t least_chunk = 256 << 10;
-  std::uint64_t const most_chunk = std::clamp<std::uint64_t>(width, 2, 8) * (4 << 20);
+  // No buffer limits a launch on tensors that are on the card, and it takes a thousand tiles to fill a large one.
+  std::uint64_t const most_chunk = is_resident ? 256 << 20 : std::clamp<std::uint64_t>(width, 2, 8) * (4 << 20);
   // Each thread holds a tile of every input, and its histograms.
   constexpr std::uint64_t most_tiles = 256;
   auto const fitting =
@@ -95,7 +110,7 @@ void scanner::scan_on(device& target, scan_plan const& plan, std::atomic<std::ui
   // What is fetched for a chunk stays in memory until it is read, and a few threads keep up with any network.
   constexpr std::uint64_t most_distant_bytes = 64 << 20;
   if (has_distant_input(plan.items)) lanes = std::min(lanes, static_cast<unsigned>(most_distant_bytes / most_chunk));
-  std::uint64_t const chunk_bytes = std::clamp(bytes / lanes / 4, least_chunk, most_chunk);
+  std::uint64_t const chunk_bytes = std::clamp(bytes / lanes / (is_resident ? 1 : 4), least_chunk, most_chunk);
   auto const threads = static_cast<unsigned>(std::clamp<std::uint64_t>(divide_up(bytes, chunk_bytes), 1, lanes));
 
   schedule chunks{plan, chunk_bytes};

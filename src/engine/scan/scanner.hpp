@@ -37,10 +37,13 @@ class scanner {
  private:
   void consider_gpu(scan_plan const& plan, std::uint64_t bytes_asked, std::uint64_t bytes_to_come);
   void choose(double cpu_seconds, double gpu_seconds, std::uint64_t bytes, std::uint64_t bytes_at_hand);
-  void scan_on(device& target, scan_plan const& plan, std::atomic<std::uint64_t>& bytes_read);
+  bool scan_in_place(scan_plan const& plan, std::atomic<std::uint64_t>& bytes_read);
+  void scan_on(device& target, scan_plan const& plan, std::atomic<std::uint64_t>& bytes_read, bool is_resident = false);
 
   device_set& devices_;
   bool is_automatic_;
+  /// Inputs that are on a GPU are measured there.
+  bool follows_inputs_;
   unsigned threads_;
   activity& watcher_;
   std::optional<int> ordinal_;

@@ -10,19 +10,21 @@
 
 namespace gpudiff {
 
-/// Brings consecutive tiles of one tensor into batches: straight from its file, through its reader, or still packed.
+/// Brings consecutive tiles of one tensor into batches: straight from its file, through its reader, still packed,
+/// or as their address on the GPU.
 /// Errors name the file and the tensor.
 class tile_input {
  public:
   /// With `needs_bytes` the host will look at a tile's values, so a packed weight is decoded there.
-  tile_input(tensor const& input, std::uint64_t first_tile, std::uint64_t end_tile, bool needs_bytes);
+  /// `card` is the lane's.
+  tile_input(tensor const& input, std::uint64_t first_tile, std::uint64_t end_tile, bool needs_bytes, int card);
 
   /// The most that `add` takes of a batch's input.
   [[nodiscard]] std::size_t room_needed(std::uint64_t tile, std::uint32_t count) const;
 
   struct placed {
     kernels::operand operand;
-    /// Empty for a tile that is still packed.
+    /// Empty for a tile that is still packed, or stays on the GPU.
     byte_view bytes;
     /// What it takes in its file.
     std::uint64_t stored_bytes;
@@ -37,6 +39,7 @@ class tile_input {
 
   tensor const& input_;
   weights::packed_source const* packed_;
+  memory_view const* resident_;
   std::optional<weights::packed_source::tile_reader> packed_reader_;
   /// Null where the file is read directly.
   std::unique_ptr<reader> reader_;

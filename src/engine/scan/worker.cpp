@@ -59,8 +59,8 @@ class worker {
     recipe_.prepare(plan_.items[ranges[first].item]);
     inputs_.clear();
     for (tensor const* input : plan_.items[ranges[first].item].inputs)
-      inputs_.emplace_back(*input, ranges[first].first_tile, ranges[last].end_tile,
-                           recipe_.needs_bytes(inputs_.size()));
+      inputs_.emplace_back(*input, ranges[first].first_tile, ranges[last].end_tile, recipe_.needs_bytes(inputs_.size()),
+                           lane_.card());
   }
 
   void add_range(tile_range const& span) {

@@ -79,7 +79,8 @@ bool is_saved_by_peft(checkpoint const& index) {
 }
 
 bool is_saved_for_loader(checkpoint const& index) {
-  return index.metadata["format"].text() != "mlx" && std::ranges::any_of(index.files, [](auto const& file) {
+  return index.format != file_format::memory && index.metadata["format"].text() != "mlx" &&
+         std::ranges::any_of(index.files, [](auto const& file) {
            return any_glob_matches({"model*.safetensors", "pytorch_model*.bin", "diffusion_pytorch_model*"},
                                    file_name_of(file->path()));
          });

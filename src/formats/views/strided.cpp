@@ -205,6 +205,7 @@ std::uint64_t span_of_view(shape const& dims, shape const& strides) {
 
 location strided(location const& first, std::uint32_t element_bytes, shape const& dims, shape const& strides) {
   if (is_row_major(dims, strides)) return first;
+  if (auto own = first.data->strided_view(first.offset, element_bytes, dims, strides)) return {std::move(own)};
   std::vector<axis> const axes = simplified_axes(element_bytes, dims, strides);
   std::uint64_t const bytes = span_of_view(dims, strides) * element_bytes;
   axis const& outer = axes[0];
@@ -215,7 +216,10 @@ location strided(location const& first, std::uint32_t element_bytes, shape const
                 return std::make_unique<gathering_reader>(first, element_bytes, axes, offset, wanted);
               });
   std::optional<column_major> wide = as_wide_transpose(first, element_bytes, axes);
-  return wide ? transposed_on_disk(std::move(*wide), gathered) : gathered;
+  // What is in memory is as quick to read across, and must not reach a disk.
+  std::vector<file_range> files;
+  if (wide) first.extents(0, 1, files);
+  return wide && !files.empty() ? transposed_on_disk(std::move(*wide), gathered) : gathered;
 }
 
 }  // namespace gpudiff

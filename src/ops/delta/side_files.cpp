@@ -11,7 +11,8 @@ std::vector<exact::indexed_file> index_side_files(op_context& context, model con
   constexpr std::uint64_t most_bytes = 64'000'000;
   companions const wanted = companions_of(context, tuned);
   if (!wanted.has_config()) return {};
-  companions const at_hand = companions_of(context, base);
+  // The files of a base that is in memory need not be those of the save that the delta is applied to.
+  companions const at_hand = base.stored->format == file_format::memory ? companions{} : companions_of(context, base);
   std::vector<exact::indexed_file> indexed;
   std::uint64_t stored = 0;
   for (side_file const& file : wanted.files) {

@@ -33,6 +33,12 @@ void add_figures(object& figures, difference const& all, difference const& d) {
   figures.add("cosine", d.cosine());
 }
 
+/// Digests tell only whether anything changed.
+void add_outcome(object& figures, difference const& found) {
+  figures.add("count", found.count);
+  figures.add("changed", found.sums.changed != 0);
+}
+
 void add_cause(object& described, explanation const& why) {
   described.add("cause", why.cause == cause_kind::none ? value{} : value{name_of(why.cause)});
   if (why.cause == cause_kind::none) return;
@@ -58,7 +64,7 @@ std::vector<named_summary> changed_insides(comparison const& c) {
   return found;
 }
 
-object describe_pair(compared_pair const& entry) {
+object describe_pair(compared_pair const& entry, bool by_digests) {
   constexpr std::size_t usual_members = 12;
   object described;
   described.reserve(usual_members);
@@ -67,6 +73,10 @@ object describe_pair(compared_pair const& entry) {
   if (entry.pair.basis != paired_by::name) {
     described.add("by_content", true);
     described.add("inferred", entry.pair.basis == paired_by::inference);
+  }
+  if (by_digests) {
+    add_outcome(described, entry.found);
+    return described;
   }
   add_figures(described, entry.found, entry.found);
   if (double const expected = expected_error(entry.pair); !std::isnan(expected))
@@ -204,7 +214,11 @@ object data_of(shared_comparison const& c) {
     return lazy_array{tensors.size(), [c, &tensors](std::size_t i) { return describe_tensor(*tensors[i]); }};
   };
   object total;
-  add_figures(total, c->total, c->learned);
+  if (c->by_digests) {
+    add_outcome(total, c->total);
+  } else {
+    add_figures(total, c->total, c->learned);
+  }
   array rules;
   for (auto const& [rule, use] : c->aligned.rules) {
     object described{{"rule", rule}, {"tensors", use.tensors}, {"example", use.example}};
@@ -238,7 +252,8 @@ object data_of(shared_comparison const& c) {
           {"mismatched",
            lazy_array{c->mismatched.size(), [c](std::size_t i) { return describe_mismatch(c->mismatched[i]); }}},
           {"not_compared", names_of(c->not_compared)},
-          {"tensors", lazy_array{c->compared.size(), [c](std::size_t i) { return describe_pair(c->compared[i]); }}}};
+          {"tensors", lazy_array{c->compared.size(),
+                                 [c](std::size_t i) { return describe_pair(c->compared[i], c->by_digests); }}}};
 }
 
 /// A new NaN, or a change to a tensor of zeros, outranks any finite ratio, and buffers come last. A tensor that is
@@ -251,6 +266,14 @@ double movement(compared_pair const& entry, double usual_rms) {
   double const rms = std::sqrt(std::max(d.sums.sum_aa, d.sums.sum_bb) / static_cast<double>(d.count));
   if (rms < usual_rms / 5) return d.rmse() / usual_rms;
   return std::isnan(d.rel_l2()) ? first : d.rel_l2();
+}
+
+table other_digests_table(comparison const& c) {
+  std::vector<std::string> names;
+  for (compared_pair const& entry : c.compared) {
+    if (entry.found.sums.changed != 0) names.push_back(entry.pair.a->name);
+  }
+  return table_of_names("Other digests", names);
 }
 
 table moved_table(shared_comparison const& c) {
@@ -338,8 +361,8 @@ report report_comparison(shared_comparison const& result) {
   report shown;
   shown.data = data_of(result);
   shown.sheet = [result] { return sheet_of(data_of(result)); };
-  shown.charts = [result] { return charts_of(*result); };
-  shown.tables = {moved_table(result),
+  if (!result->by_digests) shown.charts = [result] { return charts_of(*result); };
+  shown.tables = {result->by_digests ? other_digests_table(*result) : moved_table(result),
                   table_of_changes_inside(changed_insides(*result)),
                   mismatch_table(result),
                   one_sided_table(result, "Only in A", result->aligned.only_in_a),
@@ -364,7 +387,7 @@ report report_comparison(shared_comparison const& result) {
   shown.mood = agrees && !result->has_other_settings() ? tone::good : tone::neutral;
   shown.notes = {"A: " + result->inputs[0].path + (result->expected ? " with " + result->expected->adapter.path : ""),
                  "B: " + result->inputs[1].path};
-  if (difference const& total = result->total; total.sums.changed != 0) {
+  if (difference const& total = result->total; total.sums.changed != 0 && !result->by_digests) {
     auto const real = [](double number) { return cell_text(number, cell_style::real); };
     shown.notes.push_back(formatted("In all: {} of {} changed; rel_l2 {}, max_abs {}, cosine {}",
                                     with_commas(total.sums.changed), counted(total.count, "value"),

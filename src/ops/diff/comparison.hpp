@@ -81,6 +81,8 @@ struct comparison {
   bool weights_only = false;
   bool structure_only = false;
   bool has_tolerance = false;
+  /// A side is a fingerprint report. Of each pair's figures only `count` is known, and whether `changed` is zero.
+  bool by_digests = false;
   /// Of two adapters whose modules could not be compared.
   bool has_unlike_scalings = false;
 

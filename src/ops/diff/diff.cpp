@@ -7,6 +7,7 @@
 #include "models/views.hpp"
 #include "ops/diff/adapter_checks.hpp"
 #include "ops/diff/comparison.hpp"
+#include "ops/diff/digests.hpp"
 #include "ops/diff/rounding.hpp"
 #include "ops/diff/verdict.hpp"
 #include "ops/framework/declarations.hpp"
@@ -147,11 +148,12 @@ void pair_inputs(op_context& context, comparison& result, pairing_options const&
   model const& b = result.inputs[1];
   result.aligned = pair_models(a, b, options);
   // Adapters are compared by their modules, whatever the names of their factors.
-  if (options.depth == pairing_depth::values && !result.structure_only && !result.modules && !result.expected)
+  if (options.depth == pairing_depth::values && !result.structure_only && !result.by_digests && !result.modules &&
+      !result.expected)
     content::pair_by_content(context.runner(), result.aligned);
   for (notice const& found : result.aligned.notices) context.warn(found.message());
   for (tensor_pair const& pair : result.aligned.pairs) {
-    if (!pair.same_type() || !pair.same_shape()) result.mismatched.push_back({pair});
+    if (has_shapes(result) && (!pair.same_type() || !pair.same_shape())) result.mismatched.push_back({pair});
   }
   if (result.aligned.pairs.empty() && !result.modules) {
     context.warn(
@@ -159,9 +161,8 @@ void pair_inputs(op_context& context, comparison& result, pairing_options const&
   }
   warn_of_rescaling(context, result);
   for (model const* input : {&a, &b}) {
-    for (unread_part const& part : input->index->unread) {
-      if (part.may_be_weights) result.unread.push_back(part.name + (input == &a ? " in A" : " in B"));
-    }
+    for (std::string const& name : unread_weights_of(*input->index))
+      result.unread.push_back(name + (input == &a ? " in A" : " in B"));
   }
 }
 
@@ -171,7 +172,8 @@ void compare_all_settings(op_context& context, comparison& result) {
   auto const has_settings = [](settings_source const& source) {
     return !source.index.settings.empty() || source.index.format == file_format::gguf;
   };
-  for (std::size_t side = 0; side < 2 && !result.weights_only && std::ranges::all_of(sources, has_settings); ++side) {
+  for (std::size_t side = 0;
+       side < 2 && !result.weights_only && !result.by_digests && std::ranges::all_of(sources, has_settings); ++side) {
     if (sources[side].index.format != file_format::gguf)
       sources[side].files = context.open_side_files(result.inputs[side], holds_settings);
   }
@@ -201,13 +203,14 @@ report run_diff(op_context& context) {
   check_terms const terms = terms_of(task);
   auto const result = std::make_shared<comparison>();
   result->inputs = context.open_inputs(selection::all_inputs, aligns ? view::decoded : view::stored);
+  result->by_digests = prepare_for_digests(context, result->inputs);
   for (model const& input : result->inputs) {
     if (terms.same_config) require_readable_settings(*input.index);
   }
-  if (task.option("adapter").is_null()) {
-    compare_modules(context, *result);
-  } else {
+  if (!task.option("adapter").is_null()) {
     expect_merge(context, *result);
+  } else if (!result->by_digests) {
+    compare_modules(context, *result);
   }
   result->structure_only = task.flag("structure_only");
   pair_inputs(context, *result, options);
@@ -215,11 +218,15 @@ report run_diff(op_context& context) {
   compare_all_settings(context, *result);
   if (terms.same_config && result->settings.is_empty)
     context.warn("--same-config compared nothing: neither input has a config.json or GGUF metadata");
-  if (!result->structure_only) compare_values(context, *result, options);
+  if (!result->structure_only && result->by_digests) {
+    compare_digests(context, *result);
+  } else if (!result->structure_only) {
+    compare_values(context, *result, options);
+  }
   std::vector<check_failure> failures;
   if (checks(task)) failures = failures_of(*result, terms);
   bool const fails = !failures.empty();
-  if (terms != check_terms{}) result->failures = std::move(failures);
+  if (terms != check_terms{} || (result->by_digests && checks(task))) result->failures = std::move(failures);
 
   report shown = report_comparison(result);
   present_modules(*result, shown);

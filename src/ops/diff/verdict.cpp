@@ -135,7 +135,8 @@ std::vector<check_failure> failures_of(comparison const& c, check_terms const& t
   for (tensor const* entry : c.aligned.only_in_b) failures.emplace_back(entry->name, "only in B");
   for (tensor const* entry : c.not_compared) failures.emplace_back(entry->name, "not compared");
   for (compared_pair const& entry : c.compared) {
-    if (auto reason = objection_to(entry, terms)) failures.emplace_back(entry.pair.a->name, std::move(*reason));
+    if (auto reason = objection_to(entry, terms))
+      failures.emplace_back(entry.pair.a->name, c.by_digests ? "another digest" : std::move(*reason));
   }
   for (mismatched_pair const& entry : c.mismatched) {
     tensor_pair const& pair = entry.pair;

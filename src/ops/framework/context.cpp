@@ -65,8 +65,6 @@ std::vector<model> op_context::open_inputs(selection filtered, view wanted) {
 }
 
 model op_context::open(std::string const& path, open_options const& options, bool is_base) const {
-  if (auto const held = task_.held_inputs.find(path); held != task_.held_inputs.end())
-    return open_model(path, held->second);
   if (is_like_hub_id(path) && !status_of(task_.resolve(parent_of(path))))
     fail(errc::io, "{0}: there is no such file or folder; a model on the Hugging Face hub is hf://{0}", path);
   model input = models_.open(task_.resolve(path), options, is_base);
@@ -131,11 +129,6 @@ void op_context::adopt(std::shared_ptr<input_file const> const& file) {
 void op_context::adopt(model& input, view wanted) {
   checkpoint const& index = *input.stored;
   for (auto const& file : index.files) adopt(file);
-  // Tensors that a caller holds may be views of files that no reader listed.
-  std::vector<file_range> extents;
-  for (tensor const& entry : existing_outputs_.empty() ? std::span<tensor const>{} : index.tensors)
-    entry.where.extents(0, entry.bytes(), extents);
-  for (file_range const& range : extents) refuse_as_output(*range.file);
   for (settings_file const& settings : index.settings) {
     if (settings.file) adopt(settings.file);
   }

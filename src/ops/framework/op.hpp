@@ -68,8 +68,6 @@ struct job {
   object options;
   /// Where its inputs are found.
   std::shared_ptr<store const> files;
-  /// Inputs that are tensors in memory and no files, by the names that they have in `inputs`.
-  std::map<std::string, std::vector<tensor>> held_inputs{};
 
   /// The value given, else the option's default, else null.
   [[nodiscard]] value const& option(std::string_view name) const;

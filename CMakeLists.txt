@@ -42,13 +42,21 @@ if(NOT GPUDIFF_SANITIZE)
   target_link_options(gpudiff PRIVATE -static-libstdc++ -static-libgcc)
 endif()
 
+if(NOT GPUDIFF_SANITIZE)
+  # The Python package loads it for inputs that are in the caller's memory.
+  add_library(gpudiff_live MODULE src/python/c_interface.cpp src/python/standard_streams.cpp)
+  target_link_libraries(gpudiff_live PRIVATE gpudiff_library gpudiff_options)
+  target_link_options(gpudiff_live PRIVATE -static-libstdc++ -static-libgcc -Wl,-z,defs,--wrap=stdout,--wrap=stderr
+    -Wl,--version-script=${PROJECT_SOURCE_DIR}/src/python/exports.map)
+endif()
+
 add_executable(gpudiff_floor EXCLUDE_FROM_ALL scripts/benchmarks/floor.cpp)
 target_link_libraries(gpudiff_floor PRIVATE gpudiff_options Threads::Threads)
 add_executable(gpudiff_shapes EXCLUDE_FROM_ALL scripts/benchmarks/shapes.cpp)
 target_link_libraries(gpudiff_shapes PRIVATE gpudiff_library gpudiff_options)
 
 if(SKBUILD)
-  install(TARGETS gpudiff DESTINATION gpudiff/bin)  # Into the Python package.
+  install(TARGETS gpudiff gpudiff_live DESTINATION gpudiff/bin)  # Into the Python package.
 elseif(PROJECT_IS_TOP_LEVEL)
   include(cmake/install.cmake)
 endif()

@@ -5,6 +5,6 @@ source "$(dirname "$0")/common.sh"
 
 install_build_packages curl time
 configure build >/dev/null
-build build gpudiff gpudiff_floor gpudiff_shapes >&2
+build build gpudiff gpudiff_live gpudiff_floor gpudiff_shapes >&2
 use_python
-PYTHONPATH=scripts python -m benchmarks.run "$@"
+PYTHONPATH=scripts:python python -m benchmarks.run "$@"

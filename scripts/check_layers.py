@@ -38,6 +38,7 @@ BELOW = {
         "lineage",
     },
     "jobs": {"core", "io", "remote", "kernels", "formats", "engine", "report", "models", "ops"},
+    "python": {"core", "report", "jobs"},
     "cli": {"core", "io", "engine", "report", "ops", "jobs"},
 }
 # What only the code under these paths may name, and what all other code does instead.

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Checks and measures the CUDA backend on a real GPU. It installs and builds nothing: it needs this tree with
-# build/gpudiff and build/gpudiff_gpu_tests from scripts/test.sh, compute-sanitizer, and python3 with torch.
+# build/gpudiff, build/libgpudiff_live.so and build/gpudiff_gpu_tests from scripts/test.sh, compute-sanitizer and
+# python3. Only the last step needs torch.
 #   gpu_check.sh --rehearse    the same steps on the emulation, without compute-sanitizer; its rates mean nothing
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -34,9 +35,11 @@ fi
 step 'kernels, and every op against the CPU' 100 "$suite" --gtest_brief=1 "--gtest_filter=$tests"
 for tool in memcheck racecheck initcheck synccheck; do
   step "$tool" 55 "${checker[@]}" --tool "$tool" --error-exitcode 1 "$suite" --gtest_brief=1 \
-    '--gtest_filter=*self_test/cuda:*block_decoders*/cuda:*counting*/cuda:*slots_in_flight*/cuda'
+    '--gtest_filter=*self_test/cuda:*block_decoders*/cuda:*counting*/cuda:*slots_in_flight*/cuda:*resident*figures*/cuda'
 done
-step 'job rates' 220 env PYTHONPATH=scripts python3 -m gpu_rates.run "$binary" "$torch_device" "$megabytes"
+step 'tensors on the card' 40 env PYTHONPATH=scripts:python GPUDIFF_BINARY="$binary" \
+  python3 -m gpu_rates.resident "$torch_device" "$megabytes"
+step 'job rates' 180 env PYTHONPATH=scripts python3 -m gpu_rates.run "$binary" "$torch_device" "$megabytes"
 
 if ((${#failed[@]})); then
   echo "FAILED: ${failed[*]}"

@@ -18,7 +18,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from gpudiff._process import Manifest, Report, StrPath, comma_separated, expanded, output_name, run_jobs, run_op
+from gpudiff._dispatch import Input, run_op
+from gpudiff._process import Manifest, StrPath, comma_separated, expanded, output_name, run_jobs
+from gpudiff._report import Report
 '''
 
 
@@ -83,7 +85,7 @@ def op_function(op: Schema, definitions: Schema) -> str:
         if key not in NOT_KEYWORDS
     ]
     call = f'run_op("{name}", [{", ".join(inputs)}], options)'
-    return function(name, op["description"], [f"{one}: StrPath" for one in inputs], options, call)
+    return function(name, op["description"], [f"{one}: Input" for one in inputs], options, call)
 
 
 def manifest_function(definitions: Schema) -> str:

@@ -5,7 +5,7 @@ source "$(dirname "$0")/common.sh"
 
 install_build_packages "${interop_packages[@]}"
 configure build >/dev/null
-build build gpudiff
+build build gpudiff gpudiff_live
 use_python
 use_seaweedfs
 # A file's tests share their servers and models, so each file stays with one worker.

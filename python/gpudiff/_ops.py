@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from gpudiff._process import Manifest, Report, StrPath, comma_separated, expanded, output_name, run_jobs, run_op
+from gpudiff._dispatch import Input, run_op
+from gpudiff._process import Manifest, StrPath, comma_separated, expanded, output_name, run_jobs
+from gpudiff._report import Report
 
 __all__ = [
     "apply",
@@ -27,8 +29,8 @@ __all__ = [
 
 
 def inspect(
-    file: StrPath,
-    *more: StrPath,
+    file: Input,
+    *more: Input,
     keys: bool = False,
     report: StrPath | Iterable[StrPath] | None = None,
     include: str | Iterable[str] | None = None,
@@ -64,8 +66,8 @@ def inspect(
 
 
 def stats(
-    file: StrPath,
-    *more: StrPath,
+    file: Input,
+    *more: Input,
     decode: bool = False,
     inside: bool = False,
     report: StrPath | Iterable[StrPath] | None = None,
@@ -104,8 +106,8 @@ def stats(
 
 
 def diff(
-    a: StrPath,
-    b: StrPath,
+    a: Input,
+    b: Input,
     *,
     check: bool = False,
     weights_only: bool = False,
@@ -184,8 +186,8 @@ def diff(
 
 
 def fingerprint(
-    file: StrPath,
-    *more: StrPath,
+    file: Input,
+    *more: Input,
     hashes: bool = False,
     report: StrPath | Iterable[StrPath] | None = None,
     include: str | Iterable[str] | None = None,
@@ -224,8 +226,8 @@ def fingerprint(
 
 
 def audit(
-    path: StrPath,
-    *more: StrPath,
+    path: Input,
+    *more: Input,
     resume: bool = False,
     out: StrPath | None = None,
     align: str | None = None,
@@ -285,8 +287,8 @@ def audit(
 
 
 def lineage(
-    path: StrPath,
-    *more: StrPath,
+    path: Input,
+    *more: Input,
     resume: bool = False,
     out: StrPath | None = None,
     report: StrPath | Iterable[StrPath] | None = None,
@@ -322,8 +324,8 @@ def lineage(
 
 
 def delta(
-    base: StrPath,
-    tuned: StrPath,
+    base: Input,
+    tuned: Input,
     *,
     dtype: str | None = None,
     exact: bool = False,
@@ -390,8 +392,8 @@ def delta(
 
 
 def apply(
-    base: StrPath,
-    delta: StrPath,
+    base: Input,
+    delta: Input,
     *,
     scale: float | None = None,
     dtype: str | None = None,
@@ -446,7 +448,7 @@ def apply(
 
 
 def cast(
-    file: StrPath,
+    file: Input,
     *,
     dtype: str | None = None,
     keep_dtype: str | Iterable[str] | None = None,
@@ -513,7 +515,7 @@ def cast(
 
 
 def prune(
-    file: StrPath,
+    file: Input,
     *,
     keep_ema: bool = False,
     dtype: str | None = None,
@@ -574,7 +576,7 @@ def prune(
 
 
 def extract(
-    file: StrPath,
+    file: Input,
     *,
     component: str | None = None,
     shard_size: int | str | None = None,
@@ -629,8 +631,8 @@ def extract(
 
 
 def replace(
-    target: StrPath,
-    source: StrPath,
+    target: Input,
+    source: Input,
     *,
     component: str | None = None,
     shard_size: int | str | None = None,
@@ -685,7 +687,7 @@ def replace(
 
 
 def remove(
-    file: StrPath,
+    file: Input,
     *,
     component: str | None = None,
     shard_size: int | str | None = None,
@@ -740,8 +742,8 @@ def remove(
 
 
 def transplant(
-    target: StrPath,
-    source: StrPath,
+    target: Input,
+    source: Input,
     *,
     adapt_keyname: bool = False,
     rename: str | Iterable[str] | None = None,
@@ -799,8 +801,8 @@ def transplant(
 
 
 def merge(
-    model: StrPath,
-    *more: StrPath,
+    model: Input,
+    *more: Input,
     method: str | None = None,
     weights: Iterable[float] | str | None = None,
     t: float | None = None,

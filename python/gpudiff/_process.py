@@ -11,6 +11,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, Union
 
+from gpudiff._report import Error, Report, report_from
+
 StrPath = Union[str, os.PathLike[str]]
 Manifest = Union[StrPath, Mapping[str, Any], list[Any]]
 
@@ -19,36 +21,18 @@ FILE_SUFFIXES = {".safetensors", ".sft", ".st", ".ckpt", ".pt", ".pth", ".bin", 
 FILE_SUFFIXES |= {".json", ".csv", ".xlsx", ".html", ".txt", ".md", ".prom", ".xml"}
 
 
-class Report(dict[str, Any]):
-    """A JSON report. `ok` is false if a check failed, and so is the report itself."""
-
-    ok: bool = True
-
-    def __bool__(self) -> bool:
-        return self.ok
-
-
-class Error(Exception):
-    """Something could not be done. If that was one job of a manifest, `report` has the summary of all."""
-
-    report: Report | None = None
-
-
 def binary() -> str:
     """Return the path of the binary that is run: GPUDIFF_BINARY, else the one that came with the package."""
     return os.environ.get("GPUDIFF_BINARY") or str(files("gpudiff") / "bin" / "gpudiff")
 
 
-def run_op(op: str, inputs: Iterable[StrPath], options: Mapping[str, object]) -> Report:
-    # The command takes a tolerance to count changes by. Here a false report costs nothing, and a true one may mislead.
-    if op == "diff" and (options.get("atol") is not None or options.get("rtol") is not None):
-        options = {**options, "check": True}
-    return _run([op, *_flags(options), "--", *(_with_home(path) for path in inputs)])
+def run_on_files(op: str, inputs: Iterable[StrPath], options: Mapping[str, object]) -> Report:
+    return _run([op, *_flags(options), "--", *(with_home(path) for path in inputs)])
 
 
 def run_jobs(manifest: Manifest, options: Mapping[str, object]) -> Report:
     if isinstance(manifest, (str, os.PathLike)):
-        path = _with_home(manifest)
+        path = with_home(manifest)
         return _run([*_flags({"manifest": "./-" if path == "-" else path, **options})])
     return _run(
         [*_flags({"manifest": "-", **options})], json.dumps(_with_output_names(manifest), default=os.fspath).encode()
@@ -62,19 +46,19 @@ def comma_separated(numbers: Iterable[float] | str | None) -> str | None:
 def expanded(paths: StrPath | Iterable[StrPath] | None) -> list[str] | None:
     if paths is None:
         return None
-    return [_with_home(path) for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)]
+    return [with_home(path) for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)]
 
 
 def output_name(output: StrPath | None) -> str | None:
     """A Path cannot end in a slash, so one that is not named like a file of weights stands for a folder."""
     if output is None:
         return None
-    name = _with_home(output)
+    name = with_home(output)
     is_folder = not isinstance(output, str) and (Path(name).is_dir() or Path(name).suffix.lower() not in FILE_SUFFIXES)
     return name.removesuffix("/") + "/" if is_folder else name
 
 
-def _with_home(path: StrPath) -> str:
+def with_home(path: StrPath) -> str:
     name = os.fspath(path)
     if "/" not in name and Path(name).is_file():  # One may be called ~.
         return name
@@ -92,18 +76,24 @@ def _with_output_names(content: object) -> object:
     }
 
 
-def _flags(options: Mapping[str, object]) -> Iterator[str]:
+def option_texts(options: Mapping[str, object]) -> Iterator[tuple[str, list[str]]]:
+    """Those that are given, with their values as a command line has them."""
     for name, given in options.items():
-        if given is None or given is False:
-            continue
-        for item in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
-            yield f"--{name}={os.fspath(item) if isinstance(item, os.PathLike) else item}"
+        if given is not None and given is not False:
+            items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+            yield name, [str(os.fspath(item) if isinstance(item, os.PathLike) else item) for item in items]
+
+
+def _flags(options: Mapping[str, object]) -> Iterator[str]:
+    return (f"--{name}={text}" for name, texts in option_texts(options) for text in texts)
 
 
 def _run(arguments: list[str], manifest: bytes = b"") -> Report:
     command, pipe = [binary(), "--json", "--quiet", *arguments], subprocess.PIPE
     try:
-        process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe)
+        process = subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=pipe, env={**os.environ, "GPUDIFF_RENDERINGS": "1"}
+        )
     except OSError as cause:
         raise Error(f"cannot run {command[0]}: {cause.strerror}") from cause
     with process:
@@ -127,11 +117,9 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 def _result(status: int, printed: bytes, logged: str) -> Report:
     if status < 0:
         raise Error(f"gpudiff was ended by signal {-status}: {signal.strsignal(-status)}")
-    report = Report(json.loads(printed)) if printed else None
-    if report is not None:
-        report.ok = status == 0
-        if status in (0, 1):
-            return report
+    report = report_from(printed, status == 0) if printed else None
+    if report is not None and status in (0, 1):
+        return report
     lines = [line.removeprefix("gpudiff: error: ") for line in logged.splitlines()]
     failure = Error("\n".join(lines) or f"gpudiff ended with exit status {status}")
     failure.report = report

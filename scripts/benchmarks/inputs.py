@@ -117,7 +117,8 @@ def write_fine_tune(paths: list[Path]) -> None:
 
 def write_registry(paths: list[Path]) -> None:
     """Ten families of small models. Each is a step away from an earlier one of its family."""
-    block: Shapes = {f"attn.{part}": (128, 128) for part in "qkvo"} | {"up": (256, 128), "down": (128, 256)}
+    block: Shapes = {f"attn.{part}": (128, 128) for part in "qkvo"}
+    block |= {"up": (256, 128), "down": (128, 256)}
     shapes: Shapes = {f"layers.{i}.{name}.weight": shape for i in range(4) for name, shape in block.items()}
     torch.manual_seed(0)
     for i, path in enumerate(paths):

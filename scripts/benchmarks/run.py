@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks import in_torch, packed, storage_orders
+from benchmarks import in_torch, live, packed, storage_orders
 from benchmarks.distant import DistantServer
 from benchmarks.jobs import JOBS, Field, Job, jobs_on_fine_tunes
 from benchmarks.processes import BUILD, Contender, alternate, evict
@@ -241,6 +241,11 @@ def by_cpu_time(job: Job, settings: Settings) -> Iterator[Row]:
     }
 
 
+def in_memory(job: Job, settings: Settings) -> Iterator[Row]:
+    if job == Job("diff", "llm"):
+        yield live.measure(settings.field(job).files, settings.threads, settings.repeats)
+
+
 def cpu_targets() -> list[str]:
     """Return this processor's, best first."""
     backends = json.loads(subprocess.check_output([BUILD / "gpudiff", "doctor", "--json"]))["backends"]
@@ -263,6 +268,7 @@ TABLES: dict[str, Callable[[Job, Settings], Iterator[Row]]] = {
     "warm": partial(side_by_side, cold=False),
     "cold": partial(side_by_side, cold=True),
     "cpu": by_cpu_time,
+    "live": in_memory,
     "threads": by_threads,
     "size": by_size,
     "targets": by_target,

@@ -18,12 +18,16 @@ void fill_with_weights(std::span<std::byte> buffer) {
 
 void add_segments(batch& target, batch_limits const& limits, kernel kind) {
   u32 const count = kind == kernel::sort ? sort_limit : tile_elements;
-  bool const takes_two = kind == kernel::pair_sums || (kind >= kernel::transform && kind != kernel::sketch);
+  bool const takes_two = kind == kernel::pair_sums || (kind >= kernel::transform && kind < kernel::sketch);
   std::size_t const bytes = padded_bytes(dtype::bf16, count);
   while (target.input_used + (takes_two ? 2 : 1) * bytes + combine_tile_bytes(2) <= limits.input_bytes &&
          target.output_used + bytes <= limits.output_bytes) {
-    segment& work = target.segments.emplace_back(segment{
-        .kind = kind, .op = transform_op::subtract, .ends_run = false, .count = count, .row_length = sort_limit});
+    segment& work = target.segments.emplace_back(segment{.kind = kind,
+                                                         .op = transform_op::subtract,
+                                                         .ends_run = false,
+                                                         .quartiles_only = true,
+                                                         .count = count,
+                                                         .row_length = sort_limit});
     work.a = add_input(target, dtype::bf16, count);
     work.b = takes_two ? add_input(target, dtype::bf16, count) : work.a;
     if (kind == kernel::combine)

@@ -38,6 +38,7 @@ batch const& run_sample(lane& worker) {
     work.a = add_random(sample, type, count, random);
     work.b = add_random(sample, type, count, random);
     work.filter = {thinning::at_random, 1U << 30, 0, {1, 2}};
+    work.brackets = {{-1e-3F, 1e-6F, 0.5F}, {-1e-4F, 1e-5F, 1}};
     work.digits.shift = 8 * work.a.decoded_width() - digit_bits;
     for (u32 kind = 0; kind < kernel_count; ++kind) {
       work.kind = static_cast<kernel>(kind);
@@ -77,6 +78,14 @@ bool same_rows(batch const& a, batch const& b, segment const& work) {
       });
 }
 
+std::vector<float> kept_by(batch const& done, std::size_t index) {
+  segment const& work = done.segments[index];
+  auto const* const first = reinterpret_cast<float const*>(&done.output[work.out.offset]);
+  std::vector<float> kept(first, first + std::min(done.partials[index].brackets.kept, bracket_room(work.count)));
+  std::ranges::sort(kept);
+  return kept;
+}
+
 bool same_result(batch const& a, batch const& b, std::size_t index) {
   segment const& work = a.segments[index];
   partial const& left = a.partials[index];
@@ -94,6 +103,8 @@ bool same_result(batch const& a, batch const& b, std::size_t index) {
                         b.bins.begin() + right.bins.begin, b.bins.begin() + right.bins.end,
                         [](bin_count const& x, bin_count const& y) { return x.bin == y.bin && x.count == y.count; });
     case kernel::sketch: return same_output() && close(left.sketch.squares, right.sketch.squares);
+    case kernel::brackets:
+      return std::ranges::equal(left.brackets.below, right.brackets.below) && kept_by(a, index) == kept_by(b, index);
     case kernel::sort: return same_output();
     case kernel::row_pieces: {
       auto const* const sums = reinterpret_cast<float const*>(&a.output[work.out.offset]);

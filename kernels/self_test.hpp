@@ -9,8 +9,8 @@
 namespace gpudiff::kernels {
 
 inline constexpr std::array<char const*, kernel_count> kernel_names{
-    "moments", "pair_sums", "sigmoid_sum", "histogram", "sort",  "transform",
-    "survey",  "combine",   "row_pieces",  "rows",      "sketch"};
+    "moments", "pair_sums", "sigmoid_sum", "histogram", "sort",   "transform",
+    "survey",  "combine",   "row_pieces",  "rows",      "sketch", "brackets"};
 
 /// The matrix kernel.
 inline constexpr char const* product_name = "product";

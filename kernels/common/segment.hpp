@@ -23,15 +23,16 @@ enum class kernel : u8 {
   pair_sums,    ///< a, b -> pair_partial
   sigmoid_sum,  ///< a -> sigmoid_partial
   histogram,    ///< a -> counts of one digit of its bit patterns
-  sort,         ///< a -> out: its bit patterns, ascending as unsigned numbers
+  sort,         ///< a -> out: its bit patterns, ascending as unsigned numbers, quartile_partial
   transform,    ///< a or a, b -> out, loss_partial
   survey,       ///< a, b -> survey_partial, or ties_partial if the filter goes by magnitude
   combine,      ///< the inputs that the combine_tile at a lists -> out, combine_partial
   row_pieces,   ///< a, b -> out: a piece_sums for each piece of a row that the tile touches
   rows,         ///< a, b -> out: a row_sums for each row that the tile touches, peak_partial
   sketch,       ///< a -> out: `sketch_buckets` sums in F64, sketch_partial
+  brackets,     ///< a -> out: the F32 values that lie within any of three ranges, in no order, brackets_partial
 };
-constexpr u32 kernel_count = 11;
+constexpr u32 kernel_count = 12;
 
 constexpr bool has_output(kernel kind) {
   return kind == kernel::sort || kind == kernel::transform || kind >= kernel::combine;
@@ -137,6 +138,20 @@ struct row_sums {
 
 constexpr u32 sketch_buckets = 1024;
 
+/// Three ranges of values, each with its ends.
+struct bracket_set {
+  float low[3] = {}, high[3] = {};
+
+  bool operator==(bracket_set const&) const = default;
+};
+
+/// How many values of a tile the brackets kernel has room for. A vector kernel may write `bracket_slack` more.
+constexpr u32 bracket_room(u32 count) { return count / 3 + 256; }
+constexpr u32 bracket_slack = 16;
+
+/// Quartile q lies between the ranks at 2q and 2q + 1.
+constexpr u64 quartile_rank(u64 count, u32 place) { return ((count - 1) * (place / 2 + 1) + 3 * (place % 2)) / 4; }
+
 /// One kernel applied to one tile.
 struct segment {
   kernel kind = kernel::moments;
@@ -148,6 +163,8 @@ struct segment {
   u8 run = 0;
   /// Moments need only give counts, extremes and the mean square. A backend may then take a shorter way.
   bool sizes_only = false;
+  /// Of a sort, only the values at the quartiles' ranks are needed. A backend may then give those in its place.
+  bool quartiles_only = false;
   /// The histogram is of b - a in F32.
   bool of_difference = false;
   u32 count = 0;
@@ -161,10 +178,12 @@ struct segment {
   digit_query digits{};
   double scale = 1;
   delta_filter filter{};
+  bracket_set brackets{};
 
   /// The elements of `out` for a tile from `first` with `size` values.
   [[nodiscard]] constexpr u32 output_count(u64 first, u32 size) const {
     if (!outputs_sums(kind)) return size;
+    if (kind == kernel::brackets) return bracket_room(size) + bracket_slack;
     if (kind == kernel::sketch) return sketch_buckets * sizeof(double) / sizeof(float);
     if (kind == kernel::rows)
       return static_cast<u32>(((first + size - 1) / row_length + 1 - first / row_length) * sizeof(row_sums) /
@@ -207,6 +226,21 @@ struct sketch_partial {
   u64 non_finite;
 };
 
+/// It means nothing for a tile with a NaN.
+struct brackets_partial {
+  /// How many values are less than each range's low end.
+  u32 below[3];
+  /// How many lie in a range. If that is more than there is room for, the output means nothing.
+  u32 kept;
+};
+
+struct quartile_partial {
+  /// If so, all values are finite and there is no output.
+  bool is_given;
+  /// At each `quartile_rank`.
+  float values[max_prefixes];
+};
+
 struct sigmoid_partial {
   i64 sum;  ///< in units of 2^-25
   u64 nan;
@@ -244,6 +278,8 @@ union partial {
   pair_partial pair;
   peak_partial peak;
   sketch_partial sketch;
+  brackets_partial brackets;
+  quartile_partial quartiles;
   sigmoid_partial sigmoid;
   loss_partial loss;
   bins_partial bins;

@@ -87,7 +87,11 @@ class cpu_lane final : public lane {
       case kernel::rows: return {.peak = rows(work)};
       case kernel::sketch: return {.sketch = sketch(work)};
       case kernel::row_pieces: row_pieces(work); break;
-      case kernel::sort: sorter_.sort(patterns(work.a, work.count), work.count, output_of(work)); break;
+      case kernel::sort: return {.quartiles = sort(work)};
+      case kernel::brackets:
+        return {.brackets =
+                    vectors_.keep_bracketed(values(work.a, work.count), work.count, work.brackets,
+                                            reinterpret_cast<float*>(output_of(work)), bracket_room(work.count))};
     }
     return {};
   }
@@ -125,6 +129,14 @@ class cpu_lane final : public lane {
     auto* const out = reinterpret_cast<row_sums*>(output_of(work));
     peak_partial result{};
     return vectors_.rows(work, a, b, out, result) ? result : scalar_rows(work, a, b, out);
+  }
+
+  quartile_partial sort(segment const& work) {
+    elements const a = patterns(work.a, work.count);
+    quartile_partial result{};
+    if (!work.quartiles_only || !vectors_.small_quartiles(a, work.count, result))
+      sort_patterns(a, work.count, output_of(work));
+    return result;
   }
 
   sketch_partial sketch(segment const& work) {
@@ -245,7 +257,6 @@ class cpu_lane final : public lane {
   std::vector<aligned_buffer> decoded_terms_;
   std::vector<elements> terms_;
   std::vector<std::vector<u32>> bins_of_run_;
-  pattern_sorter sorter_;
 };
 
 }  // namespace

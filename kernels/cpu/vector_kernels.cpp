@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "kernels/common/blocks.hpp"
+#include "kernels/common/brackets.hpp"
 #include "kernels/common/combine.hpp"
 #include "kernels/common/histogram.hpp"
 #include "kernels/common/moments.hpp"
@@ -45,6 +46,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/cpu/transform-inl.hpp"
 #include "kernels/cpu/survey-inl.hpp"
 #include "kernels/cpu/sketch-inl.hpp"
+#include "kernels/cpu/select-inl.hpp"
 #include "kernels/cpu/combine-inl.hpp"
 #include "kernels/cpu/product-inl.hpp"
 HWY_AFTER_NAMESPACE();
@@ -53,9 +55,9 @@ HWY_AFTER_NAMESPACE();
 namespace gpudiff::kernels::HWY_NAMESPACE {
 
 constexpr vector_kernels all_kernels(char const* target) {
-  return {target,     reads,       moments,    counting_moments, pair_sums,     row_pieces,
-          rows,       sigmoid_sum, transform,  count_digits,     decode_blocks, decode_packed,
-          drain_bins, survey,      count_ties, sketch,           combine,       multiply};
+  return {target,      reads,     moments,        counting_moments,  pair_sums,       row_pieces, rows,
+          sigmoid_sum, transform, count_digits,   decode_blocks,     decode_packed,   drain_bins, survey,
+          count_ties,  sketch,    keep_bracketed, select_neighbours, small_quartiles, combine,    multiply};
 }
 
 }  // namespace gpudiff::kernels::HWY_NAMESPACE

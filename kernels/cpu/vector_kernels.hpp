@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -41,6 +42,12 @@ struct vector_kernels {
   survey_partial (*survey)(segment const& work, elements a, elements b);
   ties_partial (*count_ties)(float const* differences, u32 count, u32 threshold);
   bool (*sketch)(segment const& work, elements a, double* buckets, sketch_partial& result);
+  /// Never declines. `out` has `bracket_slack` more than `room`.
+  brackets_partial (*keep_bracketed)(elements a, u32 count, bracket_set const& ranges, float* out, u32 room);
+  /// Of finite values, which it spoils: that of a rank, and the next one unless it is the last.
+  std::array<float, 2> (*select_neighbours)(std::span<float> values, std::size_t rank);
+  /// Of up to `sort_limit` values.
+  bool (*small_quartiles)(elements a, u32 count, quartile_partial& result);
   /// Gives the F32 values that round to the output's `type`. `out` has room for a whole tile.
   bool (*combine)(combine_tile const& tile, elements const* inputs, u32 count, dtype type, float* out);
   void (*multiply)(matrix_view left, matrix_view right, float* out, bool adds, float* aligned_scratch);

@@ -30,6 +30,7 @@ static __global__ void __launch_bounds__(block_threads, least_blocks) sort_tiles
     u32 const rank = threadIdx.x * keys_of_thread + k;
     if (rank < work.count) store_pattern(work.out.block_bytes, out, rank, keys[k]);
   }
+  if (threadIdx.x == 0) batch.partials[task_of_block(batch).result].quartiles = {};
 }
 
 }  // namespace gpudiff::kernels

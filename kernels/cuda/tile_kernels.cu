@@ -1,6 +1,7 @@
 // All kernels are in one translation unit, so that the block decoders are compiled once for each architecture.
 #include "kernels/cuda/tile_kernels.cuh"
 
+#include "kernels/cuda/brackets.cuh"
 #include "kernels/cuda/combine.cuh"
 #include "kernels/cuda/compact_bins.cuh"
 #include "kernels/cuda/histogram.cuh"
@@ -35,6 +36,7 @@ launch_shape shape_of_kind(kernel kind) {
     case kernel::row_pieces: return {row_piece_tiles, 0};
     case kernel::rows: return {row_tiles, 0};
     case kernel::sketch: return {sketch_tiles, 0};
+    case kernel::brackets: return {bracket_tiles<Plain>, 0};
     case kernel::transform: break;
   }
   return {transform_tiles<Plain>, 0};

@@ -36,8 +36,8 @@ void handle_signals() {
 /// time, and faulting it in again makes `apply` a fifth slower.
 void keep_scratch_memory() {
 #ifdef __GLIBC__
-  ::mallopt(M_MMAP_THRESHOLD, 1 << 20);
-  ::mallopt(M_TRIM_THRESHOLD, 2 << 20);
+  ::mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  ::mallopt(M_TRIM_THRESHOLD, 8 << 20);
 #endif
 }
 

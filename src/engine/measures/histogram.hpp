@@ -33,16 +33,24 @@ class histogram_measure final : public measure {
 /// The bit patterns of a tensor of at most `sort_limit` elements, ascending.
 class sort_measure final : public measure {
  public:
-  using measure::measure;
+  sort_measure(tensor const& input, bool quartiles_only) : measure{input}, quartiles_only_{quartiles_only} {}
 
   [[nodiscard]] tile_request request() const override {
-    return {kernels::segment{.kind = kernels::kernel::sort, .out = {.type = kernels::pattern_type(inputs()[0]->type)}}};
+    return {kernels::segment{.kind = kernels::kernel::sort,
+                             .quartiles_only = quartiles_only_,
+                             .out = {.type = kernels::pattern_type(inputs()[0]->type)}}};
   }
-  void take(finished_tile const& tile, tile_result& /*result*/) override {
-    found.assign(tile.output.begin(), tile.output.end());
+  void take(finished_tile const& tile, tile_result& result) override {
+    at_quartiles = result.partial.quartiles;
+    if (!at_quartiles.is_given) found.assign(tile.output.begin(), tile.output.end());
   }
 
+  /// With `quartiles_only`, a backend may give these, and then nothing is `found`.
+  kernels::quartile_partial at_quartiles{};
   std::vector<std::byte> found;
+
+ private:
+  bool quartiles_only_;
 };
 
 }  // namespace gpudiff

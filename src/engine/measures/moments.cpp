@@ -19,6 +19,10 @@ moments shifted(moments sums, long double first, long double shift) {
 }  // namespace
 
 void moments::merge(moments const& other) {
+  if (finite + nan + inf == 0) {
+    *this = other;
+    return;
+  }
   nan += other.nan;
   inf += other.inf;
   zeros += other.zeros;

@@ -13,13 +13,9 @@ using kernels::digit_bits;
 using kernels::table_bins;
 using neighbours = std::array<double, kernels::max_prefixes>;
 
-/// Quartile q lies between the ranks at 2q and 2q + 1.
 std::array<std::uint64_t, kernels::max_prefixes> ranks_of(std::uint64_t count) {
   std::array<std::uint64_t, kernels::max_prefixes> ranks{};
-  for (std::size_t q = 0; q < 3; ++q) {
-    ranks[2 * q] = (count - 1) * (q + 1) / 4;
-    ranks[2 * q + 1] = ((count - 1) * (q + 1) + 3) / 4;
-  }
+  for (std::uint32_t place = 0; place < ranks.size(); ++place) ranks[place] = kernels::quartile_rank(count, place);
   return ranks;
 }
 
@@ -117,6 +113,12 @@ quartiles quartiles_of_sorted(dtype type, byte_view patterns) {
                            : is_float(type)  ? count - 1 - rank
                                              : first_negative + rank);
   }
+  return interpolate(found, count);
+}
+
+quartiles quartiles_between(std::span<float const, kernels::max_prefixes> at_ranks, std::uint64_t count) {
+  neighbours found{};
+  std::ranges::copy(at_ranks, found.begin());
   return interpolate(found, count);
 }
 

@@ -24,6 +24,8 @@ struct value_list {
 value_list values_of_bins(dtype type, std::span<kernels::bin_count const> bins);
 value_list values_of_sorted(dtype type, byte_view patterns);
 
+/// From the values at each `quartile_rank`.
+quartiles quartiles_between(std::span<float const, kernels::max_prefixes> at_ranks, std::uint64_t count);
 /// For a list that is not empty.
 quartiles quartiles_of(value_list const& values);
 /// For ascending patterns that are all finite, and not none. It decodes only six of them.

@@ -4,7 +4,9 @@
 #include <cmath>
 #include <utility>
 
-#include "core/ranges.hpp"
+#include "core/parallel.hpp"
+#include "core/prefault.hpp"
+#include "engine/measures/bracketed.hpp"
 #include "engine/measures/histogram.hpp"
 #include "engine/measures/moments.hpp"
 #include "engine/measures/quartiles.hpp"
@@ -91,8 +93,10 @@ void set_bars(statistics& result, value_list const& values) {
 /// The first few. Their later passes follow soon after the first, and find their bytes in the page cache.
 std::span<tensor const* const> first_group_of(std::span<tensor const* const> tensors, unsigned threads) {
   std::uint64_t const group_bytes = std::uint64_t{std::max(4U, threads)} << 26;
+  // The measures of many small ones would take more memory than their results.
+  constexpr std::size_t most_tensors = 8192;
   std::size_t size = 0;
-  for (std::uint64_t bytes = 0; size < tensors.size() && bytes < group_bytes; ++size) {
+  for (std::uint64_t bytes = 0; size < std::min(tensors.size(), most_tensors) && bytes < group_bytes; ++size) {
     if (passes_of(*tensors[size]) > 1) bytes += tensors[size]->bytes();
   }
   return tensors.first(size);
@@ -102,21 +106,28 @@ std::span<tensor const* const> first_group_of(std::span<tensor const* const> ten
 class tensor_statistics {
  public:
   tensor_statistics(tensor const& input, statistics& result, bool with_bars)
-      : input_{input}, result_{result}, moments_{input}, sorted_{input}, with_bars_{with_bars} {}
+      : input_{input}, result_{result}, moments_{input}, sorted_{input, !with_bars}, with_bars_{with_bars} {}
+
+  [[nodiscard]] bool wants_sample() const { return !with_bars_ && suits_brackets(input_); }
+  void take_sample() { brackets_ = bracket_measure::from_sample(input_); }
 
   void add_first_pass(scan_item& item) {
     if (is_small(input_) || !is_narrow(input_)) item.add(moments_);
     if (is_small(input_)) {
       item.add(sorted_);
+    } else if (brackets_) {
+      item.add(*brackets_);
     } else {
       item.add(new_histogram({.shift = is_narrow(input_) ? 0 : 8 * pattern_bytes(input_) - kernels::digit_bits}));
     }
   }
 
+  [[nodiscard]] bool needs_another_pass() const { return search_ && !search_->is_done(); }
   /// Null once the quartiles are known.
-  measure* next_pass() { return search_ && !search_->is_done() ? &new_histogram(search_->query()) : nullptr; }
+  measure* next_pass() { return needs_another_pass() ? &new_histogram(search_->query()) : nullptr; }
 
   void finish_pass() {
+    if (brackets_) return finish_brackets(*std::exchange(brackets_, nullptr));
     std::unique_ptr<histogram_measure> const counted = std::move(histogram_);
     if (!search_)
       return finish_first_pass(counted ? counted->found : std::span<kernels::bin_count const>{},
@@ -130,12 +141,21 @@ class tensor_statistics {
     return *(histogram_ = std::make_unique<histogram_measure>(input_, digits));
   }
 
+  void finish_brackets(bracket_measure const& brackets) {
+    result_ = statistics_of(moments_.found);
+    std::optional<quartiles> const found = moments_.found.finite == input_.count() ? brackets.result() : std::nullopt;
+    if (found) return set_quartiles(result_, *found);
+    if (moments_.found.finite != 0) search_ = std::make_unique<radix_select>(dtype::f32);
+  }
+
   void finish_first_pass(std::span<kernels::bin_count const> bins, byte_view sorted) {
     dtype const type = kernels::pattern_type(input_.type);
     moments const& measured = moments_.found;
     if (is_small(input_) && !with_bars_ && measured.finite != 0 && measured.finite == input_.count()) {
       result_ = statistics_of(measured);
-      return set_quartiles(result_, quartiles_of_sorted(type, sorted));
+      kernels::quartile_partial const& given = sorted_.at_quartiles;
+      return set_quartiles(result_, given.is_given ? quartiles_between(given.values, measured.finite)
+                                                   : quartiles_of_sorted(type, sorted));
     }
     if (is_small(input_) || is_narrow(input_)) {
       value_list const values = is_small(input_) ? values_of_sorted(type, sorted) : values_of_bins(type, bins);
@@ -157,6 +177,7 @@ class tensor_statistics {
   moments_measure moments_;
   sort_measure sorted_;
   std::unique_ptr<histogram_measure> histogram_;
+  std::unique_ptr<bracket_measure> brackets_;
   std::unique_ptr<radix_select> search_;
   bool with_bars_;
 };
@@ -165,12 +186,19 @@ class tensor_statistics {
 void measure_group(engine& runner, std::span<tensor_statistics> group, std::span<tensor const* const> next,
                    std::span<std::unique_ptr<measure> const> further) {
   std::vector<tensor_statistics*> measured;
+  for (tensor_statistics& one : group) {
+    if (one.wants_sample()) measured.push_back(&one);
+  }
+  parallel_for(measured.size(), runner.threads(), [&](std::size_t i) { measured[i]->take_sample(); });
+  measured.clear();
   scan_plan pass{.on_finished = [&](std::size_t item) { measured[item]->finish_pass(); }};
-  pass.items.reserve(group.size());
+  reserve_filled(pass.items, group.size());
   for (tensor_statistics& one : group) measured.emplace_back(&one)->add_first_pass(pass.items.emplace_back());
   for (std::size_t i = 0; i < further.size(); ++i) pass.items[i].add(*further[i]);
   runner.scan(pass);
 
+  auto const reads_again = [](tensor_statistics const* one) { return one->needs_another_pass(); };
+  if (std::ranges::none_of(measured, reads_again)) return;
   scan_plan upcoming;
   for (tensor const* input : next) upcoming.items.emplace_back().add_input(*input);
   read_ahead fetcher{upcoming, 8 << 20, runner.threads()};
@@ -192,15 +220,18 @@ void measure_group(engine& runner, std::span<tensor_statistics> group, std::span
 std::vector<statistics> measure_statistics(engine& runner, std::span<tensor const* const> tensors, bool with_bars,
                                            std::span<std::unique_ptr<measure> const> further) {
   std::uint64_t total_bytes = 0;
-  for (tensor const* input : tensors) total_bytes += weights::stored_bytes(*input) * passes_of(*input);
+  for (tensor const* input : tensors)
+    total_bytes += weights::stored_bytes(*input) * (!with_bars && suits_brackets(*input) ? 1 : passes_of(*input));
   runner.expect(total_bytes);
 
-  std::vector<statistics> results(tensors.size());
+  std::vector<statistics> results;
+  reserve_filled(results, tensors.size());
+  results.resize(tensors.size());
   for (std::size_t done = 0; done < tensors.size();) {
     std::span<tensor const* const> const inputs = first_group_of(tensors.subspan(done), runner.threads());
-    auto group = vector_from(inputs, [&](tensor const* input) {
-      return tensor_statistics{*input, results[done++], with_bars};
-    });
+    std::vector<tensor_statistics> group;
+    reserve_filled(group, inputs.size());
+    for (tensor const* input : inputs) group.emplace_back(*input, results[done++], with_bars);
     measure_group(runner, group, first_group_of(tensors.subspan(done), runner.threads()),
                   further.empty() ? further : further.subspan(done - group.size(), group.size()));
   }

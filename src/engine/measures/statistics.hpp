@@ -21,9 +21,9 @@ struct statistics {
   std::array<std::uint8_t, 24> bars{};
 };
 
-/// Measures real tensors exactly. Types of up to 16 bits and small tensors are read once; larger ones of 32 bits and
-/// quantized ones twice, and those of 64 bits four times. `further` is empty, or has a measure for each tensor's first
-/// read.
+/// Measures real tensors exactly. Types of up to 16 bits and small tensors are read once, and so are most cached ones
+/// of F32 or a block type. Other ones of 32 bits are read twice, and those of 64 bits four times. `further` is empty,
+/// or has a measure for each tensor's first read.
 std::vector<statistics> measure_statistics(engine& runner, std::span<tensor const* const> tensors,
                                            bool with_bars = false,
                                            std::span<std::unique_ptr<measure> const> further = {});

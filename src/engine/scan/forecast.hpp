@@ -14,7 +14,7 @@ struct rate_table {
   double read = 24;
   double hash = 50;
   double decode = 5;
-  std::array<double, kernels::kernel_count> cpu_kernels{6.6, 11, 6.1, 7.4, 1.2, 15, 9, 4.4, 20, 14, 14};
+  std::array<double, kernels::kernel_count> cpu_kernels{6.6, 11, 6.1, 7.4, 2, 15, 9, 4.4, 20, 14, 8, 10};
   // Of one card.
   double bus = 45;
   double gpu_kernel = 200;
@@ -24,6 +24,8 @@ struct rate_table {
   /// In seconds: to start a card, and to fill and drain its queues in each scan.
   double start = 1;
   double scan = 0.001;
+  /// What the driver adds to a start for which the build has no machine code.
+  double compile = 20;
 };
 
 /// The built-in table with changes such as "bus=25,start=0.6". Throws for a wrong name or number.

@@ -1,0 +1,17 @@
+#include "core/prefault.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <memory>
+
+namespace gpudiff {
+
+void prefault(void* start, std::size_t bytes) {
+  constexpr std::size_t least_bytes = 1 << 20;
+  if (bytes < least_bytes) return;
+  auto const page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  if (std::align(page, page, start, bytes) != nullptr) ::madvise(start, bytes / page * page, MADV_POPULATE_WRITE);
+}
+
+}  // namespace gpudiff

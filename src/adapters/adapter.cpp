@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <map>
 
 #include "adapters/mlx.hpp"
@@ -284,7 +285,9 @@ void adapter::require_self_contained(std::string const& path) const {
 
 std::optional<adapter> read_adapter(checkpoint const& index, std::span<tensor const* const> tensors) {
   auto const is_telling = [](tensor const* entry) {
-    return contains(entry->name, "lora") || contains(entry->name, ".hada_") || contains(entry->name, ".lokr_");
+    char const* const name = entry->name.c_str();  // Each of a model's names is tried, and this search is the quickest.
+    return std::strstr(name, "lora") != nullptr || std::strstr(name, ".hada_") != nullptr ||
+           std::strstr(name, ".lokr_") != nullptr;
   };
   // A merged model may lie beside the config of its adapter.
   if (!is_saved_as_adapter(index) && std::ranges::none_of(tensors, is_telling)) return std::nullopt;

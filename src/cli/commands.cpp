@@ -13,7 +13,8 @@ int run_op(op_spec const& op, parsed_arguments const& arguments, console& termin
   fields.add("op", op.name);
   fields.add("inputs", arguments.positional);
   job const task = make_job(fields, {}, {}, job_origin::command_line, terminal.environment().files);
-  report const result = execute_alone(task, terminal.environment()).result;
+  // It lasts until the process ends, since freeing a large one piece by piece takes a tenth of some jobs.
+  static report const& result = *new report{execute_alone(task, terminal.environment()).result};
   for (std::string const& warning : result.warnings) terminal.log(log_level::warning, warning);
   terminal.show(result);
   return result.check_failed ? 1 : 0;

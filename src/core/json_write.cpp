@@ -1,9 +1,9 @@
 #include "core/json.hpp"
 
 #include <algorithm>
-#include <array>
 #include <charconv>
-#include <utility>
+#include <cmath>
+#include <cstring>
 
 #include "core/format.hpp"
 #include "core/parallel.hpp"
@@ -12,12 +12,50 @@
 namespace gpudiff {
 namespace {
 
-[[gnu::flatten]] void append_string(std::string& out, std::string_view text) {
+/// Unlike a string, it lends its room, so that a number is printed in place.
+class text_buffer {
+ public:
+  /// At least so many bytes at the end. `end_at` says how far they were filled.
+  char* room(std::size_t bytes) {
+    if (text_.size() - size_ < bytes) text_.resize(2 * (size_ + bytes));
+    return text_.data() + size_;
+  }
+  void end_at(char const* end) { size_ = static_cast<std::size_t>(end - text_.data()); }
+
+  void operator+=(std::string_view text) { end_at(std::ranges::copy(text, room(text.size())).out); }
+  void operator+=(char c) {
+    *room(1) = c;
+    ++size_;
+  }
+
+  [[nodiscard]] std::string_view text() const { return {text_.data(), size_}; }
+  void clear() { size_ = 0; }
+
+ private:
+  std::string text_;
+  std::size_t size_ = 0;
+};
+
+/// How many bytes from the start need no escape and no decoding.
+std::size_t plain_length(std::string_view text) {
+  constexpr std::uint64_t ones = 0x0101010101010101;
+  std::size_t length = 0;
+  for (std::uint64_t word = 0; length + sizeof word <= text.size(); length += sizeof word) {
+    std::memcpy(&word, &text[length], sizeof word);
+    // Each term sets the top bit of a byte that is below a space, past the tilde, a quote or a backslash.
+    if ((((word - ' ' * ones) | (word + ones) | word | ((word ^ '"' * ones) - ones) | ((word ^ '\\' * ones) - ones)) &
+         0x80 * ones) != 0)
+      break;
+  }
   auto const needs_care = [](char c) { return c == '"' || c == '\\' || static_cast<unsigned char>(c - ' ') >= 0x5F; };
+  return static_cast<std::size_t>(std::find_if(text.begin() + length, text.end(), needs_care) - text.begin());
+}
+
+void append_string(text_buffer& out, std::string_view text) {
   out += '"';
   while (!text.empty()) {
-    auto const plain = static_cast<std::size_t>(std::ranges::find_if(text, needs_care) - text.begin());
-    out.append(text.substr(0, plain));
+    std::size_t const plain = plain_length(text);
+    out += text.substr(0, plain);
     text.remove_prefix(plain);
     if (text.empty()) break;
     char32_t const c = take_character(text).value_or(replacement_character);
@@ -29,18 +67,21 @@ namespace {
     } else if (c < 0xA0) {
       out += formatted("\\u{:04x}", static_cast<unsigned>(c));
     } else {
-      append_character(out, c);
+      std::string encoded;
+      append_character(encoded, c);
+      out += encoded;
     }
   }
   out += '"';
 }
 
 template <typename Number>
-void append_number(std::string& out, Number number) {
-  std::array<char, 32> digits{};
-  std::string_view const text{digits.data(), std::to_chars(digits.data(), digits.data() + digits.size(), number).ptr};
-  out.append(text);
-  if (std::is_floating_point_v<Number> && std::ranges::none_of(text, [](char c) { return c == '.' || c == 'e'; }))
+void append_number(text_buffer& out, Number number) {
+  constexpr std::size_t longest = 32;
+  char* const start = out.room(longest);
+  char* const end = std::to_chars(start, start + longest, number).ptr;
+  out.end_at(end);
+  if (std::is_floating_point_v<Number> && std::none_of(start, end, [](char c) { return c == '.' || c == 'e'; }))
     out += ".0";
 }
 
@@ -52,11 +93,11 @@ bool holds_table(object const& members) {
   return std::ranges::any_of(members, [](member const& entry) { return is_table(entry.content); });
 }
 
-class json_writer {
+class json_writer final : private field_writer {
  public:
   explicit json_writer(text_sink const* sink, unsigned threads = 1) : sink_{sink}, threads_{threads} {}
 
-  std::string take_text() { return std::move(out_); }
+  [[nodiscard]] std::string written() const { return std::string{out_.text()}; }
 
   /// `expand` puts each member or item of a container on a line of its own.
   void write(value const& content, bool expand) {
@@ -81,7 +122,7 @@ class json_writer {
 
   void write_member(member const& entry, bool expand) {
     append_string(out_, entry.key);
-    out_.append(": ", sink_ != nullptr ? 2 : 1);
+    out_ += sink_ != nullptr ? ": " : ":";
     write(entry.content, expand);
   }
 
@@ -108,48 +149,92 @@ class json_writer {
     constexpr std::size_t slice_items = 256;
     constexpr std::size_t slices_per_thread = 8;
     if (!expand || threads_ == 1 || lazy.size <= slice_items)
-      return write_list('[', ']', lazy.size, expand, [&](std::size_t i) { write_item(lazy.item(i), expand); });
-    std::vector<std::string> slices(std::min(threads_ * slices_per_thread, lazy.size / slice_items + 1));
-    (*sink_)(std::exchange(out_, {}) + '[');
+      return write_list('[', ']', lazy.size, expand, [&](std::size_t i) { write_lazy_item(lazy, i, expand); });
+    std::vector<json_writer> slices(std::min(threads_ * slices_per_thread, lazy.size / slice_items + 1),
+                                    json_writer{sink_});
+    out_ += '[';
+    flush();
     for (std::size_t first = 0; first < lazy.size; first += slices.size() * slice_items) {
       parallel_for(slices.size(), threads_, [&](std::size_t k) {
         std::size_t const begin = first + k * slice_items;
-        slices[k] = lines_of(lazy, begin, std::min(lazy.size, begin + slice_items));
+        slices[k].hold_lines(lazy, begin, std::min(lazy.size, begin + slice_items), depth_ + 1);
       });
-      for (std::string const& slice : slices) (*sink_)(slice);
+      for (json_writer& slice : slices) slice.flush();
     }
     break_line();
     out_ += ']';
   }
 
-  [[nodiscard]] std::string lines_of(lazy_array const& lazy, std::size_t begin, std::size_t end) const {
-    std::string lines;
-    text_sink const collect = [&](std::string_view text) { lines += text; };
-    json_writer part{&collect};
-    part.depth_ = depth_ + 1;
+  /// Nothing reaches the sink until `flush`.
+  void hold_lines(lazy_array const& lazy, std::size_t begin, std::size_t end, std::size_t depth) {
+    depth_ = depth;
+    flush_bytes_ = SIZE_MAX;
     for (std::size_t i = begin; i < end; ++i) {
-      if (i != 0) part.out_ += ',';
-      part.break_line();
-      part.write_item(lazy.item(i), true);
+      if (i != 0) out_ += ',';
+      break_line();
+      write_lazy_item(lazy, i, true);
     }
-    return lines + part.out_;
+  }
+
+  void write_lazy_item(lazy_array const& lazy, std::size_t i, bool expand) {
+    if (!lazy.fields) return write_item(lazy.item(i), expand);
+    out_ += '{';
+    lazy.fields(i, *this);
+    out_ += '}';
+  }
+
+  void start_field(std::string_view key) {
+    bool const is_first = out_.text().back() == '{';
+    char* end = out_.room(key.size() + 6);
+    if (!is_first) *end++ = ',';
+    if (!is_first && sink_ != nullptr) *end++ = ' ';
+    *end++ = '"';
+    end = std::ranges::copy(key, end).out;
+    *end++ = '"';
+    *end++ = ':';
+    if (sink_ != nullptr) *end++ = ' ';
+    out_.end_at(end);
+  }
+
+  void text(std::string_view key, std::string_view content) override {
+    start_field(key);
+    append_string(out_, content);
+  }
+  void count(std::string_view key, std::uint64_t content) override {
+    start_field(key);
+    append_number(out_, content);
+  }
+  void counts(std::string_view key, std::vector<std::uint64_t> const& content) override {
+    start_field(key);
+    write_list('[', ']', content.size(), false, [&](std::size_t i) { append_number(out_, content[i]); });
+  }
+  void real(std::string_view key, double content) override {
+    if (!std::isfinite(content)) return any(key, {});
+    start_field(key);
+    append_number(out_, content);
+  }
+  void any(std::string_view key, value content) override {
+    start_field(key);
+    write(content, false);
   }
 
   void write_item(value const& item, bool expand) { write(item, expand && holds_table(item.members())); }
 
+  void flush() {
+    (*sink_)(out_.text());
+    out_.clear();
+  }
+
   void break_line() {
-    constexpr std::size_t flush_bytes = 1 << 16;
-    if (out_.size() >= flush_bytes) {
-      (*sink_)(out_);
-      out_.clear();
-    }
+    if (out_.text().size() >= flush_bytes_) flush();
     out_ += '\n';
-    out_.append(2 * depth_, ' ');
+    out_.end_at(std::fill_n(out_.room(2 * depth_), 2 * depth_, ' '));
   }
 
   text_sink const* sink_;  // Null for compact output.
   unsigned threads_;
-  std::string out_;
+  text_buffer out_;
+  std::size_t flush_bytes_ = 1 << 16;
   std::size_t depth_ = 0;
 };
 
@@ -158,19 +243,19 @@ class json_writer {
 std::string to_json(value const& content) {
   json_writer writer{nullptr};
   writer.write(content, false);
-  return writer.take_text();
+  return writer.written();
 }
 
 std::string to_json(std::size_t members, std::function<member(std::size_t)> const& member_at) {
   json_writer writer{nullptr};
   writer.write_list('{', '}', members, false, [&](std::size_t i) { writer.write_member(member_at(i), false); });
-  return writer.take_text();
+  return writer.written();
 }
 
 void write_json(value const& content, text_sink const& sink, unsigned threads) {
   json_writer writer{&sink, threads};
   writer.write(content, true);
-  sink(writer.take_text() + "\n");
+  sink(writer.written() + "\n");
 }
 
 std::string to_indented_json(value const& content) {

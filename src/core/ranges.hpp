@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
 #include <functional>
 #include <string_view>
 #include <type_traits>
@@ -11,7 +12,13 @@ namespace gpudiff {
 /// Whether text has a character or a part, or any other range an item.
 template <typename Range, typename Item>
 bool contains(Range const& range, Item const& item) {
-  if constexpr (std::is_convertible_v<Range const&, std::string_view>) {
+  if constexpr (std::is_convertible_v<Range const&, std::string_view> &&
+                std::is_convertible_v<Item const&, std::string_view>) {
+    // `find` would make a call wherever the first character fits.
+    std::string_view const text{range};
+    std::string_view const part{item};
+    return part.empty() || (!text.empty() && ::memmem(text.data(), text.size(), part.data(), part.size()) != nullptr);
+  } else if constexpr (std::is_convertible_v<Range const&, std::string_view>) {
     return std::string_view{range}.find(item) != std::string_view::npos;
   } else {
     return std::find(std::begin(range), std::end(range), item) != std::end(range);

@@ -18,12 +18,9 @@ std::uint64_t checked_multiply(std::uint64_t a, std::uint64_t b) {
   return product;
 }
 
-std::uint64_t element_count(shape const& dims) {
+std::uint64_t count_past_overflow(shape const& dims) {
+  if (contains(dims, 0U)) return 0;
   std::uint64_t count = 1;
-  bool overflows = false;
-  for (std::uint64_t const size : dims) overflows |= __builtin_mul_overflow(count, size, &count);
-  if (!overflows || contains(dims, 0U)) return count;
-  count = 1;
   for (std::uint64_t const size : dims) count = checked_multiply(count, size);
   return count;
 }

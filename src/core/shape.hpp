@@ -15,7 +15,15 @@ using shape = std::vector<std::uint64_t>;
 std::uint64_t checked_add(std::uint64_t a, std::uint64_t b);
 std::uint64_t checked_multiply(std::uint64_t a, std::uint64_t b);
 
-std::uint64_t element_count(shape const& dims);
+/// Zero if a size is, and else it throws.
+std::uint64_t count_past_overflow(shape const& dims);
+
+inline std::uint64_t element_count(shape const& dims) {
+  std::uint64_t count = 1;
+  bool overflows = false;
+  for (std::uint64_t const size : dims) overflows |= __builtin_mul_overflow(count, size, &count);
+  return overflows ? count_past_overflow(dims) : count;
+}
 
 /// In elements.
 shape row_major_strides(shape const& dims);

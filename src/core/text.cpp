@@ -3,6 +3,8 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
 #include <limits>
 
@@ -112,7 +114,13 @@ bool natural_less(std::string_view a, std::string_view b) {
   // Names share long prefixes: skip to the start of the first number or character that differs.
   std::size_t i = 0;
   std::size_t const common = std::min(a.size(), b.size());
-  while (i + 8 <= common && std::memcmp(&a[i], &b[i], 8) == 0) i += 8;
+  for (std::array<std::uint64_t, 2> words{}; i + 8 <= common; i += 8) {
+    std::memcpy(words.data(), &a[i], 8);
+    std::memcpy(&words[1], &b[i], 8);
+    if (words[0] == words[1]) continue;
+    i += static_cast<std::size_t>(std::countr_zero(words[0] ^ words[1])) / 8;
+    break;
+  }
   while (i < common && a[i] == b[i]) ++i;
   while (i > 0 && is_digit(a[i - 1])) --i;
   std::size_t j = i;

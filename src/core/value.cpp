@@ -14,7 +14,29 @@ T const& or_empty(T const* found) {
   return found != nullptr ? *found : empty;
 }
 
+class object_builder final : public field_writer {
+ public:
+  void text(std::string_view key, std::string_view content) override { any(key, content); }
+  void count(std::string_view key, std::uint64_t content) override { any(key, content); }
+  void counts(std::string_view key, std::vector<std::uint64_t> const& content) override { any(key, content); }
+  void real(std::string_view key, double content) override { any(key, content); }
+  void any(std::string_view key, value content) override { built.add(std::string{key}, std::move(content)); }
+
+  object built;
+};
+
 }  // namespace
+
+object object_of(std::function<void(field_writer&)> const& write) {
+  object_builder builder;
+  write(builder);
+  return std::move(builder.built);
+}
+
+lazy_array lazy_records(std::size_t size, std::function<void(std::size_t, field_writer&)> fields) {
+  auto item = [fields](std::size_t i) { return object_of([&](field_writer& out) { fields(i, out); }); };
+  return {size, std::move(item), std::move(fields)};
+}
 
 // Out of line, since inlining the variant's copies and destructor into every report doubles the build time.
 object::object() = default;

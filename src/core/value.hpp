@@ -45,12 +45,30 @@ class object {
   std::vector<member> members_;
 };
 
+/// Takes an object's members in order. A key is plain ASCII.
+class field_writer {
+ public:
+  virtual ~field_writer() = default;
+
+  virtual void text(std::string_view key, std::string_view content) = 0;
+  virtual void count(std::string_view key, std::uint64_t content) = 0;
+  virtual void counts(std::string_view key, std::vector<std::uint64_t> const& content) = 0;
+  virtual void real(std::string_view key, double content) = 0;
+  virtual void any(std::string_view key, value content) = 0;
+};
+
+object object_of(std::function<void(field_writer&)> const& write);
+
 /// An array whose items are made as they are written, so that a report on a million tensors stays small.
 /// `item` may be called on several threads at once.
 struct lazy_array {
   std::size_t size;
   std::function<value(std::size_t)> item;
+  /// If there is one, it gives an item's members, and JSON is written without making the item.
+  std::function<void(std::size_t, field_writer&)> fields{};
 };
+
+lazy_array lazy_records(std::size_t size, std::function<void(std::size_t, field_writer&)> fields);
 
 /// A JSON value. A number that is not finite is null.
 class value {

@@ -1,9 +1,10 @@
 #include "formats/checkpoint.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
+#include "core/natural_order.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/limits.hpp"
 
@@ -40,22 +41,16 @@ std::vector<std::string> unread_weights_of(checkpoint const& index) {
 }
 
 void sort_tensors(checkpoint& index) {
-  auto const by_name = [](tensor const& a, tensor const& b) { return natural_less(a.name, b.name); };
   std::vector<tensor>& tensors = index.tensors;
-  if (!std::ranges::is_sorted(tensors, by_name)) {
-    // Merging is quick on a header that is nearly in order, and places are cheaper to move than tensors.
-    std::vector<std::size_t> order(tensors.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, [&](std::size_t a, std::size_t b) { return by_name(tensors[a], tensors[b]); });
-    for (std::size_t start = 0; start < order.size(); ++start) {
-      if (order[start] == start) continue;
-      tensor first = std::move(tensors[start]);
-      std::size_t place = start;
-      for (; order[place] != start; place = std::exchange(order[place], place))
-        tensors[place] = std::move(tensors[order[place]]);
-      tensors[place] = std::move(first);
-      order[place] = place;
-    }
+  std::vector<std::size_t> order = natural_order(vector_from<std::string_view>(tensors, &tensor::name));
+  for (std::size_t start = 0; start < order.size(); ++start) {
+    if (order[start] == start) continue;
+    tensor first = std::move(tensors[start]);
+    std::size_t place = start;
+    for (; order[place] != start; place = std::exchange(order[place], place))
+      tensors[place] = std::move(tensors[order[place]]);
+    tensors[place] = std::move(first);
+    order[place] = place;
   }
   auto const twice =
       std::ranges::adjacent_find(tensors, [](tensor const& a, tensor const& b) { return a.name == b.name; });
@@ -101,8 +96,8 @@ std::vector<tensor const*> require_no_overlap(std::vector<tensor> const& tensors
   for (tensor const& entry : tensors) {
     if (entry.count() != 0) by_offset.push_back(&entry);
   }
-  std::ranges::stable_sort(by_offset,
-                           [](tensor const* a, tensor const* b) { return a->where.offset < b->where.offset; });
+  auto const offset_of = [](tensor const* entry) { return entry->where.offset; };
+  if (!std::ranges::is_sorted(by_offset, {}, offset_of)) std::ranges::stable_sort(by_offset, {}, offset_of);
   auto const clash = std::ranges::adjacent_find(
       by_offset, [](tensor const* a, tensor const* b) { return b->where.offset - a->where.offset < a->bytes(); });
   if (clash != by_offset.end())

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/prefault.hpp"
+
 namespace gpudiff {
 namespace {
 
@@ -53,7 +55,9 @@ class memory_source final : public source {
 hash128 source::identity() const { return hash_bytes(bytes_in(formatted("{}", static_cast<void const*>(this)))); }
 
 std::string location::read(std::uint64_t skipped, std::size_t bytes) const {
-  std::string content(bytes, '\0');
+  std::string content;
+  reserve_filled(content, bytes);
+  content.resize(bytes);
   open(skipped, bytes)->read(writable_bytes_in(content));
   return content;
 }

@@ -22,7 +22,9 @@ struct tensor_pair {
   paired_by basis = paired_by::name;
 
   [[nodiscard]] bool same_shape() const { return a->dims == b->dims; }
-  [[nodiscard]] bool same_type() const { return a->type_name() == b->type_name(); }
+  [[nodiscard]] bool same_type() const {
+    return a->packed_as || b->packed_as ? a->type_name() == b->type_name() : a->type == b->type;
+  }
 };
 
 struct rule_use {

@@ -2,6 +2,7 @@
 #include <array>
 #include <numeric>
 
+#include "core/prefault.hpp"
 #include "core/text.hpp"
 #include "engine/measures/statistics.hpp"
 #include "io/paths.hpp"
@@ -12,7 +13,7 @@
 namespace gpudiff {
 namespace {
 
-constexpr std::array statistic_names{
+constexpr std::array<std::string_view, 12> statistic_names{
     "mean", "std_dev",  "max",     "min", "median", "variance", "range", "25th_percentile", "75th_percentile",
     "iqr",  "skewness", "kurtosis"};
 
@@ -104,6 +105,7 @@ std::vector<shared_model> measure_models(op_context& context) {
       measure_statistics(context.runner(), real, writes_page(context.task()), insides);
   auto next = found.begin();
   for (auto const& measured : models) {
+    reserve_filled(measured->results, measured->input.tensors.size());
     for (tensor const* entry : measured->input.tensors)
       measured->results.push_back(is_real(entry->type) ? std::optional{*next++} : std::nullopt);
     token_labeller labeller{context, measured->input};
@@ -113,16 +115,25 @@ std::vector<shared_model> measure_models(op_context& context) {
   return {models.begin(), models.end()};
 }
 
-object describe_statistics(tensor const& entry, std::optional<statistics> const& found) {
-  object described = describe_tensor(entry);
-  described.reserve(described.size() + 4 + statistic_names.size());
-  described.add("count", entry.count());
-  described.add("nan", found ? value{found->nan} : value{});
-  described.add("inf", found ? value{found->inf} : value{});
-  described.add("zeros", found ? value{found->zeros} : value{});
+void write_statistics(measured_model const& measured, std::size_t i, field_writer& out) {
+  tensor const& entry = *measured.input.tensors[i];
+  std::optional<statistics> const& found = measured.results[i];
+  out.text("name", entry.name);
+  out.text("dtype", entry.type_name());
+  out.counts("shape", entry.dims);
+  out.count("count", entry.count());
+  for (auto const& [key, number] : {std::pair<std::string_view, std::uint64_t statistics::*>{"nan", &statistics::nan},
+                                    {"inf", &statistics::inf},
+                                    {"zeros", &statistics::zeros}}) {
+    if (found) {
+      out.count(key, (*found).*number);
+    } else {
+      out.any(key, {});
+    }
+  }
   auto const figures = figures_of(found.value_or(statistics{}));
-  for (std::size_t k = 0; k < figures.size(); ++k) described.add(statistic_names[k], figures[k]);
-  return described;
+  for (std::size_t k = 0; k < figures.size(); ++k) out.real(statistic_names[k], figures[k]);
+  if (!measured.insides.empty() && found) out.any("inside", describe_sizes_inside(measured.insides[i], entry.count()));
 }
 
 /// Damaged tensors first, then in name order.
@@ -169,7 +180,8 @@ table side_by_side(std::vector<shared_model> const& models) {
   table sheet{{}, {{"Index"}, {"Layer"}}, 0, {}};
   for (shared_model const& measured : models) {
     for (tensor const* entry : measured->input.tensors) names->push_back(entry->name);
-    for (char const* statistic : statistic_names) sheet.columns.push_back({measured->input.path + " " + statistic});
+    for (std::string_view const statistic : statistic_names)
+      sheet.columns.push_back({formatted("{} {}", measured->input.path, statistic)});
   }
   sort_naturally(*names);
   names->erase(std::unique(names->begin(), names->end()), names->end());
@@ -219,13 +231,9 @@ report run_stats(op_context& context) {
   array described;
   for (shared_model const& measured : models) {
     object entry = describe_model(measured->input);
-    entry.add("tensors", lazy_array{measured->results.size(), [measured](std::size_t i) {
-                                      tensor const& one = *measured->input.tensors[i];
-                                      object figures = describe_statistics(one, measured->results[i]);
-                                      if (!measured->insides.empty() && measured->results[i])
-                                        figures.add("inside", describe_sizes_inside(measured->insides[i], one.count()));
-                                      return figures;
-                                    }});
+    entry.add("tensors", lazy_records(measured->results.size(), [measured](std::size_t i, field_writer& out) {
+                write_statistics(*measured, i, out);
+              }));
     described.emplace_back(std::move(entry));
     result.tables.push_back(statistics_table(measured));
     result.tables.push_back(table_of_sizes_inside("Inside " + measured->input.path, insides_of(*measured)));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstring>
 
 #include "formats/limits.hpp"
 
@@ -15,8 +16,9 @@ class plain_scanner {
 
   [[nodiscard]] std::string_view rest() const { return rest_; }
 
-  bool literal(std::string_view expected) {
-    if (!rest_.starts_with(expected)) return false;
+  [[gnu::always_inline]] bool literal(std::string_view expected) {
+    if (rest_.size() < expected.size() || std::memcmp(rest_.data(), expected.data(), expected.size()) != 0)
+      return false;
     rest_.remove_prefix(expected.size());
     return true;
   }

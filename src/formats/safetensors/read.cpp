@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/json.hpp"
+#include "core/prefault.hpp"
 #include "core/text.hpp"
 #include "formats/limits.hpp"
 #include "formats/safetensors/plain_header.hpp"
@@ -98,8 +99,9 @@ std::string read_header(location const& file, std::uint64_t size) {
 std::optional<checkpoint> index_of_plain(std::string_view header, location const& data) {
   checkpoint index;
   constexpr std::size_t least_entry_bytes = 48;
-  index.tensors.reserve(std::min({static_cast<std::size_t>(std::count(header.begin(), header.end(), '}')),
-                                  header.size() / least_entry_bytes, std::size_t{limits::tensors}}));
+  std::size_t objects = 0;
+  for (std::size_t at = header.find('}'); at != std::string_view::npos; at = header.find('}', at + 1)) ++objects;
+  reserve_filled(index.tensors, std::min({objects, header.size() / least_entry_bytes, std::size_t{limits::tensors}}));
   auto const take_metadata = [&](std::string_view json) { index.metadata = read_metadata(parse_json(json)); };
   auto const take_entry = [&](header_entry entry) {
     require_room_for_tensor(index.tensors.size());
@@ -141,10 +143,12 @@ checkpoint read_safetensors(location const& file, std::uint64_t size) {
   std::optional<checkpoint> plain = index_of_plain(header, data);
   checkpoint index = plain ? std::move(*plain) : index_of_any(header, data);
   index.format = file_format::safetensors;
+  // First, while they are in the header's order, which is usually that of their bytes.
+  std::vector<tensor const*> const by_offset = require_no_overlap(index.tensors);
+  std::uint64_t const end = require_no_gap(by_offset, data.offset);
   sort_tensors(index);
-  std::uint64_t const end = require_no_gap(require_no_overlap(index.tensors), data.offset);
   size += file.offset;
-  require_tensors_within(index.tensors, size);
+  if (end > size || index.tensors.size() != by_offset.size()) require_tensors_within(index.tensors, size);
   if (end < size) {
     index.notices.push_back(
         {file.data->origin(), formatted("ignored {} after the last tensor; the safetensors library refuses such a file",

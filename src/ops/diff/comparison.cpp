@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <mutex>
 
 #include "core/json.hpp"
 #include "core/ranges.hpp"
@@ -19,37 +20,31 @@ namespace {
 
 using shared_comparison = std::shared_ptr<comparison const>;
 
-/// The counts are of `all`, and the sizes of `d`.
-void add_figures(object& figures, difference const& all, difference const& d) {
-  figures.reserve(figures.size() + 10);
-  figures.add("count", all.count);
-  figures.add("changed", all.sums.changed);
-  figures.add("non_finite", all.sums.non_finite);
-  figures.add("max_abs", d.max_abs());
-  figures.add("mean_abs", d.mean_abs());
-  figures.add("rmse", d.rmse());
-  figures.add("l2", d.l2());
-  figures.add("rel_l2", d.rel_l2());
-  figures.add("cosine", d.cosine());
+/// The counts are of `all`, and the sizes of `d`. Digests tell only whether anything changed.
+void write_figures(field_writer& out, difference const& all, difference const& d, bool by_digests = false) {
+  out.count("count", all.count);
+  if (by_digests) return out.any("changed", all.sums.changed != 0);
+  out.count("changed", all.sums.changed);
+  out.count("non_finite", all.sums.non_finite);
+  out.real("max_abs", d.max_abs());
+  out.real("mean_abs", d.mean_abs());
+  out.real("rmse", d.rmse());
+  out.real("l2", d.l2());
+  out.real("rel_l2", d.rel_l2());
+  out.real("cosine", d.cosine());
 }
 
-/// Digests tell only whether anything changed.
-void add_outcome(object& figures, difference const& found) {
-  figures.add("count", found.count);
-  figures.add("changed", found.sums.changed != 0);
+void write_cause(field_writer& out, explanation const& why) {
+  if (why.cause == cause_kind::none) return out.any("cause", {});
+  out.text("cause", name_of(why.cause));
+  out.text("cause_detail", why.detail);
+  out.any("heads", why.heads);
 }
 
-void add_cause(object& described, explanation const& why) {
-  described.add("cause", why.cause == cause_kind::none ? value{} : value{name_of(why.cause)});
-  if (why.cause == cause_kind::none) return;
-  described.add("cause_detail", why.detail);
-  described.add("heads", why.heads);
-}
-
-void add_inside(object& described, inside_summary const* summary, shape const& dims) {
+void write_inside(field_writer& out, inside_summary const* summary, shape const& dims) {
   if (summary == nullptr || summary->counted == 0) return;
-  described.add("max_abs_at", summary->peak_position ? value{index_at(dims, *summary->peak_position)} : value{});
-  described.add("inside", describe_change_inside(*summary));
+  out.any("max_abs_at", summary->peak_position ? value{index_at(dims, *summary->peak_position)} : value{});
+  out.any("inside", describe_change_inside(*summary));
 }
 
 std::vector<named_summary> changed_insides(comparison const& c) {
@@ -64,40 +59,33 @@ std::vector<named_summary> changed_insides(comparison const& c) {
   return found;
 }
 
-object describe_pair(compared_pair const& entry, bool by_digests) {
-  constexpr std::size_t usual_members = 12;
-  object described;
-  described.reserve(usual_members);
-  described.add("name", entry.pair.a->name);
-  if (entry.pair.b->name != entry.pair.a->name) described.add("name_in_b", entry.pair.b->name);
+void write_pair(field_writer& out, compared_pair const& entry, bool by_digests) {
+  out.text("name", entry.pair.a->name);
+  if (entry.pair.b->name != entry.pair.a->name) out.text("name_in_b", entry.pair.b->name);
   if (entry.pair.basis != paired_by::name) {
-    described.add("by_content", true);
-    described.add("inferred", entry.pair.basis == paired_by::inference);
+    out.any("by_content", true);
+    out.any("inferred", entry.pair.basis == paired_by::inference);
   }
-  if (by_digests) {
-    add_outcome(described, entry.found);
-    return described;
-  }
-  add_figures(described, entry.found, entry.found);
-  if (double const expected = expected_error(entry.pair); !std::isnan(expected))
-    described.add("expected_rel_l2", expected);
-  add_cause(described, entry.why);
-  add_inside(described, entry.inside.get(), entry.pair.a->dims);
-  return described;
+  write_figures(out, entry.found, entry.found, by_digests);
+  if (double const expected = expected_error(entry.pair); !std::isnan(expected)) out.real("expected_rel_l2", expected);
+  write_cause(out, entry.why);
+  write_inside(out, entry.inside.get(), entry.pair.a->dims);
 }
 
-object describe_mismatch(mismatched_pair const& mismatch) {
+void write_mismatch(field_writer& out, mismatched_pair const& mismatch) {
   tensor_pair const& pair = mismatch.pair;
   auto const side = [](tensor const& entry) { return object{{"dtype", entry.type_name()}, {"shape", entry.dims}}; };
-  object described{{"name", pair.a->name}, {"a", side(*pair.a)}, {"b", side(*pair.b)}};
-  if (mismatch.shared_rows) {
-    object rows{{"rows", std::min(pair.a->dims[0], pair.b->dims[0])}};
-    add_figures(rows, *mismatch.shared_rows, *mismatch.shared_rows);
-    add_inside(rows, mismatch.inside.get(), pair.a->dims);
-    described.add("shared_rows", std::move(rows));
+  out.text("name", pair.a->name);
+  out.any("a", side(*pair.a));
+  out.any("b", side(*pair.b));
+  if (std::optional<difference> const& shared = mismatch.shared_rows) {
+    out.any("shared_rows", object_of([&, found = *shared](field_writer& rows) {
+              rows.count("rows", std::min(pair.a->dims[0], pair.b->dims[0]));
+              write_figures(rows, found, found);
+              write_inside(rows, mismatch.inside.get(), pair.a->dims);
+            }));
   }
-  if (mismatch.why.cause != cause_kind::none) add_cause(described, mismatch.why);
-  return described;
+  if (mismatch.why.cause != cause_kind::none) write_cause(out, mismatch.why);
 }
 
 /// The worst first.
@@ -213,12 +201,7 @@ object data_of(shared_comparison const& c) {
   auto const list = [&c](std::vector<tensor const*> const& tensors) {
     return lazy_array{tensors.size(), [c, &tensors](std::size_t i) { return describe_tensor(*tensors[i]); }};
   };
-  object total;
-  if (c->by_digests) {
-    add_outcome(total, c->total);
-  } else {
-    add_figures(total, c->total, c->learned);
-  }
+  object const total = object_of([&](field_writer& out) { write_figures(out, c->total, c->learned, c->by_digests); });
   array rules;
   for (auto const& [rule, use] : c->aligned.rules) {
     object described{{"rule", rule}, {"tensors", use.tensors}, {"example", use.example}};
@@ -231,29 +214,31 @@ object data_of(shared_comparison const& c) {
   }
   array worse;
   for (compared_pair const* entry : worse_than_expected(*c)) worse.emplace_back(entry->pair.a->name);
-  return {{"models", describe_models(c->inputs)},
-          {"identical", c->identical()},
-          {"same_weights", has_same_weights(*c)},
-          {"failures", describe_failures(c)},
-          {"config", describe_settings(*c)},
-          {"config_not_compared", c->settings.undecided},
-          {"could_hide", change_that_could_hide(*c)},
-          {"total", c->structure_only ? value{} : value{total}},
-          {"alignment", std::move(rules)},
-          {"worse_than_expected", std::move(worse)},
-          {"only_in_a", list(c->aligned.only_in_a)},
-          {"only_in_b", list(c->aligned.only_in_b)},
-          {"crossed", vector_from<value>(c->aligned.crossings,
-                                         [](check_failure const& one) {
-                                           return object{{"name", one.first}, {"reason", one.second}};
-                                         })},
-          {"missed_by_loader", describe_unloaded(c->aligned.missed)},
-          {"ignored_by_loader", describe_unloaded(c->aligned.ignored)},
-          {"mismatched",
-           lazy_array{c->mismatched.size(), [c](std::size_t i) { return describe_mismatch(c->mismatched[i]); }}},
-          {"not_compared", names_of(c->not_compared)},
-          {"tensors", lazy_array{c->compared.size(),
-                                 [c](std::size_t i) { return describe_pair(c->compared[i], c->by_digests); }}}};
+  return {
+      {"models", describe_models(c->inputs)},
+      {"identical", c->identical()},
+      {"same_weights", has_same_weights(*c)},
+      {"failures", describe_failures(c)},
+      {"config", describe_settings(*c)},
+      {"config_not_compared", c->settings.undecided},
+      {"could_hide", change_that_could_hide(*c)},
+      {"total", c->structure_only ? value{} : value{total}},
+      {"alignment", std::move(rules)},
+      {"worse_than_expected", std::move(worse)},
+      {"only_in_a", list(c->aligned.only_in_a)},
+      {"only_in_b", list(c->aligned.only_in_b)},
+      {"crossed", vector_from<value>(c->aligned.crossings,
+                                     [](check_failure const& one) {
+                                       return object{{"name", one.first}, {"reason", one.second}};
+                                     })},
+      {"missed_by_loader", describe_unloaded(c->aligned.missed)},
+      {"ignored_by_loader", describe_unloaded(c->aligned.ignored)},
+      {"mismatched", lazy_records(c->mismatched.size(),
+                                  [c](std::size_t i, field_writer& out) { write_mismatch(out, c->mismatched[i]); })},
+      {"not_compared", names_of(c->not_compared)},
+      {"tensors", lazy_records(c->compared.size(), [c](std::size_t i, field_writer& out) {
+         write_pair(out, c->compared[i], c->by_digests);
+       })}};
 }
 
 /// A new NaN, or a change to a tensor of zeros, outranks any finite ratio, and buffers come last. A tensor that is
@@ -282,7 +267,11 @@ table moved_table(shared_comparison const& c) {
   for (compared_pair const& entry : c->compared) {
     if (entry.found.sums.changed != 0) moved->emplace_back(movement(entry, usual_rms), &entry);
   }
-  std::stable_sort(moved->begin(), moved->end(), [](auto const& a, auto const& b) { return a.first > b.first; });
+  // JSON has no use for the order.
+  auto const sort_once = [moved, once = std::make_shared<std::once_flag>()] {
+    std::call_once(
+        *once, [&] { std::ranges::stable_sort(*moved, std::greater{}, [](auto const& one) { return one.first; }); });
+  };
   using enum cell_style;
   return {"Moved most",
           {{"tensor"},
@@ -293,7 +282,8 @@ table moved_table(shared_comparison const& c) {
            {"cosine", real},
            {"nan+inf", count}},
           moved->size(),
-          [c, moved](std::size_t i) -> array {
+          [c, moved, sort_once](std::size_t i) -> array {
+            sort_once();
             difference const& d = (*moved)[i].second->found;
             return {(*moved)[i].second->pair.a->name,
                     static_cast<double>(d.sums.changed) / static_cast<double>(d.count),

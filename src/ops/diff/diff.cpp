@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "content/pair_by_content.hpp"
+#include "core/prefault.hpp"
 #include "core/text.hpp"
 #include "formats/folders/settings.hpp"
 #include "models/settings/tokenizer.hpp"
@@ -49,9 +50,9 @@ void measure_pairs(op_context& context, comparison& result, kernels::tolerance a
   bool const is_weighted = std::ranges::any_of(
       result.inputs, [](model const& input) { return input.index->metadata.find("quantize.imatrix.file") != nullptr; });
   scan_plan plan;
-  plan.items.reserve(result.compared.size());
+  reserve_filled(plan.items, result.compared.size());
   std::vector<pair_judge> judges;
-  judges.reserve(result.compared.size());  // The plan points into it.
+  reserve_filled(judges, result.compared.size());  // The plan points into it.
   std::deque<merge_judge> merges;
   std::map<tensor const*, tensor const*> const starts = starts_of_updates(result, options);
   std::deque<parts_measure> insides;
@@ -111,7 +112,7 @@ void add_up(comparison& result) {
 void compare_values(op_context& context, comparison& result, pairing_options const& options) {
   kernels::tolerance const allowed{context.task().amount("atol"), context.task().amount("rtol")};
   result.has_tolerance = allowed != kernels::tolerance{};
-  result.compared.reserve(result.aligned.pairs.size());
+  reserve_filled(result.compared, result.aligned.pairs.size());
   for (tensor_pair const& pair : result.aligned.pairs) {
     if (!pair.same_shape() && is_understood(pair)) continue;
     if (is_comparable(pair)) {

@@ -50,9 +50,16 @@ enable_language(CUDA)
 set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 
+# The compute capabilities that have machine code. The driver compiles for any other card, which `auto` must know.
+set(machine_code ${CMAKE_CUDA_ARCHITECTURES})
+list(FILTER machine_code INCLUDE REGEX "^[0-9]+[af]?(-real)?$")
+list(TRANSFORM machine_code REPLACE "[^0-9]" "")
+list(JOIN machine_code " " machine_code)
+
 gpudiff_unite(cuda_units cuda ${gpudiff_cuda_sources})
 add_library(gpudiff_cuda OBJECT ${cuda_units})
 target_link_libraries(gpudiff_cuda PRIVATE gpudiff_options)
+target_compile_definitions(gpudiff_cuda PRIVATE GPUDIFF_MACHINE_CODE="${machine_code}")
 set_target_properties(gpudiff_cuda PROPERTIES CUDA_STANDARD 20)
 target_compile_options(gpudiff_cuda PRIVATE -fmad=false --expt-relaxed-constexpr -Xptxas=-warn-spills,-Werror
   -Xcompiler=-fno-strict-aliasing $<$<BOOL:${GPUDIFF_WERROR}>:-Werror=all-warnings>)

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <array>
+#include <sstream>
 
 #include "kernels/cuda/cuda_backend.hpp"
 
@@ -33,12 +34,29 @@ std::optional<card_memory> ask_nvml(int ordinal) {
   return card_memory{memory.free, memory.total};
 }
 
+/// Machine code runs on later cards of its generation too.
+bool has_machine_code_for(int ordinal) {
+  int major = 0;
+  int minor = 0;
+  cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, ordinal);
+  cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, ordinal);
+  std::istringstream built{GPUDIFF_MACHINE_CODE};
+  for (int capability = 0; built >> capability;) {
+    if (capability / 10 == major && capability % 10 <= minor) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 cuda_availability find_cuda_devices() {
   int devices = 0;  // Left unwritten when there is no driver.
   cudaError_t const status = cudaGetDeviceCount(&devices);
-  if (status == cudaSuccess && devices > 0) return {devices, {}};
+  if (status == cudaSuccess && devices > 0) {
+    cuda_availability found{devices, {}};
+    for (int i = 0; i < devices; ++i) found.lacks_machine_code = found.lacks_machine_code || !has_machine_code_for(i);
+    return found;
+  }
   cudaGetLastError();
   if (status == cudaSuccess || status == cudaErrorNoDevice) return {0, "no GPU is visible; see CUDA_VISIBLE_DEVICES"};
   int driver = 0;

@@ -16,6 +16,8 @@ struct cuda_availability {
   int devices = 0;
   std::string reason;     ///< why there are none
   bool is_fault = false;  ///< there is a driver, and it does not work
+  /// This build has only PTX for a card, which the driver compiles when the card starts.
+  bool lacks_machine_code = false;
 };
 
 /// Starts the CUDA runtime, which takes a moment on a machine with GPUs.

@@ -57,6 +57,15 @@ TEST_F(emulated_choice, auto_takes_a_gpu_only_if_it_repays_its_start) {
               AllOf(HasSubstr("on cpu: "), HasSubstr("11.2 s on a GPU")));
 }
 
+TEST_F(emulated_choice, auto_counts_the_drivers_compiling_for_a_card_without_machine_code) {
+  std::string const rates = "GPUDIFF_RATES=pair_sums=0.0001";
+  std::string const newer = "GPUDIFF_EMULATION_FAULT=newer_card ";
+  EXPECT_THAT(log_of(rates, "diff a b --threads 1"), HasSubstr("on cuda:0"));
+  EXPECT_THAT(log_of(newer + rates, "diff a b --threads 1"),
+              AllOf(HasSubstr("on cpu"), HasSubstr("takes 21 s to start")));
+  EXPECT_THAT(log_of(newer + rates + ",compile=0", "diff a b --threads 1"), HasSubstr("on cuda:0"));
+}
+
 TEST_F(emulated_choice, auto_leaves_a_diff_of_72_mib_to_the_cpu) {
   write("large", framed(R"({"w":{"dtype":"F64","shape":[4718592],"data_offsets":[0,37748736]}})"));
   shell("truncate -s +37748736 large");

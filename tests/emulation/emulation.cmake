@@ -36,7 +36,7 @@ add_library(gpudiff_emulated_cuda OBJECT ${gpudiff_cuda_sources})
 target_link_libraries(gpudiff_emulated_cuda PRIVATE gpudiff_options)
 target_include_directories(gpudiff_emulated_cuda SYSTEM BEFORE PRIVATE
   ${CMAKE_CURRENT_LIST_DIR}/overlay ${overlay} ${GPUDIFF_CCCL_INCLUDE} ${CUDAToolkit_INCLUDE_DIRS})
-target_compile_definitions(gpudiff_emulated_cuda PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP)
+target_compile_definitions(gpudiff_emulated_cuda PRIVATE THRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP GPUDIFF_MACHINE_CODE="75")
 target_compile_options(gpudiff_emulated_cuda PRIVATE -include ${CMAKE_CURRENT_LIST_DIR}/device_code.hpp)
 if(GPUDIFF_SANITIZE)
   set_source_files_properties(${gpudiff_cuda_sources} PROPERTIES COMPILE_OPTIONS -O1)

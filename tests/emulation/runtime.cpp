@@ -188,6 +188,12 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) 
   return cudaSuccess;
 }
 
+cudaError_t cudaDeviceGetAttribute(int* found, cudaDeviceAttr attribute, int /*device*/) {
+  int const major = emulation::current_settings().fault == "newer_card" ? 9 : 7;
+  *found = attribute == cudaDevAttrComputeCapabilityMajor ? major : 5;
+  return cudaSuccess;
+}
+
 cudaError_t cudaDeviceGetPCIBusId(char* bus_id, int length, int device) {
   std::snprintf(bus_id, static_cast<std::size_t>(length), "emulated:%d", device);
   return cudaSuccess;

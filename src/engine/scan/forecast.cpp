@@ -15,15 +15,11 @@ namespace gpudiff {
 
 rate_table rates_with(std::string_view changes) {
   rate_table rates;
-  std::map<std::string, double*, std::less<>> entries{{"read", &rates.read},
-                                                      {"hash", &rates.hash},
-                                                      {"decode", &rates.decode},
-                                                      {"bus", &rates.bus},
-                                                      {"start", &rates.start},
-                                                      {"scan", &rates.scan},
-                                                      {"gpu_kernel", &rates.gpu_kernel},
-                                                      {"product", &rates.product},
-                                                      {"gpu_product", &rates.gpu_product}};
+  std::map<std::string, double*, std::less<>> entries{{"read", &rates.read},       {"hash", &rates.hash},
+                                                      {"decode", &rates.decode},   {"bus", &rates.bus},
+                                                      {"start", &rates.start},     {"scan", &rates.scan},
+                                                      {"compile", &rates.compile}, {"gpu_kernel", &rates.gpu_kernel},
+                                                      {"product", &rates.product}, {"gpu_product", &rates.gpu_product}};
   for (std::size_t kind = 0; kind < kernels::kernel_count; ++kind)
     entries.emplace(kernels::kernel_names.at(kind), &rates.cpu_kernels.at(kind));
   for (std::string const& change : split(changes, ',')) {
@@ -37,7 +33,7 @@ rate_table rates_with(std::string_view changes) {
     std::string_view const text = trimmed(sides.back());
     double& number = *entry->second;
     auto const [end, problem] = std::from_chars(text.data(), text.data() + text.size(), number);
-    bool const is_time = &number == &rates.start || &number == &rates.scan;
+    bool const is_time = &number == &rates.start || &number == &rates.scan || &number == &rates.compile;
     if (sides.size() != 2 || problem != std::errc{} || end != text.data() + text.size() ||
         !(number > 0 || (is_time && number == 0)))
       fail(errc::usage, "'{}': expected {}=X with a positive number", change, entry->first);

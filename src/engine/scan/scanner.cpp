@@ -77,8 +77,9 @@ kernels::backend const& scanner::backend_for_products(double operations, double 
 }
 
 void scanner::choose(double cpu_seconds, double gpu_seconds, std::uint64_t bytes, std::uint64_t bytes_at_hand) {
-  double const start = devices_.rates().start;
+  double start = devices_.rates().start;
   double const saved = cpu_seconds - gpu_seconds;
+  if (saved > start && devices_.cuda().lacks_machine_code) start += devices_.rates().compile;
   device_set::gpu_claim const claim = saved > 0 ? devices_.claim_gpu(saved > start) : device_set::gpu_claim{};
   ordinal_ = claim.ordinal;
   found_no_gpu_ = found_no_gpu_ || !claim.why_none.empty();

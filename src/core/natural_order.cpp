@@ -1,6 +1,7 @@
 #include "core/natural_order.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 #include "core/text.hpp"
@@ -46,16 +47,19 @@ void put_short_numbers_first(std::span<std::string_view const> names, std::span<
 
 }  // namespace
 
-std::vector<std::size_t> natural_order(std::span<std::string_view const> names) {
+ordered_names natural_order(std::span<std::string_view const> names) {
   constexpr int deepest = 16;
   std::vector<std::size_t> order(names.size());
   std::iota(order.begin(), order.end(), 0);
   auto const by_name = [&](std::size_t a, std::size_t b) { return natural_less(names[a], names[b]); };
-  if (std::ranges::is_sorted(order, by_name)) return order;
+  auto const first_fault = [&] { return std::ranges::adjacent_find(order, std::not_fn(by_name)); };
+  if (first_fault() == order.end()) return {std::move(order)};
   put_short_numbers_first(names, order, 0, deepest);
-  // Merging is quick on what is nearly in order.
-  if (!std::ranges::is_sorted(order, by_name)) std::ranges::stable_sort(order, by_name);
-  return order;
+  if (first_fault() == order.end()) return {std::move(order)};
+  std::ranges::stable_sort(order, by_name);  // Merging is quick on what is nearly in order.
+  auto const twice = first_fault();
+  std::optional<std::string_view> const repeated = twice != order.end() ? std::optional{names[*twice]} : std::nullopt;
+  return {std::move(order), repeated};
 }
 
 }  // namespace gpudiff

@@ -31,4 +31,14 @@ void engine::scan(scan_plan const& plan) {
   }
 }
 
+std::size_t engine::items_per_scan(tensor const& sample) const {
+  constexpr std::size_t few = 2048;
+  std::vector<file_range> ranges;
+  sample.where.extents(0, sample.bytes(), ranges);
+  auto const is_at_hand = [](file_range const& range) {
+    return !range.file->is_distant() && range.file->is_cached(range.end - 1);
+  };
+  return team_ == nullptr && std::ranges::all_of(ranges, is_at_hand) ? few : SIZE_MAX;
+}
+
 }  // namespace gpudiff

@@ -21,6 +21,10 @@ class engine {
 
   void scan(scan_plan const& plan);
 
+  /// How many items a job should scan at a time. The measures of a few thousand stay in the cache. But one scan is
+  /// best where other jobs share it, or where bytes such as those of `sample` must be fetched ahead.
+  [[nodiscard]] std::size_t items_per_scan(tensor const& sample) const;
+
   /// A job that shares its reads stays on the host.
   kernels::backend const& backend_for_products(double operations, double bytes) {
     return own_ ? own_->backend_for_products(operations, bytes) : host();

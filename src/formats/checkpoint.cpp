@@ -42,7 +42,9 @@ std::vector<std::string> unread_weights_of(checkpoint const& index) {
 
 void sort_tensors(checkpoint& index) {
   std::vector<tensor>& tensors = index.tensors;
-  std::vector<std::size_t> order = natural_order(vector_from<std::string_view>(tensors, &tensor::name));
+  ordered_names sorted = natural_order(vector_from<std::string_view>(tensors, &tensor::name));
+  if (sorted.repeated) fail(errc::corrupt_file, "duplicate tensor name '{}'", *sorted.repeated);
+  std::vector<std::size_t>& order = sorted.places;
   for (std::size_t start = 0; start < order.size(); ++start) {
     if (order[start] == start) continue;
     tensor first = std::move(tensors[start]);
@@ -52,9 +54,6 @@ void sort_tensors(checkpoint& index) {
     tensors[place] = std::move(first);
     order[place] = place;
   }
-  auto const twice =
-      std::ranges::adjacent_find(tensors, [](tensor const& a, tensor const& b) { return a.name == b.name; });
-  if (twice != tensors.end()) fail(errc::corrupt_file, "duplicate tensor name '{}'", twice->name);
 }
 
 void absorb_provenance(checkpoint& whole, checkpoint const& part, std::string const& prefix) {

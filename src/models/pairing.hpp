@@ -21,6 +21,8 @@ struct tensor_pair {
   bool is_ignored = false;
   paired_by basis = paired_by::name;
 
+  [[nodiscard]] bool is_understood() const { return a->is_understood() && b->is_understood(); }
+  [[nodiscard]] bool is_comparable() const { return is_decodable(a->type) && is_decodable(b->type) && is_understood(); }
   [[nodiscard]] bool same_shape() const { return a->dims == b->dims; }
   [[nodiscard]] bool same_type() const {
     return a->packed_as || b->packed_as ? a->type_name() == b->type_name() : a->type == b->type;

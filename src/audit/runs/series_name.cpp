@@ -15,8 +15,8 @@ constexpr char const* name_digits = "0123456789";
 int likeness_to_step(std::string_view before) {
   bool const is_in_word = !before.empty() && before.back() >= 'a' && before.back() <= 'z';
   if (!before.empty() && !is_in_word) before.remove_suffix(1);
-  auto const follows = [&](std::initializer_list<std::string_view> words) {
-    return std::ranges::any_of(words, [&](std::string_view word) { return before.ends_with(word); });
+  auto const follows = [&](std::initializer_list<std::string_view> step_words) {
+    return std::ranges::any_of(step_words, [&](std::string_view word) { return before.ends_with(word); });
   };
   if (follows({"rank", "world_size", "seed"})) return -1;
   if (follows({"step", "steps", "iter", "iteration"})) return 3;

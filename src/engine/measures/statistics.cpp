@@ -91,10 +91,9 @@ void set_bars(statistics& result, value_list const& values) {
 }
 
 /// The first few. Their later passes follow soon after the first, and find their bytes in the page cache.
-std::span<tensor const* const> first_group_of(std::span<tensor const* const> tensors, unsigned threads) {
-  std::uint64_t const group_bytes = std::uint64_t{std::max(4U, threads)} << 26;
-  // The measures of many small ones would take more memory than their results.
-  constexpr std::size_t most_tensors = 8192;
+std::span<tensor const* const> first_group_of(std::span<tensor const* const> tensors, engine const& runner) {
+  std::uint64_t const group_bytes = std::uint64_t{std::max(4U, runner.threads())} << 26;
+  std::size_t const most_tensors = tensors.empty() ? 0 : runner.items_per_scan(*tensors[tensors.size() / 2]);
   std::size_t size = 0;
   for (std::uint64_t bytes = 0; size < std::min(tensors.size(), most_tensors) && bytes < group_bytes; ++size) {
     if (passes_of(*tensors[size]) > 1) bytes += tensors[size]->bytes();
@@ -228,11 +227,11 @@ std::vector<statistics> measure_statistics(engine& runner, std::span<tensor cons
   reserve_filled(results, tensors.size());
   results.resize(tensors.size());
   for (std::size_t done = 0; done < tensors.size();) {
-    std::span<tensor const* const> const inputs = first_group_of(tensors.subspan(done), runner.threads());
+    std::span<tensor const* const> const inputs = first_group_of(tensors.subspan(done), runner);
     std::vector<tensor_statistics> group;
     reserve_filled(group, inputs.size());
     for (tensor const* input : inputs) group.emplace_back(*input, results[done++], with_bars);
-    measure_group(runner, group, first_group_of(tensors.subspan(done), runner.threads()),
+    measure_group(runner, group, first_group_of(tensors.subspan(done), runner),
                   further.empty() ? further : further.subspan(done - group.size(), group.size()));
   }
   return results;

@@ -5,28 +5,15 @@
 #include "core/text.hpp"
 #include "formats/folders/settings.hpp"
 #include "models/settings/tokenizer.hpp"
-#include "models/views.hpp"
 #include "ops/diff/adapter_checks.hpp"
 #include "ops/diff/comparison.hpp"
 #include "ops/diff/digests.hpp"
-#include "ops/diff/rounding.hpp"
+#include "ops/diff/measure_pairs.hpp"
 #include "ops/diff/verdict.hpp"
 #include "ops/framework/declarations.hpp"
 
 namespace gpudiff {
 namespace {
-
-/// The rows that a grown or shrunk vocabulary shares with its namesake.
-std::optional<tensor_pair> shared_rows(tensor_pair const& pair, pairing& aligned) {
-  shape const& a = pair.a->dims;
-  shape const& b = pair.b->dims;
-  if (a.empty() || a.size() != b.size() || !std::equal(a.begin() + 1, a.end(), b.begin() + 1)) return std::nullopt;
-  if (a.size() == 1 && (is_blocked(pair.a->type) || is_blocked(pair.b->type))) return std::nullopt;
-  return tensor_pair{aligned.keep(first_rows(*pair.a, std::min(a[0], b[0]))),
-                     aligned.keep(first_rows(*pair.b, std::min(a[0], b[0])))};
-}
-
-bool is_understood(tensor_pair const& pair) { return pair.a->is_understood() && pair.b->is_understood(); }
 
 /// The tensors of an unknown quantization may be the weights that the other side seems to have alone.
 void set_aside_unknown_packings(comparison& result) {
@@ -37,53 +24,6 @@ void set_aside_unknown_packings(comparison& result) {
   }
   std::ranges::stable_sort(result.not_compared,
                            [](tensor const* x, tensor const* y) { return natural_less(x->name, y->name); });
-}
-
-bool is_comparable(tensor_pair const& pair) {
-  return is_decodable(pair.a->type) && is_decodable(pair.b->type) && is_understood(pair);
-}
-
-/// One read gives every figure and judgement.
-void measure_pairs(op_context& context, comparison& result, kernels::tolerance allowed,
-                   pairing_options const& options) {
-  bool const aligns = options.depth != pairing_depth::equal_names;
-  bool const is_weighted = std::ranges::any_of(
-      result.inputs, [](model const& input) { return input.index->metadata.find("quantize.imatrix.file") != nullptr; });
-  scan_plan plan;
-  reserve_filled(plan.items, result.compared.size());
-  std::vector<pair_judge> judges;
-  reserve_filled(judges, result.compared.size());  // The plan points into it.
-  std::deque<merge_judge> merges;
-  std::map<tensor const*, tensor const*> const starts = starts_of_updates(result, options);
-  std::deque<parts_measure> insides;
-  std::array finders{part_finder{*result.inputs[0].index}, part_finder{*result.inputs[1].index}};
-  auto const look_inside = [&, is_wanted = looks_inside(context.task())](
-                               tensor_pair const& pair, std::unique_ptr<inside_summary>& summary, scan_item& item) {
-    if (!is_wanted) return;
-    tensor_parts const parts = finders[0].parts_of(*pair.a);
-    summary = std::make_unique<inside_summary>(inside_summary{
-        parts.kind != part_kind::row ? parts : finders[1].parts_of({pair.b->name, pair.b->type, pair.a->dims})});
-    item.add(insides.emplace_back(inside_measure(*pair.a, pair.b, *summary, allowed)));
-  };
-  for (compared_pair& entry : result.compared) {
-    scan_item& item = judges.emplace_back(entry, allowed, is_weighted).add_to(plan);
-    if (auto const start = starts.find(entry.pair.a); start != starts.end())
-      merges.emplace_back(entry, *start->second).add_to(item);
-    look_inside(entry.pair, entry.inside, item);
-  }
-  std::deque<std::pair<mismatched_pair&, difference_measure>> resized;
-  for (mismatched_pair& entry : result.mismatched) {
-    if (!aligns || entry.pair.same_shape() || !is_comparable(entry.pair)) continue;
-    if (auto const rows = shared_rows(entry.pair, result.aligned))
-      look_inside(*rows, entry.inside,
-                  plan.add(resized.emplace_back(entry, difference_measure{*rows->a, *rows->b, allowed}).second));
-  }
-  plan.on_finished = [&](std::size_t item) {
-    if (item < judges.size()) judges[item].conclude();
-  };
-  context.runner().scan(plan);
-  for (merge_judge const& judge : merges) judge.conclude();
-  for (auto const& [entry, rows] : resized) entry.shared_rows = rows.found;
 }
 
 /// B's tokenizer goes first, since it may have more tokens.
@@ -114,8 +54,8 @@ void compare_values(op_context& context, comparison& result, pairing_options con
   result.has_tolerance = allowed != kernels::tolerance{};
   reserve_filled(result.compared, result.aligned.pairs.size());
   for (tensor_pair const& pair : result.aligned.pairs) {
-    if (!pair.same_shape() && is_understood(pair)) continue;
-    if (is_comparable(pair)) {
+    if (!pair.same_shape() && pair.is_understood()) continue;
+    if (pair.is_comparable()) {
       result.compared.push_back({pair});
     } else {
       result.not_compared.push_back(pair.a);

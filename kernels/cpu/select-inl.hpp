@@ -1,13 +1,29 @@
 // Values of a given rank, without sorting. Part of vector_kernels.cpp.
 namespace gpudiff::kernels::HWY_NAMESPACE {
 
+#if HWY_TARGET != HWY_AVX3
+/// For each mask, the lanes that it sets. GCC would copy the table of Highway's `Compress` at every call.
+inline constexpr auto lanes_of_masks = [] {
+  std::array<std::array<i32, lanes_of<f32_tag>>, 1U << lanes_of<f32_tag>> table{};
+  for (u32 mask = 0; mask < table.size(); ++mask) {
+    u32 count = 0;
+    for (u32 lane = 0; lane < lanes_of<f32_tag>; ++lane) {
+      if ((mask >> lane & 1U) != 0) table[mask][count++] = static_cast<i32>(lane);
+    }
+  }
+  return table;
+}();
+#endif
+
 /// Returns how many it has put at `out`, where it may write a whole vector.
 HWY_INLINE u32 append_where(hn::Mask<f32_tag> wanted, hn::Vec<f32_tag> x, float* out) {
 #if HWY_TARGET == HWY_AVX3
   // On Zen, the form that Highway uses waits for the last result.
   _mm512_storeu_ps(out, _mm512_mask_compress_ps(x.raw, wanted.raw, x.raw));
 #else
-  hn::StoreU(hn::Compress(x, wanted), f32_tag{}, out);
+  std::array<u8, 8> mask{};
+  hn::StoreMaskBits(f32_tag{}, wanted, mask.data());
+  hn::StoreU(hn::TableLookupLanes(x, hn::SetTableIndices(f32_tag{}, lanes_of_masks[mask[0]].data())), f32_tag{}, out);
 #endif
   return static_cast<u32>(hn::CountTrue(f32_tag{}, wanted));
 }

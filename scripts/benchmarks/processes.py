@@ -72,7 +72,8 @@ class Contender:
 def alternate(contenders: Sequence[Contender], rounds: int, before_each: Callable[[], None]) -> None:
     """Run each in turn, so that a slow minute of the machine costs them all alike."""
     for finished in range(rounds):
-        for contender in contenders:
+        # A virtual disk can serve a file faster the more often it has just been read, which would favour the last.
+        for contender in reversed(contenders) if finished % 2 else contenders:
             if finished < 3 or not contender.slow:
                 before_each()
                 contender.run()

@@ -61,6 +61,6 @@ add_library(gpudiff_cuda OBJECT ${cuda_units})
 target_link_libraries(gpudiff_cuda PRIVATE gpudiff_options)
 target_compile_definitions(gpudiff_cuda PRIVATE GPUDIFF_MACHINE_CODE="${machine_code}")
 set_target_properties(gpudiff_cuda PROPERTIES CUDA_STANDARD 20)
-target_compile_options(gpudiff_cuda PRIVATE -fmad=false --expt-relaxed-constexpr -Xptxas=-warn-spills,-Werror
-  -Xcompiler=-fno-strict-aliasing $<$<BOOL:${GPUDIFF_WERROR}>:-Werror=all-warnings>)
+target_compile_options(gpudiff_cuda PRIVATE -fmad=false --expt-relaxed-constexpr -Xptxas=-warn-spills
+  -Xcompiler=-fno-strict-aliasing "$<$<BOOL:${GPUDIFF_WERROR}>:-Werror=all-warnings;-Xptxas=-Werror>")
 set(gpudiff_cuda_runtime CUDA::cudart_static)

@@ -5,9 +5,9 @@
 
 namespace gpudiff::kernels {
 
-/// Reduces each pair of tiles to a `pair_partial`, in F64, reading each once.
+/// Reduces each pair of tiles to a `pair_partial`, in F64, reading each once. Room for more blocks would spill registers.
 template <bool Plain>
-__global__ void __launch_bounds__(block_threads, least_light_blocks(Plain)) pair_tiles(device_batch const batch) {
+__global__ void __launch_bounds__(block_threads, least_blocks) pair_tiles(device_batch const batch) {
   __shared__ strip staged[2];
   strip& strip_a = staged[0];
   strip& strip_b = staged[1];

@@ -16,7 +16,7 @@ namespace gpudiff::kernels {
 constexpr u32 block_threads = 256;
 /// On each multiprocessor. Without this bound, ptxas spills registers to fit more on some architectures.
 constexpr u32 least_blocks = 2;
-/// The plain variants of the kernels that only reduce need no more than 64 registers.
+/// The plain variants of the kernels that only reduce one tensor need no more than 64 registers.
 constexpr u32 least_light_blocks(bool is_plain) { return is_plain ? 4 : least_blocks; }
 /// A group of eight for each thread. In every type this many elements are a multiple of 16 bytes.
 constexpr u32 strip_elements = block_threads * group_values;

@@ -102,7 +102,7 @@ void descent::follow_records() {
     if (forward.empty() == backward.empty()) continue;
     if (forward.empty()) std::swap(link.a, link.b);
     link.is_directed = true;
-    link.why += "; " + forward + backward;
+    link.why += "; " + (forward.empty() ? backward : forward);
   }
 }
 

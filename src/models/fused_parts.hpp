@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tuple>
+
 #include "formats/checkpoint.hpp"
 
 namespace gpudiff {
@@ -9,7 +11,7 @@ struct tensor_run {
   std::uint64_t first;
   shape dims;
 
-  auto operator<=>(tensor_run const&) const = default;
+  bool operator<(tensor_run const& other) const { return std::tie(first, dims) < std::tie(other.first, other.dims); }
 };
 
 /// What another framework may hold as tensors of their own: experts, a gate and an up projection, or queries, keys and

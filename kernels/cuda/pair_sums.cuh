@@ -5,7 +5,7 @@
 
 namespace gpudiff::kernels {
 
-/// Reduces each pair of tiles to a `pair_partial`, in F64, reading each once. Room for more blocks would spill registers.
+/// Reduces each pair of tiles to a `pair_partial`, in F64, reading each once. More blocks would spill.
 template <bool Plain>
 __global__ void __launch_bounds__(block_threads, least_blocks) pair_tiles(device_batch const batch) {
   __shared__ strip staged[2];

@@ -18,11 +18,11 @@ TEST(natural_order_of_names, is_that_of_a_plain_sort_from_any_order) {
     }
     if (round % 3 != 0) std::ranges::sort(names);
     std::vector<std::string_view> const views{names.begin(), names.end()};
-    std::vector<std::string> const found =
-        vector_from(natural_order(views).places, [&](std::size_t i) { return names[i]; });
+    ordered_names const order = natural_order(views);
+    std::vector<std::string> const found = vector_from(order.places, [&](std::size_t i) { return names[i]; });
     sort_naturally(names);
     ASSERT_EQ(found, names);
-    ASSERT_EQ(natural_order(views).repeated.has_value(), std::ranges::adjacent_find(names) != names.end());
+    ASSERT_EQ(order.repeated.has_value(), std::ranges::adjacent_find(names) != names.end());
   }
 }
 

@@ -38,6 +38,7 @@ CASES = [
     Case("fingerprint a", {"name": CLIP, "sigmoid_sum": 0}, {"name": CLIP, "sigmoid_sum": 0}, "g1:", CLIP),
     Case("fingerprint a b", {"path": "b"}, {"path": "b"}, "2 checkpoints, all different", "b"),
     Case("audit a bad", {"first_bad": "bad"}, {"rule": "non_finite", "tensor": VAE}, "roll back to a", VAE, 1),
+    Case("lineage one again", {"kind": "duplicate"}, {"kind": "duplicate", "rel_l2": 0}, "2 models in 1 family"),
     Case("delta a b --exclude model.* -o o.pt", {"diffed": [CLIP, VAE]}, written(VAE, "F32"), "o.pt: 2 tensors"),
     Case("delta a b --exact -o o.safetensors", {"written": 3}, {"name": VAE}, "o.safetensors: 3 tensors"),
     Case("apply a b -o o.pt", {"written": 3}, written(VAE, "F32"), "o.pt: 3 tensors"),
@@ -65,6 +66,7 @@ def models(gpudiff):
     save_file(a | {"x": torch.ones(1)}, "junk")
     save_file({"m.weight": torch.zeros(2, 2)}, "zero")
     save_file({"m.weight": torch.ones(2, 2)}, "one")
+    torch.save({"m.weight": torch.ones(2, 2)}, "again")
 
 
 def objects_in(node):

@@ -49,6 +49,13 @@ TEST_F(safetensors, the_librarys_own_header_takes_the_quick_way) {
   EXPECT_EQ(entries, 16);
 }
 
+TEST_F(safetensors, a_header_may_list_tensors_in_another_order_than_their_bytes) {
+  write("m", framed(R"({"w.10":{"dtype":"U8","shape":[1],"data_offsets":[2,3]},)"
+                    R"("w.9":{"dtype":"U8","shape":[2],"data_offsets":[0,2]}})",
+                    "\x01\x02\x03"));
+  EXPECT_THAT(contents("m"), ElementsAre(vector_of("w.9", dtype::u8, {1, 2}), vector_of("w.10", dtype::u8, {3})));
+}
+
 // The JSON parser is the reference. A space after the first brace leaves a header to it.
 TEST_F(safetensors, the_quick_way_accepts_just_what_json_does) {
   std::string const members =

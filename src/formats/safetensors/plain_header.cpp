@@ -73,8 +73,8 @@ class plain_scanner {
   }
 
   bool sizes(shape& found) {
+    found.clear();
     if (rest_.starts_with(']')) return true;
-    found.reserve(2);
     do {
       if (found.size() == limits::dimensions || !count(found.emplace_back())) return false;
     } while (literal(","));
@@ -88,7 +88,7 @@ class plain_scanner {
 }  // namespace
 
 bool scan_plain_header(std::string_view text, std::function<void(std::string_view)> const& take_metadata,
-                       std::function<void(header_entry)> const& take_entry) {
+                       std::function<void(header_entry const&)> const& take_entry) {
   plain_scanner scanner{text};
   if (!scanner.literal("{")) return false;
   if (scanner.literal(R"("__metadata__":)")) {
@@ -97,10 +97,10 @@ bool scan_plain_header(std::string_view text, std::function<void(std::string_vie
     take_metadata(from.substr(0, from.size() - scanner.rest().size()));
     if (!scanner.literal(",")) return false;
   }
+  header_entry entry;
   do {
-    header_entry entry;
     if (!scanner.entry(entry)) return false;
-    take_entry(std::move(entry));
+    take_entry(entry);
   } while (scanner.literal(","));
   return scanner.literal("}") && scanner.rest().find_first_not_of(' ') == std::string_view::npos;
 }

@@ -19,6 +19,6 @@ struct header_entry {
 /// Reads a header that is spelled exactly as the safetensors library writes it, several times as fast as a JSON
 /// parser. Gives up at anything else, perhaps after some entries, and returns false.
 bool scan_plain_header(std::string_view text, std::function<void(std::string_view json)> const& take_metadata,
-                       std::function<void(header_entry)> const& take_entry);
+                       std::function<void(header_entry const&)> const& take_entry);
 
 }  // namespace gpudiff

@@ -39,7 +39,7 @@ static __device__ __attribute__((noinline)) void gather_resident(memory_view con
 
 /// Whole vectors, and then the bytes that are left.
 __device__ inline void copy_aligned_resident(u64 address, u32 bytes, uint4* out, u32 thread, u32 threads) {
-  u32 const vectors = bytes / sizeof(uint4);
+  u32 const vectors = bytes / u32{sizeof(uint4)};
   for (u32 i = thread; i < vectors; i += threads) out[i] = load_resident<uint4>(address + i * sizeof(uint4));
   if (u32 const i = vectors * u32{sizeof(uint4)} + thread; i < bytes)
     reinterpret_cast<u8*>(out)[i] = load_resident<u8>(address + i);

@@ -11,7 +11,9 @@ void prefault(void* start, std::size_t bytes) {
   constexpr std::size_t least_bytes = 1 << 20;
   if (bytes < least_bytes) return;
   auto const page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-  if (std::align(page, page, start, bytes) != nullptr) ::madvise(start, bytes / page * page, MADV_POPULATE_WRITE);
+  if (std::align(page, page, start, bytes) == nullptr) return;
+  // All of it will be used, so huge pages waste nothing.
+  for (int const advice : {MADV_HUGEPAGE, MADV_POPULATE_WRITE}) ::madvise(start, bytes / page * page, advice);
 }
 
 }  // namespace gpudiff

@@ -1,5 +1,5 @@
 #include "formats/open.hpp"
-#include "formats/safetensors/plain_header.hpp"
+#include "formats/safetensors/header.hpp"
 #include "tests/support/source_tree.hpp"
 #include "tests/support/workspace.hpp"
 
@@ -42,11 +42,9 @@ TEST_F(safetensors, reads_unaligned_scalar_and_empty_tensors_in_natural_order) {
 
 TEST_F(safetensors, the_librarys_own_header_takes_the_quick_way) {
   std::string const file = read_file(source_tree() + "/examples/base.safetensors");
-  std::size_t entries = 0;
-  EXPECT_TRUE(scan_plain_header(
-      file.substr(8, little_at<std::uint64_t>(file, 0)), [](std::string_view) {},
-      [&](header_entry const&) { ++entries; }));
-  EXPECT_EQ(entries, 16);
+  std::optional<checked_index> const found =
+      index_of_plain_header(file.substr(8, little_at<std::uint64_t>(file, 0)), in_memory(file));
+  EXPECT_EQ(found.value_or(checked_index{}).index.tensors.size(), 16);
 }
 
 TEST_F(safetensors, a_header_may_list_tensors_in_another_order_than_their_bytes) {

@@ -8,20 +8,13 @@
 namespace gpudiff {
 namespace {
 
-/// Without axes of one, and with neighbours joined where they step as one. None if too many are left.
+/// None if it has too many axes.
 std::optional<memory_view> view_of_array(lent_array const& given) {
-  memory_view view{given.address, given.card, static_cast<std::uint16_t>(given.element_bytes)};
-  for (std::size_t i = given.dims.size(); i-- > 0;) {
-    if (given.dims[i] == 1) continue;
-    if (memory_view::axis& inner = view.axes[std::max(view.rank - 1, 0)];
-        view.rank != 0 && given.steps[i] == inner.step * static_cast<std::int64_t>(inner.size)) {
-      inner.size *= given.dims[i];
-    } else if (view.rank == memory_view::most_axes) {
-      return std::nullopt;
-    } else {
-      view.axes[view.rank++] = {given.dims[i], given.steps[i]};
-    }
-  }
+  std::vector<memory_view::axis> const axes = joined_axes(given.dims, given.steps);
+  if (axes.size() > memory_view::most_axes) return std::nullopt;
+  memory_view view{given.address, given.card, static_cast<std::uint16_t>(given.element_bytes),
+                   static_cast<std::uint16_t>(axes.size())};
+  std::ranges::copy(axes, std::begin(view.axes));
   if (view.rank == 1 && view.axes[0].step == view.element_bytes) view.rank = 0;
   return view;
 }
@@ -60,8 +53,8 @@ class lent_source final : public source {
   [[nodiscard]] std::shared_ptr<source const> strided_view(std::uint64_t offset, std::uint32_t element_bytes,
                                                            shape const& dims, shape const& strides) const override {
     if (view_.rank != 0) return nullptr;
-    auto const steps = vector_from<std::int64_t>(strides, [&](std::uint64_t stride) { return stride * element_bytes; });
-    auto const view = view_of_array({view_.address + offset, view_.card, element_bytes, dims, steps});
+    auto const view = view_of_array(
+        {view_.address + offset, view_.card, element_bytes, dims, steps_in_bytes(strides, element_bytes)});
     return view ? std::make_shared<lent_source>(*view, element_count(dims) * element_bytes, read_) : nullptr;
   }
 

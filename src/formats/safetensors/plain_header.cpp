@@ -1,10 +1,13 @@
-#include "formats/safetensors/plain_header.hpp"
-
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <utility>
 
+#include "core/json.hpp"
+#include "core/natural_order.hpp"
+#include "core/prefault.hpp"
 #include "formats/limits.hpp"
+#include "formats/safetensors/header.hpp"
 
 namespace gpudiff {
 namespace {
@@ -85,24 +88,94 @@ class plain_scanner {
   dtype last_type_ = dtype::f32;
 };
 
-}  // namespace
+/// A header's entries in a few arrays, so that each tensor is made only once, in its final place.
+class plain_listing {
+ public:
+  explicit plain_listing(std::size_t header_bytes) {
+    constexpr std::size_t least_entry_bytes = 48;
+    std::size_t const most = std::min<std::size_t>(header_bytes / least_entry_bytes, limits::tensors);
+    entries_.reserve(most);
+    names_.reserve(most);
+    sizes_.reserve(2 * most);
+  }
 
-bool scan_plain_header(std::string_view text, std::function<void(std::string_view)> const& take_metadata,
-                       std::function<void(header_entry const&)> const& take_entry) {
-  plain_scanner scanner{text};
-  if (!scanner.literal("{")) return false;
+  void add(header_entry const& entry) {
+    require_room_for_tensor(entries_.size());
+    require_bytes_of_shape(entry);
+    entries_.push_back({entry.begin, entry.end, static_cast<std::uint32_t>(sizes_.size()),
+                        static_cast<std::uint16_t>(entry.dims.size()), entry.type});
+    names_.push_back(entry.name);
+    sizes_.insert(sizes_.end(), entry.dims.begin(), entry.dims.end());
+  }
+
+  /// Nothing if a name is repeated, or the bytes have a gap or an overlap.
+  std::optional<checked_index> finish(location const& data) && {
+    ordered_names const order = natural_order(names_);
+    if (order.repeated) return std::nullopt;
+    checked_index made;
+    // Made in this order, the names and shapes lie in memory as every later pass reads them.
+    reserve_filled(made.index.tensors, entries_.size());
+    for (std::size_t const place : order.places) {
+      listed const& one = entries_[place];
+      auto const dims = std::span{sizes_}.subspan(one.first_size, one.rank);
+      made.index.tensors.push_back({{std::string{names_[place]}, one.type, {dims.begin(), dims.end()}},
+                                    {data.data, checked_add(data.offset, one.begin)}});
+    }
+    auto const by_bytes = [](listed const& a, listed const& b) {
+      return a.begin != b.begin ? a.begin < b.begin : a.end < b.end;
+    };
+    if (!std::ranges::is_sorted(entries_, by_bytes)) std::ranges::sort(entries_, by_bytes);
+    std::uint64_t end = 0;
+    for (listed const& one : entries_) {
+      if (std::exchange(end, one.end) != one.begin) return std::nullopt;
+    }
+    made.end = checked_add(data.offset, end);
+    return made;
+  }
+
+ private:
+  struct listed {
+    std::uint64_t begin;
+    std::uint64_t end;
+    std::uint32_t first_size;
+    std::uint16_t rank;
+    dtype type;
+  };
+  std::vector<listed> entries_;
+  std::vector<std::string_view> names_;
+  std::vector<std::uint64_t> sizes_;
+};
+
+std::optional<checked_index> scan_header(std::string_view header, location const& data) {
+  plain_scanner scanner{header};
+  if (!scanner.literal("{")) return std::nullopt;
+  object metadata;
   if (scanner.literal(R"("__metadata__":)")) {
     std::string_view const from = scanner.rest();
-    if (!scanner.metadata()) return false;
-    take_metadata(from.substr(0, from.size() - scanner.rest().size()));
-    if (!scanner.literal(",")) return false;
+    if (!scanner.metadata()) return std::nullopt;
+    metadata = read_metadata(parse_json(from.substr(0, from.size() - scanner.rest().size())));
+    if (!scanner.literal(",")) return std::nullopt;
   }
+  plain_listing listing{header.size()};
   header_entry entry;
   do {
-    if (!scanner.entry(entry)) return false;
-    take_entry(entry);
+    if (!scanner.entry(entry)) return std::nullopt;
+    listing.add(entry);
   } while (scanner.literal(","));
-  return scanner.literal("}") && scanner.rest().find_first_not_of(' ') == std::string_view::npos;
+  if (!scanner.literal("}") || scanner.rest().find_first_not_of(' ') != std::string_view::npos) return std::nullopt;
+  std::optional<checked_index> made = std::move(listing).finish(data);
+  if (made) made->index.metadata = std::move(metadata);
+  return made;
+}
+
+}  // namespace
+
+std::optional<checked_index> index_of_plain_header(std::string_view header, location const& data) {
+  try {
+    return scan_header(header, data);
+  } catch (error const&) {
+    return std::nullopt;  // The JSON parser names the tensor too.
+  }
 }
 
 }  // namespace gpudiff

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "core/memory_view.hpp"
 #include "core/shape.hpp"
 #include "formats/source.hpp"
 
@@ -25,6 +26,11 @@ location sign_flipped(location const& inner, std::uint32_t period_bytes);
 
 /// Whether these strides, in elements, are row-major order, so that no gathering is needed.
 bool is_row_major(shape const& dims, shape const& strides);
+
+std::vector<std::int64_t> steps_in_bytes(shape const& strides, std::uint32_t element_bytes);
+
+/// The innermost first, without axes of one, and with neighbours joined where they step as one.
+std::vector<memory_view::axis> joined_axes(shape const& dims, std::vector<std::int64_t> const& steps);
 
 /// The elements from a non-empty view's first to its last. Throws on overflow.
 std::uint64_t span_of_view(shape const& dims, shape const& strides);

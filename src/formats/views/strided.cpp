@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/ranges.hpp"
 #include "formats/views/view.hpp"
 
 namespace gpudiff {
@@ -25,17 +26,12 @@ struct box {
   std::vector<axis> axes;
 };
 
-/// Drops axes of one, and joins neighbours that step as one.
 std::vector<axis> simplified_axes(std::uint32_t element_bytes, shape const& dims, shape const& strides) {
   std::vector<axis> axes;
   std::uint64_t to_step = element_bytes;
-  for (std::size_t i = dims.size(); i-- > 0; to_step *= dims[i]) {
-    if (dims[i] == 1) continue;
-    if (!axes.empty() && strides[i] * element_bytes == axes[0].size * axes[0].from_step) {
-      axes[0].size *= dims[i];
-    } else {
-      axes.insert(axes.begin(), {dims[i], strides[i] * element_bytes, to_step});
-    }
+  for (memory_view::axis const along : joined_axes(dims, steps_in_bytes(strides, element_bytes))) {
+    axes.insert(axes.begin(), {along.size, static_cast<std::uint64_t>(along.step), to_step});
+    to_step *= along.size;
   }
   return axes;
 }
@@ -195,6 +191,24 @@ bool is_row_major(shape const& dims, shape const& strides) {
     if (dims[i] != 1 && strides[i] != expected) return false;
   }
   return true;
+}
+
+std::vector<std::int64_t> steps_in_bytes(shape const& strides, std::uint32_t element_bytes) {
+  return vector_from<std::int64_t>(strides, [=](std::uint64_t stride) { return stride * element_bytes; });
+}
+
+std::vector<memory_view::axis> joined_axes(shape const& dims, std::vector<std::int64_t> const& steps) {
+  std::vector<memory_view::axis> axes;
+  for (std::size_t i = dims.size(); i-- > 0;) {
+    if (dims[i] == 1) continue;
+    // Unsigned, since a file's strides could overflow.
+    if (!axes.empty() && static_cast<std::uint64_t>(steps[i]) == axes.back().size * axes.back().step) {
+      axes.back().size *= dims[i];
+    } else {
+      axes.push_back({dims[i], steps[i]});
+    }
+  }
+  return axes;
 }
 
 std::uint64_t span_of_view(shape const& dims, shape const& strides) {

@@ -8,6 +8,7 @@
 #include "cli/help.hpp"
 #include "core/text.hpp"
 #include "core/version.hpp"
+#include "engine/devices.hpp"
 #include "io/paths.hpp"
 #include "report/printable.hpp"
 
@@ -95,6 +96,7 @@ int run(std::vector<std::string> arguments, console& terminal) {
 
 int main(int argc, char** argv) {
   gpudiff::keep_scratch_memory();
+  gpudiff::request_gpu_queues();
   gpudiff::console terminal{gpudiff::process_activity};
   try {
     int const status = gpudiff::run({argv + 1, argv + argc}, terminal);

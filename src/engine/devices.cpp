@@ -49,6 +49,11 @@ std::optional<device_choice> parse_device(std::string_view text) {
   return device_choice{device_choice::kind::cuda, ordinal};
 }
 
+// A batch of a BF16 pair is 16 blocks. The driver's 8 queues would run 128 at once, and 132 multiprocessors hold 264.
+void request_gpu_queues() {
+  ::setenv("CUDA_DEVICE_MAX_CONNECTIONS", std::to_string(2 * kernels::cuda_lanes).c_str(), /*replace=*/0);
+}
+
 device& device_set::cpu() {
   std::lock_guard const lock{cpu_mutex_};
   if (!cpu_) {

@@ -44,6 +44,10 @@ struct device_choice {
 /// Reads `auto`, `cpu`, `cuda` or `cuda:N`.
 std::optional<device_choice> parse_device(std::string_view text);
 
+/// Asks the driver for a queue for each of a card's streams, unless the user has chosen a number. It changes the
+/// environment, so it is for a program of gpudiff's own, before any thread starts.
+void request_gpu_queues();
+
 /// The devices of one run. CUDA starts when it is first asked for, and each GPU passes a self-test first. Starting one
 /// holds up nobody who wants another device. Thread-safe.
 class device_set {

@@ -91,6 +91,12 @@ TEST_F(emulated_choice, auto_leaves_a_nearly_full_card_alone) {
   EXPECT_THAT(log_of(two_cards + "0", "diff a b --device cuda:0"), HasSubstr("on cuda:0"));
 }
 
+TEST_F(emulated_choice, each_of_sixteen_streams_gets_a_queue_unless_the_user_chose_a_number) {
+  std::string const job = "diff a b --device cuda";
+  EXPECT_THAT(events(log_of("env -u CUDA_DEVICE_MAX_CONNECTIONS", job), "queues"), ElementsAre(16));
+  EXPECT_THAT(events(log_of("CUDA_DEVICE_MAX_CONNECTIONS=1", job), "queues"), ElementsAre(1));
+}
+
 TEST_F(emulated_choice, a_plan_without_kernels_stays_on_the_host) {
   for (std::string const job : {"delta a b --exact -o d.safetensors", "cast a -o copy.pt"}) {
     EXPECT_THAT(log_of(std::string{slow_cpu} + "GPUDIFF_EMULATION_FAULT=forbidden", job),

@@ -74,6 +74,8 @@ void use_context() {
   unsigned const bit = 1U << this_thread().device;
   if ((state().contexts.fetch_or(bit, std::memory_order_relaxed) & bit) != 0) return;
   trace("context", static_cast<std::size_t>(this_thread().device));
+  char const* const queues = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+  trace("queues", queues != nullptr ? std::stoul(queues) : 8);
   if (current_settings().fault != "slow_start") return;
   // None gets further until all have begun.
   auto const deadline = std::chrono::steady_clock::now() + std::chrono::seconds{60};

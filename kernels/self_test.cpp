@@ -6,6 +6,7 @@
 #include <cmath>
 #include <random>
 
+#include "kernels/common/brackets.hpp"
 #include "kernels/common/combine.hpp"
 #include "kernels/cpu/cpu_backend.hpp"
 
@@ -38,7 +39,8 @@ batch const& run_sample(lane& worker) {
     work.a = add_random(sample, type, count, random);
     work.b = add_random(sample, type, count, random);
     work.filter = {thinning::at_random, 1U << 30, 0, {1, 2}};
-    work.brackets = {{-1e-3F, 1e-6F, 0.5F}, {-1e-4F, 1e-5F, 1}};
+    work.brackets = {{coarse_key(-1e-3F), coarse_key(1e-6F), coarse_key(0.5F)},
+                     {coarse_key(-1e-4F), coarse_key(1e-5F), coarse_key(1)}};
     work.digits.shift = 8 * work.a.decoded_width() - digit_bits;
     for (u32 kind = 0; kind < kernel_count; ++kind) {
       work.kind = static_cast<kernel>(kind);

@@ -138,9 +138,9 @@ struct row_sums {
 
 constexpr u32 sketch_buckets = 1024;
 
-/// Three ranges of values, each with its ends.
+/// Three ranges of values. Each starts at one `coarse_key`, and ends before another.
 struct bracket_set {
-  float low[3] = {}, high[3] = {};
+  std::int16_t low[3] = {}, end[3] = {};
 
   bool operator==(bracket_set const&) const = default;
 };

@@ -17,8 +17,19 @@ HWY_INLINE hn::Vec<run_tag> scaled(float scale, hn::Vec<code_tag> codes, i32 zer
   return hn::Mul(hn::Set(run_tag{}, scale), hn::ConvertTo(run_tag{}, hn::Sub(codes, hn::Set(code_tag{}, zero))));
 }
 
+/// An F16 in one instruction. That would keep a NaN's own bits, so the common code takes what is not finite.
+HWY_INLINE float scale_at(u8 const* block) {
+  if constexpr (has_f16) {
+    hn::CappedTag<float, 4> const tag;
+    auto const bits = hn::Set(hn::Rebind<u16, decltype(tag)>{}, static_cast<u16>(blocks::word_at(block)));
+    if ((blocks::word_at(block) & 0x7C00) != 0x7C00)
+      return hn::GetLane(hn::PromoteTo(tag, hn::BitCast(hn::Rebind<hwy::float16_t, decltype(tag)>{}, bits)));
+  }
+  return blocks::half_at(block);
+}
+
 HWY_INLINE void decode_q8_0(u8 const* block, float* out) {
-  float const d = blocks::half_at(block);
+  float const d = scale_at(block);
   HWY_UNROLL(4)
   for (u32 i = 0; i < 32; i += run_lanes) {
     auto const codes =
@@ -28,7 +39,7 @@ HWY_INLINE void decode_q8_0(u8 const* block, float* out) {
 }
 
 HWY_INLINE void decode_q4_0(u8 const* block, float* out) {
-  float const d = blocks::half_at(block);
+  float const d = scale_at(block);
   HWY_UNROLL(4)
   for (u32 i = 0; i < 32; i += run_lanes) {
     hn::StoreU(scaled(d, field(block + 2 + i % 16, 4 * (i / 16), 4), 8), run_tag{}, out + i);
@@ -120,8 +131,8 @@ HWY_INLINE bool decode_e4m3(u8 const* data, u32 count, float scale, float* out) 
 template <void (*Decode)(u8 const*, float*)>
 HWY_NOINLINE bool decode_each(dtype type, u8 const* data, u32 count, float* out) {
   dtype_traits const traits = traits_of(type);
-  for (u32 first = 0; first < count; first += traits.block_values, data += traits.block_bytes)
-    Decode(data, out + first);
+  for (float const* const end = out + count; out < end; out += traits.block_values, data += traits.block_bytes)
+    Decode(data, out);
   return true;
 }
 

@@ -62,6 +62,32 @@ HWY_INLINE hn::Vec<i16_tag> load_halves(u8 const* data, u32 index) {
   return hn::LoadU(i16_tag{}, reinterpret_cast<std::int16_t const*>(data) + index);
 }
 
+/// Narrow values are staged as F32, this many at a time: widening to F64 is quicker from memory than from a register.
+constexpr u32 staged_values = 128;
+
+struct f32_pair {
+  hn::Vec<f32_tag> first, second;
+};
+
+/// Two vectors' worth of values, which it also copies to `stage` unless they are F32 already.
+template <dtype Type, bool EvensFirst>
+HWY_INLINE f32_pair stage_pair(u8 const* data, u32 index, float* stage) {
+  f32_tag const tag;
+  f32_pair x{};
+  if constexpr (EvensFirst) {
+    hn::RebindToUnsigned<f32_tag> const word_tag;
+    auto const words = hn::BitCast(word_tag, load_halves(data, index));
+    x = {hn::BitCast(tag, hn::ShiftLeft<16>(words)), hn::BitCast(tag, hn::And(words, hn::Set(word_tag, 0xFFFF0000)))};
+  } else {
+    x = {load_f32<Type>(tag, data, index), load_f32<Type>(tag, data, index + lanes_of<f32_tag>)};
+  }
+  if constexpr (Type != dtype::f32) {
+    hn::Store(x.first, tag, stage);
+    hn::Store(x.second, tag, stage + lanes_of<f32_tag>);
+  }
+  return x;
+}
+
 template <typename Tag>
 HWY_INLINE hn::TFromD<Tag> sum_of(Tag tag, hn::Vec<Tag> lanes) {
   return hn::GetLane(hn::SumOfLanes(tag, lanes));

@@ -5,17 +5,17 @@ struct extent_lanes {
   hn::Vec<f32_tag> low = hn::Set(f32_tag{}, INFINITY), high = hn::Neg(low);
   hn::Vec<i32_tag> zeros = hn::Zero(i32_tag{});
 
+  HWY_INLINE void add(hn::Vec<f32_tag> x) {
+    low = hn::Min(low, x);
+    high = hn::Max(high, x);
+    zeros = count_where(f32_tag{}, hn::Eq(x, hn::Zero(f32_tag{})), zeros);
+  }
+
   HWY_INLINE void add(hn::Vec<f32_tag> x, hn::Vec<f32_tag> y) {
     f32_tag const tag;
     low = hn::Min(low, hn::Min(x, y));
     high = hn::Max(high, hn::Max(x, y));
     zeros = count_where(tag, hn::Eq(x, hn::Zero(tag)), count_where(tag, hn::Eq(y, hn::Zero(tag)), zeros));
-  }
-
-  template <dtype Type>
-  HWY_INLINE void add_stride(u8 const* data, u32 first) {
-    for (u32 i = 0; i < stride; i += 2 * lanes_of<f32_tag>)
-      add(load_f32<Type>(f32_tag{}, data, first + i), load_f32<Type>(f32_tag{}, data, first + i + lanes_of<f32_tag>));
   }
 
   /// For finite values, and without their sum.
@@ -31,7 +31,8 @@ struct extent_lanes {
 template <dtype Type>
 HWY_INLINE extent extent_of(u8 const* data, u32 count) {
   extent_lanes lanes{};
-  for (u32 i = 0; i < count; i += stride) lanes.add_stride<Type>(data, i);
+  for (u32 i = 0; i < count; i += 2 * lanes_of<f32_tag>)
+    lanes.add(load_f32<Type>(f32_tag{}, data, i), load_f32<Type>(f32_tag{}, data, i + lanes_of<f32_tag>));
   return lanes.of(count);
 }
 
@@ -112,15 +113,21 @@ HWY_NOINLINE moments_partial moments_around(elements a, u32 count, double pivot,
   // Two sets of sums, so that consecutive additions do not wait for each other.
   power_lanes even{hn::Zero(tag), hn::Zero(tag), hn::Zero(tag), hn::Zero(tag)};
   power_lanes odd = even;
-  // Two loops over a strip that stays in cache, since one would need more registers than AVX2 has.
-  constexpr u32 strip = 256;
+  constexpr bool evens_first = Type == dtype::bf16 && has_halves;
+  // F32 values need no stage, and are one strip.
+  HWY_ALIGN float stage[2 * staged_values];
+  u32 const strip = Type == dtype::f32 ? whole : 2 * staged_values;
+  u8 const* const floats = Type == dtype::f32 ? a.data : reinterpret_cast<u8*>(stage);
   for (u32 first = 0; first < whole; first += strip) {
-    u32 const end = std::min(first + strip, whole);
-    for (u32 i = first; i < end; i += stride) lanes.add_stride<Type>(a.data, i);
-    for (u32 i = first; i < end; i += stride / 2) {
-      f64_pair const x = load_f64_pair<Type>(a.data, i);
-      add_powers(even, moved(x.first));
-      add_powers(odd, moved(x.second));
+    u32 const size = std::min(strip, whole - first);
+    for (u32 i = 0; Type != dtype::f32 && i < size; i += 2 * lanes_of<f32_tag>)
+      stage_pair<Type, evens_first>(a.data, first + i, stage + i);
+    for (u32 i = 0; i < size; i += stride / 2) {
+      // The extent costs little here, where each sum waits for its last step.
+      for (u32 k = 0; k < stride / 2; k += lanes_of<f32_tag>) lanes.add(load_f32<dtype::f32>(f32_tag{}, floats, i + k));
+      u32 const place = evens_first ? i - i % stride / 2 : i;
+      add_powers(even, moved(load_f64<dtype::f32>(floats, place)));
+      add_powers(odd, moved(load_f64<dtype::f32>(floats, place + (evens_first ? stride / 2 : stride / 4))));
       HWY_UNROLL(4)
       for (std::size_t k = 0; Counts && k < stride / 2; k += 4) count_four_upper_halves(a.data + i + k, whole, bins);
     }

@@ -1,32 +1,6 @@
 // Part of vector_kernels.cpp.
 namespace gpudiff::kernels::HWY_NAMESPACE {
 
-/// Narrow values are staged as F32, this many at a time: widening to F64 is quicker from memory than from a register.
-constexpr u32 staged_values = 128;
-
-struct f32_pair {
-  hn::Vec<f32_tag> first, second;
-};
-
-/// Two vectors' worth of values, which it also copies to `stage` unless they are F32 already.
-template <dtype Type, bool EvensFirst>
-HWY_INLINE f32_pair stage_pair(u8 const* data, u32 index, float* stage) {
-  f32_tag const tag;
-  f32_pair x{};
-  if constexpr (EvensFirst) {
-    hn::RebindToUnsigned<f32_tag> const word_tag;
-    auto const words = hn::BitCast(word_tag, load_halves(data, index));
-    x = {hn::BitCast(tag, hn::ShiftLeft<16>(words)), hn::BitCast(tag, hn::And(words, hn::Set(word_tag, 0xFFFF0000)))};
-  } else {
-    x = {load_f32<Type>(tag, data, index), load_f32<Type>(tag, data, index + lanes_of<f32_tag>)};
-  }
-  if constexpr (Type != dtype::f32) {
-    hn::Store(x.first, tag, stage);
-    hn::Store(x.second, tag, stage + lanes_of<f32_tag>);
-  }
-  return x;
-}
-
 struct distance_lanes {
   hn::Vec<f64_tag> max_abs = hn::Zero(f64_tag{}), sum_abs = max_abs, sum_dd = max_abs, sum_ab = max_abs;
 

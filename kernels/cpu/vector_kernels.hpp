@@ -42,7 +42,7 @@ struct vector_kernels {
   survey_partial (*survey)(segment const& work, elements a, elements b);
   ties_partial (*count_ties)(float const* differences, u32 count, u32 threshold);
   bool (*sketch)(segment const& work, elements a, double* buckets, sketch_partial& result);
-  /// Never declines. `out` has `bracket_slack` more than `room`.
+  /// Never declines, up to a tile. `out` has `bracket_slack` more than `room`, and means nothing if more are kept.
   brackets_partial (*keep_bracketed)(elements a, u32 count, bracket_set const& ranges, float* out, u32 room);
   /// Of finite values, which it spoils: that of a rank, and the next one unless it is the last.
   std::array<float, 2> (*select_neighbours)(std::span<float> values, std::size_t rank);

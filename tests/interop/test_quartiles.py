@@ -29,6 +29,10 @@ SHAPES = {
     "sorted": np.sort,
     "cliff": with_rare_rows,
     "rows": lambda x: x * np.repeat(np.exp(x[:257]), 4096)[:COUNT],
+    "narrow": lambda x: 1 + x * 1e-3,
+    "off centre": lambda x: x - 9,
+    "zeros of both signs": lambda x: x * (abs(x) > 0.02),
+    "steps near the median": lambda x: np.where(abs(x) < 0.04, x * (0.1 + 0.9 * (x > 0.02)), x),
     "tiny": lambda x: x * 1e-41,
     "not finite": with_infinities,
 }

@@ -1,3 +1,6 @@
+#include <bit>
+
+#include "kernels/common/brackets.hpp"
 #include "kernels/cpu/vector_kernels.hpp"
 #include "tests/kernels/every_backend.hpp"
 
@@ -12,14 +15,21 @@ TEST_P(select_kernels, brackets_count_what_is_below_and_keep_what_is_inside) {
   for (std::size_t i = 0; i < 40; ++i) values[100 * i] = i % 2 == 0 ? 0.0 : -0.0;
   for (dtype const type : {dtype::f32, dtype::bf16}) {
     tile_data const tile = tile_of(type, values);
-    auto const at = [&](double units) { return static_cast<float>(units * unit); };
-    bracket_set const ranges{{at(-8), 0.0F, at(6)}, {at(-7), -0.0F, at(7)}};
+    // A key stands for the values whose BF16, rounded toward zero, is the same.
+    auto const coarse = [](double x) {
+      return std::bit_cast<float>(std::bit_cast<u32>(static_cast<float>(x)) >> 16 << 16);
+    };
+    std::array const low{coarse(-8 * unit), -0.0F, coarse(6 * unit)};
+    std::array const high{coarse(-7 * unit), 0.0F, coarse(7 * unit)};
+    bracket_set ranges;
+    std::ranges::transform(low, ranges.low, coarse_key);
+    std::ranges::transform(high, ranges.end, [](float x) { return static_cast<std::int16_t>(coarse_key(x) + 1); });
     std::array<u32, 3> below{};
     std::vector<double> inside;
     for (double const x : tile.values()) {
       for (u32 k = 0; k < 3; ++k) {
-        below[k] += x < ranges.low[k] ? 1 : 0;
-        if (ranges.low[k] <= x && x <= ranges.high[k]) inside.push_back(x);
+        below[k] += coarse(x) < low[k] ? 1 : 0;
+        if (low[k] <= coarse(x) && coarse(x) <= high[k]) inside.push_back(x);
       }
     }
     batch const& done = run({.kind = kernel::brackets, .brackets = ranges}, tile, {}, dtype::f32);
@@ -33,7 +43,7 @@ TEST_P(select_kernels, brackets_count_what_is_below_and_keep_what_is_inside) {
 }
 
 TEST_P(select_kernels, brackets_count_on_past_their_room) {
-  segment const work{.kind = kernel::brackets, .brackets = {{0, 0, 0}, {2, 2, 2}}};
+  segment const work{.kind = kernel::brackets, .brackets = {{0, 0, 0}, {coarse_key(2), 0, 0}}};
   EXPECT_EQ(run(work, tile_of(dtype::f32, std::vector<double>(5003, 1)), {}, dtype::f32).partials[0].brackets.kept,
             5003);
 }

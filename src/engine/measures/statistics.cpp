@@ -1,6 +1,7 @@
 #include "engine/measures/statistics.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <utility>
 
@@ -108,7 +109,12 @@ class tensor_statistics {
       : input_{input}, result_{result}, moments_{input}, sorted_{input, !with_bars}, with_bars_{with_bars} {}
 
   [[nodiscard]] bool wants_sample() const { return !with_bars_ && suits_brackets(input_); }
-  void take_sample() { brackets_ = bracket_measure::from_sample(input_); }
+  /// False if the tensor is not in the page cache.
+  bool take_sample() {
+    if (!is_in_page_cache(input_)) return false;
+    brackets_ = bracket_measure::from_sample(input_);
+    return true;
+  }
 
   void add_first_pass(scan_item& item) {
     if (is_small(input_) || !is_narrow(input_)) item.add(moments_);
@@ -188,7 +194,11 @@ void measure_group(engine& runner, std::span<tensor_statistics> group, std::span
   for (tensor_statistics& one : group) {
     if (one.wants_sample()) measured.push_back(&one);
   }
-  parallel_for(measured.size(), runner.threads(), [&](std::size_t i) { measured[i]->take_sample(); });
+  // Asking a cold file for its pages starts small reads, which hold up the large ones. So the first miss ends it.
+  std::atomic<bool> is_cold = false;
+  parallel_for(measured.size(), runner.threads(), [&](std::size_t i) {
+    if (!is_cold && !measured[i]->take_sample()) is_cold = true;
+  });
   measured.clear();
   scan_plan pass{.on_finished = [&](std::size_t item) { measured[item]->finish_pass(); }};
   reserve_filled(pass.items, group.size());

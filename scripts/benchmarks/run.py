@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import tempfile
@@ -35,9 +36,9 @@ class Settings:
         """Return the older binary on the same job, unless it lacks that job."""
         if self.release is None:
             return None
-        command = [str(self.release), *ours.command[1:]]
-        refused = subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode == 2
-        return None if refused else Contender(command)
+        command, environment = [str(self.release), *ours.command[1:]], os.environ | ours.environment
+        refused = subprocess.run(command, stdout=subprocess.DEVNULL, env=environment, check=False).returncode == 2
+        return None if refused else Contender(command, ours.environment)
 
     def race(self, field: Field, *contenders: Contender | None, cold: bool = False) -> None:
         def prepare() -> None:
@@ -167,6 +168,7 @@ def by_network(job: Job, settings: Settings) -> Iterator[Row]:
     with DistantServer(field.files) as server, tempfile.TemporaryDirectory(dir=settings.inputs) as name:
         folder, urls = Path(name), dict(zip(field.paths, server.urls, strict=True))
         ours = Contender([urls.get(word, word) for word in field.gpudiff().command], {"no_proxy": "*"})
+        released = settings.released(ours)
         downloads = {
             "in parts of 8 MiB": server.download(8 << 20, folder),
             "in 16 parts": server.download(None, folder),
@@ -177,7 +179,7 @@ def by_network(job: Job, settings: Settings) -> Iterator[Row]:
             for path in folder.iterdir():
                 path.unlink()
 
-        alternate([ours, *downloads.values()], settings.repeats, remove_downloads)
+        alternate([one for one in (ours, released, *downloads.values()) if one], settings.repeats, remove_downloads)
     for how, download in downloads.items():
         yield {
             "gpudiff, s": str(ours),
@@ -185,6 +187,7 @@ def by_network(job: Job, settings: Settings) -> Iterator[Row]:
             "A download": how,
             "Its s": str(download),
             "gpudiff over it": ratio(ours, download),
+            "The release over gpudiff": ratio(released, ours),
         }
 
 

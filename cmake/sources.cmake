@@ -64,9 +64,8 @@ add_unit(gpudiff_common engine -O2
 add_unit(gpudiff_common jobs -Og src/remote src/jobs src/audit/runs src/models/settings src/ops/diffusion src/ops/adapters
   src/ops/merge src/ops/lineage src/lineage/presentation src/lineage/tree src/lineage/origin src/lineage/descent
   src/lineage/sketch_file src/lineage/kept_sketches)
-add_unit(gpudiff_common formats -O1 src/io src/formats src/report)
-add_unit(gpudiff_common subjects -O1 src/models src/catalog src/content src/audit src/adapters src/lineage)
-add_unit(gpudiff_common ops -O1 src/ops)
+add_unit(gpudiff_common models -O1 src/io src/formats src/report src/models src/catalog)
+add_unit(gpudiff_common ops -O1 src/content src/audit src/adapters src/lineage src/ops)
 add_unit(gpudiff_cli cli -Og src/cli)
 if(unplaced_sources)
   message(FATAL_ERROR "Give these a unit in cmake/sources.cmake: ${unplaced_sources}")

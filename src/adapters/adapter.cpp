@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <map>
 
 #include "adapters/mlx.hpp"
@@ -285,9 +284,7 @@ void adapter::require_self_contained(std::string const& path) const {
 
 std::optional<adapter> read_adapter(checkpoint const& index, std::span<tensor const* const> tensors) {
   auto const is_telling = [](tensor const* entry) {
-    char const* const name = entry->name.c_str();  // Each of a model's names is tried, and this search is the quickest.
-    return std::strstr(name, "lora") != nullptr || std::strstr(name, ".hada_") != nullptr ||
-           std::strstr(name, ".lokr_") != nullptr;
+    return contains(entry->name, "lora") || contains(entry->name, ".hada_") || contains(entry->name, ".lokr_");
   };
   // A merged model may lie beside the config of its adapter.
   if (!is_saved_as_adapter(index) && std::ranges::none_of(tensors, is_telling)) return std::nullopt;

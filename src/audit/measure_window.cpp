@@ -87,7 +87,7 @@ class save_measures {
       bool const continues = earlier != nullptr && earlier->dims == entry.dims;
       if (earlier != nullptr && !continues) add_step_of_old_rows(plan, i, *earlier);
       own[entry.name] = continues ? before->second : plan.items.size();
-      scan_item& item = continues ? plan.items[before->second] : plan.items.emplace_back(scan_item{{&entry}});
+      scan_item& item = continues ? plan.items[before->second] : plan.items.emplace_back().add_input(entry);
       // Before the sizes, for which the CPU then has the squares.
       if (continues) add_step(item, i, *earlier, entry);
       if (is_known_) continue;

@@ -39,6 +39,7 @@ void keep_scratch_memory() {
 #ifdef __GLIBC__
   ::mallopt(M_MMAP_THRESHOLD, 4 << 20);
   ::mallopt(M_TRIM_THRESHOLD, 8 << 20);
+  ::mallopt(M_TOP_PAD, 1 << 20);  // Else a thread's heap grows by a system call for each page.
 #endif
 }
 

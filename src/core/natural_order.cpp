@@ -4,6 +4,7 @@
 #include <functional>
 #include <numeric>
 
+#include "core/prefault.hpp"
 #include "core/text.hpp"
 
 namespace gpudiff {
@@ -40,7 +41,9 @@ void put_short_numbers_first(std::span<std::string_view const> names, std::span<
   auto const rest = std::find_if(numbers, groups.end(), [](group const& one) { return one.length == 0; });
   if (std::ranges::is_sorted(numbers, rest, {}, &group::length)) return;
   std::ranges::stable_sort(numbers, rest, {}, &group::length);
-  std::vector<std::size_t> const before{order.begin(), order.end()};
+  std::vector<std::size_t> before;
+  reserve_filled(before, order.size());
+  before.assign(order.begin(), order.end());
   auto next = order.begin();
   for (group const& one : groups) next = std::copy(before.data() + one.begin, before.data() + one.end, next);
 }
@@ -49,7 +52,9 @@ void put_short_numbers_first(std::span<std::string_view const> names, std::span<
 
 ordered_names natural_order(std::span<std::string_view const> names) {
   constexpr int deepest = 16;
-  std::vector<std::size_t> order(names.size());
+  std::vector<std::size_t> order;
+  reserve_filled(order, names.size());
+  order.resize(names.size());
   std::iota(order.begin(), order.end(), 0);
   auto const by_name = [&](std::size_t a, std::size_t b) { return natural_less(names[a], names[b]); };
   auto const first_fault = [&] { return std::ranges::adjacent_find(order, std::not_fn(by_name)); };

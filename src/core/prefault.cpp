@@ -8,7 +8,7 @@
 namespace gpudiff {
 
 void prefault(void* start, std::size_t bytes) {
-  constexpr std::size_t least_bytes = 1 << 20;
+  constexpr std::size_t least_bytes = 256 << 10;
   if (bytes < least_bytes) return;
   auto const page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
   if (std::align(page, page, start, bytes) == nullptr) return;

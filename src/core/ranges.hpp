@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstring>
 #include <functional>
 #include <string_view>
 #include <type_traits>
@@ -9,15 +8,14 @@
 
 namespace gpudiff {
 
+bool has_part(std::string_view text, std::string_view part);
+
 /// Whether text has a character or a part, or any other range an item.
 template <typename Range, typename Item>
 bool contains(Range const& range, Item const& item) {
   if constexpr (std::is_convertible_v<Range const&, std::string_view> &&
                 std::is_convertible_v<Item const&, std::string_view>) {
-    // `find` would make a call wherever the first character fits.
-    std::string_view const text{range};
-    std::string_view const part{item};
-    return part.empty() || (!text.empty() && ::memmem(text.data(), text.size(), part.data(), part.size()) != nullptr);
+    return has_part(range, item);
   } else if constexpr (std::is_convertible_v<Range const&, std::string_view>) {
     return std::string_view{range}.find(item) != std::string_view::npos;
   } else {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/ranges.hpp"
+#include "core/short_list.hpp"
 #include "engine/measure.hpp"
 #include "weights/packed_source.hpp"
 
@@ -11,9 +12,9 @@ namespace gpudiff {
 
 /// Tensors with the same number of elements that are read together, and the measures that see them.
 struct scan_item {
-  std::vector<tensor const*> inputs{};
+  short_list<tensor const*> inputs{};
   /// Their owner keeps them in place until the scan ends.
-  std::vector<measure*> measures{};
+  short_list<measure*> measures{};
   /// The number of the file that it writes to, if any.
   std::uint32_t sink = 0;
   /// What its inputs take in their files. Kept, since several passes over a plan of many small tensors need it.
@@ -29,7 +30,6 @@ struct scan_item {
 
   scan_item& add(measure& wanted) {
     measures.push_back(&wanted);
-    if (inputs.empty()) inputs.reserve(wanted.inputs().size());
     for (tensor const* input : wanted.inputs()) {
       if (!contains(inputs, input)) add_input(*input);
     }

@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "core/prefault.hpp"
 #include "core/text.hpp"
 #include "models/loaders/live_pairing.hpp"
 #include "models/names.hpp"
@@ -16,7 +17,7 @@ namespace {
 using tensor_list = std::vector<tensor const*>;
 
 void pair_equal_names(pairing& result, tensor_list const& a, tensor_list const& b) {
-  result.pairs.reserve(std::min(a.size(), b.size()));
+  reserve_filled(result.pairs, std::min(a.size(), b.size()));
   for (std::size_t i = 0, j = 0; i < a.size() || j < b.size();) {
     if (i < a.size() && j < b.size() && a[i]->name == b[j]->name) {
       result.pairs.push_back({a[i++], b[j++]});

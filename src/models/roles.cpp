@@ -1,7 +1,6 @@
 #include "models/roles.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include "core/ranges.hpp"
 #include "core/text.hpp"
@@ -30,9 +29,7 @@ bool ends_with_one_of(array const& endings, std::string_view name) {
 /// `diff` asks this of every tensor, so the commonest names are settled first.
 bool is_buffer(tensor_header const& entry) {
   static array const& marks = names_table()["buffers"].items();
-  auto const is_in_name = [&](value const& mark) {
-    return std::strstr(entry.name.c_str(), mark.text().c_str()) != nullptr;
-  };
+  auto const is_in_name = [&](value const& mark) { return contains(entry.name, mark.text()); };
   if (entry.type == dtype::i64 || entry.type == dtype::boolean || std::ranges::any_of(marks, is_in_name)) return true;
   if (entry.name.ends_with(".weight")) return false;
   if (entry.name.ends_with(".bias")) return entry.dims.size() == 4;  // GPT-2's causal mask.

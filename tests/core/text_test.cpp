@@ -1,7 +1,10 @@
 #include "core/text.hpp"
 
+#include <random>
+
 #include "core/decode_text.hpp"
 #include "core/json.hpp"
+#include "core/ranges.hpp"
 #include "report/printable.hpp"
 #include "tests/support/workspace.hpp"
 
@@ -14,6 +17,20 @@ TEST(text, natural_order_compares_numbers_by_value) {
   for (std::size_t i = 0; i < sorted.size(); ++i) {
     for (std::size_t j = 0; j < sorted.size(); ++j)
       EXPECT_EQ(natural_less(sorted[i], sorted[j]), i < j) << i << " " << j;
+  }
+}
+
+TEST(text, contains_finds_what_find_does) {
+  std::minstd_rand random{1};  // NOLINT(cert-*): seeded.
+  auto const word = [&](std::size_t longest) {
+    std::string letters(random() % (longest + 1), ' ');
+    std::ranges::generate(letters, [&] { return std::string_view{"ab.\0\xE9", 5}[random() % 5]; });
+    return letters;
+  };
+  for (int round = 0; round < 5000; ++round) {
+    std::string const text = word(70);
+    std::string const part = word(5);
+    ASSERT_EQ(contains(text, part), text.find(part) != std::string::npos) << text << " " << part;
   }
 }
 

@@ -80,7 +80,7 @@ class read_grouper {
       group.merged.add_input(*item.inputs[i]);
       added.new_bytes += weights::stored_bytes(*item.inputs[i]);
     }
-    group.merged.measures.insert(group.merged.measures.end(), item.measures.begin(), item.measures.end());
+    for (measure* const one : item.measures) group.merged.measures.push_back(one);
     group.merged.sink = std::max(group.merged.sink, item.sink);
     group.items.push_back(added);
     return number;

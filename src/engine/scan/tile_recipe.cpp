@@ -7,7 +7,7 @@ namespace {
 
 /// In a scan that jobs share, the item may read another job's tensor with the same values.
 std::uint32_t place_in(scan_item const& item, tensor const* input) {
-  auto found = std::ranges::find(item.inputs, input);
+  auto const* found = std::ranges::find(item.inputs, input);
   if (found == item.inputs.end())
     found =
         std::ranges::find(item.inputs, identity_of(*input), [](tensor const* other) { return identity_of(*other); });

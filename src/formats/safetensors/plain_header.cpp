@@ -91,12 +91,10 @@ class plain_scanner {
 /// A header's entries in a few arrays, so that each tensor is made only once, in its final place.
 class plain_listing {
  public:
-  explicit plain_listing(std::size_t header_bytes) {
-    constexpr std::size_t least_entry_bytes = 48;
-    std::size_t const most = std::min<std::size_t>(header_bytes / least_entry_bytes, limits::tensors);
-    entries_.reserve(most);
-    names_.reserve(most);
-    sizes_.reserve(2 * most);
+  explicit plain_listing(std::size_t expected) {
+    reserve_filled(entries_, expected);
+    reserve_filled(names_, expected);
+    reserve_filled(sizes_, 2 * expected);
   }
 
   void add(header_entry const& entry) {
@@ -156,12 +154,16 @@ std::optional<checked_index> scan_header(std::string_view header, location const
     metadata = read_metadata(parse_json(from.substr(0, from.size() - scanner.rest().size())));
     if (!scanner.literal(",")) return std::nullopt;
   }
-  plain_listing listing{header.size()};
+  std::size_t const all_bytes = scanner.rest().size();
   header_entry entry;
-  do {
+  if (!scanner.entry(entry)) return std::nullopt;
+  // The other entries are about as long as the first.
+  plain_listing listing{std::min<std::size_t>(all_bytes / (all_bytes - scanner.rest().size()), limits::tensors)};
+  listing.add(entry);
+  while (scanner.literal(",")) {
     if (!scanner.entry(entry)) return std::nullopt;
     listing.add(entry);
-  } while (scanner.literal(","));
+  }
   if (!scanner.literal("}") || scanner.rest().find_first_not_of(' ') != std::string_view::npos) return std::nullopt;
   std::optional<checked_index> made = std::move(listing).finish(data);
   if (made) made->index.metadata = std::move(metadata);

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "core/json.hpp"
+#include "core/prefault.hpp"
 #include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/gguf/metadata.hpp"
@@ -263,6 +264,7 @@ table other_digests_table(comparison const& c) {
 
 table moved_table(shared_comparison const& c) {
   auto const moved = std::make_shared<std::vector<std::pair<double, compared_pair const*>>>();
+  reserve_filled(*moved, c->compared.size());
   double const usual_rms = std::sqrt(c->learned.sums.sum_aa / static_cast<double>(c->learned.count));
   for (compared_pair const& entry : c->compared) {
     if (entry.found.sums.changed != 0) moved->emplace_back(movement(entry, usual_rms), &entry);

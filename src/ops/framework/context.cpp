@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/parallel.hpp"
+#include "core/prefault.hpp"
 #include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/containers.hpp"
@@ -142,6 +143,7 @@ std::vector<tensor const*> op_context::select(checkpoint const& index) {
   std::vector<std::string> const included = task_.option("include").texts();
   std::vector<std::string> const excluded = task_.option("exclude").texts();
   std::vector<tensor const*> selected;
+  reserve_filled(selected, index.tensors.size());
   for (tensor const& entry : index.tensors) {
     if (!example_name_) example_name_ = entry.name;
     // A packed weight also goes by the name of its codes.

@@ -6,14 +6,16 @@ target_compile_definitions(gpudiff_options INTERFACE SPDLOG_FMT_EXTERNAL)
 
 # Results must be the same bits on every backend, so the compiler may not fuse a multiply with an add.
 # Kernels read byte buffers as numbers, hence no strict aliasing.
-set(host_options -ffp-contract=off -fno-strict-aliasing -fno-semantic-interposition
-  -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wnon-virtual-dtor)
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # False alarms inside std::string and std::optional.
-  list(APPEND host_options -Wno-restrict -Wno-stringop-overflow -Wno-maybe-uninitialized)
-endif()
+set(host_options -ffp-contract=off -fno-strict-aliasing -fno-semantic-interposition)
+# Looking for warnings takes time, and they are of no use to someone who only wants the program.
 if(GPUDIFF_WERROR)
-  list(APPEND host_options -Werror)
+  list(APPEND host_options -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wnon-virtual-dtor -Werror)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    # False alarms inside std::string and std::optional.
+    list(APPEND host_options -Wno-restrict -Wno-stringop-overflow -Wno-maybe-uninitialized)
+  endif()
+else()
+  list(APPEND host_options -w)
 endif()
 if(GPUDIFF_SANITIZE)
   # -Og compiles quicker than -O0, and the tests run much quicker.

@@ -3,7 +3,7 @@ project(gpudiff VERSION 0.2.0 DESCRIPTION "diff, stat and fsck for model checkpo
 
 option(GPUDIFF_CUDA "Build the CUDA backend if nvcc 12 or later is found" ON)
 option(GPUDIFF_TESTS "Build the tests if GoogleTest is found" ${PROJECT_IS_TOP_LEVEL})
-option(GPUDIFF_WERROR "Treat compiler warnings as errors" OFF)
+option(GPUDIFF_WERROR "Turn on the compiler's warnings, as errors" OFF)
 option(GPUDIFF_UNITY "Compile the sources in a few large units, which is quicker" ON)
 set(GPUDIFF_GPUS all CACHE STRING "Which GPUs get machine code: all, or those present")
 set(GPUDIFF_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
@@ -35,7 +35,8 @@ target_compile_features(gpudiff_library PUBLIC cxx_std_20)
 target_include_directories(gpudiff_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(gpudiff_library PRIVATE ${gpudiff_static_libraries} ${gpudiff_cuda_runtime})
 
-add_executable(gpudiff $<TARGET_OBJECTS:gpudiff_cli>)
+# The linker keeps the first copy of a template, which should not be the command line's unoptimised one.
+add_executable(gpudiff $<TARGET_OBJECTS:gpudiff_common> $<TARGET_OBJECTS:gpudiff_cli>)
 target_link_libraries(gpudiff PRIVATE gpudiff_library gpudiff_options)
 if(NOT GPUDIFF_SANITIZE)
   # One file that needs only libc, so that it can be copied to a node.

@@ -31,7 +31,11 @@ class difference_measure final : public measure {
       : measure{a, &b}, found{a.count()}, allowed_{allowed} {}
 
   [[nodiscard]] tile_request request() const override {
-    return {kernels::segment{.kind = kernels::kernel::pair_sums, .allowed = allowed_}};
+    tile_request asked;  // Filled in place, since a diff asks once for each of its tensors.
+    kernels::segment& work = asked.kernel.emplace();
+    work.kind = kernels::kernel::pair_sums;
+    work.allowed = allowed_;
+    return asked;
   }
   void fold(tile_result const& tile) override { found.merge({0, tile.partial.pair}); }
 

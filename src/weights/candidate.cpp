@@ -11,6 +11,12 @@ void fail_misfit(tensor_header const& part, std::string const& expected) {
        shape_text(part.dims), expected);
 }
 
+std::optional<std::string> candidate::module_of(std::string_view leaf) const {
+  if (!seen.name.ends_with(leaf)) return std::nullopt;
+  std::string module = seen.name.substr(0, seen.name.size() - leaf.size());
+  return module.empty() || module.ends_with('.') ? std::optional{std::move(module)} : std::nullopt;
+}
+
 tensor candidate::take(std::string const& name) {
   // One shard of a model may well lack it.
   if (!has(name)) fail(errc::unsupported, "a part is missing, such as '{}'", name);

@@ -38,11 +38,7 @@ class candidate {
   declaration const& declared;
 
   /// The name before `leaf`, with its dot, if `leaf` is its last parts.
-  [[nodiscard]] std::optional<std::string> module_of(std::string_view leaf) const {
-    if (!seen.name.ends_with(leaf)) return std::nullopt;
-    std::string_view const module{seen.name.data(), seen.name.size() - leaf.size()};
-    return module.empty() || module.ends_with('.') ? std::optional<std::string>{module} : std::nullopt;
-  }
+  [[nodiscard]] std::optional<std::string> module_of(std::string_view leaf) const;
   [[nodiscard]] bool has(std::string const& name) const { return index.find(name) != nullptr; }
 
   /// Makes a tensor a part of this weight. The first to be taken is the codes. The result can be read in any order.

@@ -96,6 +96,9 @@ class model_decoder {
   }
 
   void recognise(tensor const& entry) {
+    // No layout starts from such a tensor, and most models have little else.
+    bool const is_wide_float = entry.type == dtype::bf16 || entry.type == dtype::f16 || entry.type == dtype::f32;
+    if (is_wide_float && entry.name.ends_with(".weight") && stored_.codes.empty()) return;
     candidate found{stored_, entry, declared_for(entry), spill_};
     try {
       for (auto const layout : all_layouts) {

@@ -31,6 +31,12 @@ class tile_recipe {
 
   /// Replaces the recipe, and keeps its memory.
   void prepare(scan_item const& item);
+  /// Copies only what is needed once a tile is in its batch: `uses`, `places` and `host_kernels`.
+  void copy_uses_from(tile_recipe const& other) {
+    uses_ = other.uses_;
+    places_ = other.places_;
+    host_kernels_ = other.host_kernels_;
+  }
 
   [[nodiscard]] std::span<kernel_step const> kernels() const { return kernels_; }
   /// Each function, with the place of its input.

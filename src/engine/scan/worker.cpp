@@ -79,7 +79,7 @@ class worker {
     slot_record& slot = make_room(input_bytes, recipe_.output_bytes(first, count), tile == span.first_tile);
     if (slot.tiles.empty() || slot.tiles.back().span.item != span.item) {
       slot.recipes.resize(std::max(slot.recipes.size(), slot.recipes_used + 1));
-      slot.recipes[slot.recipes_used++] = recipe_;
+      slot.recipes[slot.recipes_used++].copy_uses_from(recipe_);
     }
     slot.tiles.push_back({span, tile, count, slot.recipes_used - 1, slot.inputs.size(), slot.batch->segments.size(),
                           slot.hashes.size()});

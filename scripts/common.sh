@@ -56,11 +56,12 @@ configure() {
   cmake -S . -B "$folder" "${generator[@]}" "$@"
 }
 
-# build FOLDER [TARGET...]
+# build FOLDER [TARGET...]. The largest units take over 2 GB each to compile.
 build() {
-  local folder=$1
+  local folder=$1 fitting
   shift
-  cmake --build "$folder" --parallel "$(nproc)" --target "${@:-all}"
+  fitting=$(awk '/^MemAvailable/ { print int($2 / 2500000) }' /proc/meminfo)
+  cmake --build "$folder" --parallel $((fitting < 1 ? 1 : fitting < $(nproc) ? fitting : $(nproc))) --target "${@:-all}"
 }
 
 # Puts a Python with torch and scripts/requirements.txt first on the PATH, making it on first use.

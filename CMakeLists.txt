@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(gpudiff VERSION 0.2.0 DESCRIPTION "diff, stat and fsck for model checkpoints" LANGUAGES CXX)
+project(gpudiff VERSION 0.3.0 DESCRIPTION "diff, stat and fsck for model checkpoints" LANGUAGES CXX)
 
 option(GPUDIFF_CUDA "Build the CUDA backend if nvcc 12 or later is found" ON)
 option(GPUDIFF_TESTS "Build the tests if GoogleTest is found" ${PROJECT_IS_TOP_LEVEL})

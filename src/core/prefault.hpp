@@ -11,7 +11,7 @@ void prefault(void* start, std::size_t bytes);
 template <typename Container>
 void reserve_filled(Container& items, std::size_t count) {
   items.reserve(count);
-  prefault(items.data(), count * sizeof(typename Container::value_type));
+  prefault(items.data(), count * sizeof(typename Container::value_type));  // NOLINT(bugprone-sizeof-expression)
 }
 
 }  // namespace gpudiff

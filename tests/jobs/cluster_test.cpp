@@ -101,7 +101,10 @@ TEST_F(clusters, after_a_kill_at_any_moment_nothing_is_partial_and_resume_ends_t
   std::mt19937 random{5};
   for (int round = 0; round < 50; ++round) {
     double const moment = std::uniform_real_distribution<double>{0.0001, whole_run.count()}(random);
-    shell(formatted("rm -r out; timeout --foreground -s KILL {:.4f} gpudiff --manifest jobs.json", moment));
+    // LeakSanitizer would report a kill that comes during its own search. The resumed run is checked for leaks.
+    shell(formatted(
+        "rm -r out; LSAN_OPTIONS=detect_leaks=0 timeout --foreground -s KILL {:.4f} gpudiff --manifest jobs.json",
+        moment));
     for (auto const& [name, content] : results())
       ASSERT_TRUE(name.ends_with(".tmp") || content == expected.at(name)) << name;
     of_jobs("--resume", "id");

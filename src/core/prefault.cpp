@@ -12,7 +12,7 @@ void prefault(void* start, std::size_t bytes) {
   if (bytes < least_bytes) return;
   auto const page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
   if (std::align(page, page, start, bytes) == nullptr) return;
-  // All of it will be used, so huge pages waste nothing.
+  // It is about to be filled, so huge pages waste little.
   for (int const advice : {MADV_HUGEPAGE, MADV_POPULATE_WRITE}) ::madvise(start, bytes / page * page, advice);
 }
 

@@ -58,7 +58,7 @@ forecast forecast_of(scan_plan const& plan, unsigned threads, rate_table const& 
   for (scan_item const& item : plan.items) {
     recipe.prepare(item);
     double const operand_bytes = 2 * static_cast<double>(item.count());
-    for (auto const& [kernel, place] : recipe.host_kernels())
+    for (auto const& [kernel, place] : recipe.uses().host_kernels)
       on_host += static_cast<double>(item.inputs[place]->bytes()) / rates.hash;
     for (tensor const* input : item.inputs) {
       auto const stored = static_cast<double>(weights::stored_bytes(*input));
@@ -67,7 +67,7 @@ forecast forecast_of(scan_plan const& plan, unsigned threads, rate_table const& 
       if (is_blocked(input->type) || input->is_packed()) in_cpu_kernels += operand_bytes / rates.decode;
     }
     for (tile_recipe::kernel_step const& step : recipe.kernels()) {
-      double const bytes = recipe.uses()[step.use].inputs * operand_bytes;
+      double const bytes = recipe.uses().measures[step.use].inputs * operand_bytes;
       in_cpu_kernels += bytes / rates.cpu_kernels.at(static_cast<std::size_t>(step.settings.kind));
       in_gpu_kernels += bytes / rates.gpu_kernel;
     }

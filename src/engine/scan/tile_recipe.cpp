@@ -18,20 +18,20 @@ std::uint32_t place_in(scan_item const& item, tensor const* input) {
 
 void tile_recipe::prepare(scan_item const& item) {
   kernels_.clear();
-  host_kernels_.clear();
-  uses_.clear();
-  places_.clear();
+  uses_.host_kernels.clear();
+  uses_.measures.clear();
+  uses_.places.clear();
   needs_bytes_.assign(item.inputs.size(), false);
   input_bytes_ = histogram_tables_ = 0;
   std::vector<std::uint32_t> with_substitutes;
   for (measure* const owner : item.measures) {
     tile_request const asked = owner->request();
-    auto const number = static_cast<std::uint32_t>(uses_.size());
-    measure_use& use = uses_.emplace_back(measure_use{owner, static_cast<std::uint32_t>(places_.size()),
-                                                      static_cast<std::uint32_t>(owner->inputs().size())});
+    auto const number = static_cast<std::uint32_t>(uses_.measures.size());
+    measure_use& use = uses_.measures.emplace_back(measure_use{owner, static_cast<std::uint32_t>(uses_.places.size()),
+                                                               static_cast<std::uint32_t>(owner->inputs().size())});
     for (tensor const* input : owner->inputs()) {
-      places_.push_back(place_in(item, input));
-      if (asked.needs_bytes || asked.host_kernel != nullptr) needs_bytes_[places_.back()] = true;
+      uses_.places.push_back(place_in(item, input));
+      if (asked.needs_bytes || asked.host_kernel != nullptr) needs_bytes_[uses_.places.back()] = true;
     }
     input_bytes_ += asked.extra_input_bytes;
     if (asked.substitute) {
@@ -40,21 +40,22 @@ void tile_recipe::prepare(scan_item const& item) {
       use.segment = share_kernel(*asked.kernel, number, asked.varies, true);
     }
     if (asked.host_kernel == nullptr) continue;
-    host_step const step{asked.host_kernel, places(use)[0]};
-    use.host_kernel = std::ranges::find(host_kernels_, step) - host_kernels_.begin();
-    if (use.host_kernel == host_kernels_.size()) host_kernels_.push_back(step);
+    tile_uses::host_step const step{asked.host_kernel, uses_.places_of(use)[0]};
+    use.host_kernel = std::ranges::find(uses_.host_kernels, step) - uses_.host_kernels.begin();
+    if (use.host_kernel == uses_.host_kernels.size()) uses_.host_kernels.push_back(step);
   }
   for (std::uint32_t const number : with_substitutes) {
-    tile_request const asked = uses_[number].owner->request();
-    uses_[number].segment = share_kernel(asked.substitute.value(), number, false, false);
-    if (!uses_[number].segment) uses_[number].segment = share_kernel(asked.kernel.value(), number, false, true);
+    tile_request const asked = uses_.measures[number].owner->request();
+    uses_.measures[number].segment = share_kernel(asked.substitute.value(), number, false, false);
+    if (!uses_.measures[number].segment)
+      uses_.measures[number].segment = share_kernel(asked.kernel.value(), number, false, true);
   }
 }
 
 std::optional<std::uint32_t> tile_recipe::share_kernel(kernels::segment settings, std::uint32_t use, bool varies,
                                                        bool may_add) {
-  std::span<std::uint32_t const> const own = places(uses_[use]);
-  shape const& dims = uses_[use].owner->inputs()[0]->dims;
+  std::span<std::uint32_t const> const own = uses_.places_of(uses_.measures[use]);
+  shape const& dims = uses_.measures[use].owner->inputs()[0]->dims;
   if (settings.row_length == 0) settings.row_length = dims.empty() ? 1 : dims.back();
   kernel_step const step{settings, own[0], own[own.size() > 1 ? 1 : 0], use, varies};
   auto const found = std::ranges::find_if(kernels_, [&](kernel_step const& other) {
@@ -90,8 +91,8 @@ void tile_recipe::apply(kernels::batch& batch, std::span<kernels::operand const>
     if (has_output(work.kind)) work.out = kernels::add_output(batch, work.out.type, work.output_count());
     if (!step.varies) continue;
     std::vector<kernels::operand> own;
-    for (std::uint32_t const place : places(uses_[step.use])) own.push_back(operands[place]);
-    uses_[step.use].owner->adapt(work, batch, own);
+    for (std::uint32_t const place : uses_.places_of(uses_.measures[step.use])) own.push_back(operands[place]);
+    uses_.measures[step.use].owner->adapt(work, batch, own);
   }
 }
 

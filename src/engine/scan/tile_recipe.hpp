@@ -10,11 +10,25 @@ namespace gpudiff {
 /// Where a measure finds its part of a tile.
 struct measure_use {
   measure* owner;
-  /// The places of its inputs among the item's, as a range of `tile_recipe::places`.
+  /// The places of its inputs among the item's, as a range of `tile_uses::places`.
   std::uint32_t first_place;
   std::uint32_t inputs;
   /// Among the tile's segments and host kernels.
   std::optional<std::uint32_t> segment{}, host_kernel{};
+};
+
+/// The part of a recipe that is still needed once a tile is in its batch.
+struct tile_uses {
+  /// A function, with the place of its input.
+  using host_step = std::pair<hash128 (*)(byte_view), std::uint32_t>;
+
+  std::vector<measure_use> measures;
+  std::vector<std::uint32_t> places;
+  std::vector<host_step> host_kernels;
+
+  [[nodiscard]] std::span<std::uint32_t const> places_of(measure_use const& use) const {
+    return std::span{places}.subspan(use.first_place, use.inputs);
+  }
 };
 
 /// The work that each tile of an item needs. What several measures ask for is in it once.
@@ -23,28 +37,16 @@ class tile_recipe {
   struct kernel_step {
     kernels::segment settings;
     std::uint32_t a, b;
-    /// The first to ask for it, in `uses`.
+    /// The first to ask for it, in `tile_uses::measures`.
     std::uint32_t use;
     bool varies;
   };
-  using host_step = std::pair<hash128 (*)(byte_view), std::uint32_t>;
 
   /// Replaces the recipe, and keeps its memory.
   void prepare(scan_item const& item);
-  /// Copies only what is needed once a tile is in its batch: `uses`, `places` and `host_kernels`.
-  void copy_uses_from(tile_recipe const& other) {
-    uses_ = other.uses_;
-    places_ = other.places_;
-    host_kernels_ = other.host_kernels_;
-  }
 
   [[nodiscard]] std::span<kernel_step const> kernels() const { return kernels_; }
-  /// Each function, with the place of its input.
-  [[nodiscard]] std::span<host_step const> host_kernels() const { return host_kernels_; }
-  [[nodiscard]] std::span<measure_use const> uses() const { return uses_; }
-  [[nodiscard]] std::span<std::uint32_t const> places(measure_use const& use) const {
-    return std::span{places_}.subspan(use.first_place, use.inputs);
-  }
+  [[nodiscard]] tile_uses const& uses() const { return uses_; }
   /// Whether the host looks at this input's bytes.
   [[nodiscard]] bool needs_bytes(std::size_t place) const { return needs_bytes_[place]; }
   [[nodiscard]] std::size_t histogram_tables() const { return histogram_tables_; }
@@ -61,9 +63,7 @@ class tile_recipe {
   std::optional<std::uint32_t> share_kernel(kernels::segment settings, std::uint32_t use, bool varies, bool may_add);
 
   std::vector<kernel_step> kernels_;
-  std::vector<host_step> host_kernels_;
-  std::vector<measure_use> uses_;
-  std::vector<std::uint32_t> places_;
+  tile_uses uses_;
   std::vector<bool> needs_bytes_;
   std::size_t input_bytes_ = 0;
   std::size_t histogram_tables_ = 0;

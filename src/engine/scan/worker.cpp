@@ -25,7 +25,7 @@ struct slot_record {
   std::vector<byte_view> inputs;
   std::vector<hash128> hashes;
   /// The first `recipes_used` are those of its tiles. The rest keep their memory.
-  std::vector<tile_recipe> recipes;
+  std::vector<tile_uses> recipes;
   std::size_t recipes_used = 0;
   std::size_t histogram_tables = 0;
 };
@@ -79,11 +79,11 @@ class worker {
     slot_record& slot = make_room(input_bytes, recipe_.output_bytes(first, count), tile == span.first_tile);
     if (slot.tiles.empty() || slot.tiles.back().span.item != span.item) {
       slot.recipes.resize(std::max(slot.recipes.size(), slot.recipes_used + 1));
-      slot.recipes[slot.recipes_used++].copy_uses_from(recipe_);
+      slot.recipes[slot.recipes_used++] = recipe_.uses();
     }
     slot.tiles.push_back({span, tile, count, slot.recipes_used - 1, slot.inputs.size(), slot.batch->segments.size(),
                           slot.hashes.size()});
-    slot.hashes.resize(slot.hashes.size() + recipe_.host_kernels().size());
+    slot.hashes.resize(slot.hashes.size() + recipe_.uses().host_kernels.size());
     operands_.clear();
     for (tile_input& input : inputs_) {
       tile_input::placed const added = input.add(*slot.batch, tile, count, reads_);
@@ -133,7 +133,7 @@ class worker {
     for (; tiles_seen_ < slot.tiles.size(); ++tiles_seen_) {
       placed_tile const& placed = slot.tiles[tiles_seen_];
       std::size_t next = placed.first_hash;
-      for (auto const& [kernel, place] : slot.recipes[placed.recipe].host_kernels())
+      for (auto const& [kernel, place] : slot.recipes[placed.recipe].host_kernels)
         slot.hashes[next++] = kernel(slot.inputs[placed.first_input + place]);
     }
     scan_.bytes_read += bytes;
@@ -158,7 +158,7 @@ class worker {
     if (std::exchange(slot.batch, nullptr) == nullptr) return;
     kernels::batch const& batch = lane_.receive(index);
     for (placed_tile const& placed : slot.tiles) {
-      for (measure_use const& use : slot.recipes[placed.recipe].uses()) hand_over(slot, batch, placed, use);
+      for (measure_use const& use : slot.recipes[placed.recipe].measures) hand_over(slot, batch, placed, use);
       if (placed.tile + 1 == placed.span.end_tile) scan_.results.add(placed.span, results_);
     }
     writes_.flush();
@@ -172,7 +172,7 @@ class worker {
   void hand_over(slot_record const& slot, kernels::batch const& batch, placed_tile const& placed,
                  measure_use const& use) {
     views_.clear();
-    for (std::uint32_t const place : slot.recipes[placed.recipe].places(use))
+    for (std::uint32_t const place : slot.recipes[placed.recipe].places_of(use))
       views_.push_back(slot.inputs[placed.first_input + place]);
     finished_tile tile{placed.tile * kernels::tile_elements, placed.count, views_, nullptr, {}, {}, writes_};
     tile_result& result = results_.emplace_back();

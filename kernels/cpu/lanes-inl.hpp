@@ -7,6 +7,7 @@ using f32_tag = hn::ScalableTag<float>;
 using f64_tag = hn::ScalableTag<double>;
 using i32_tag = hn::ScalableTag<i32>;
 using i16_tag = hn::ScalableTag<std::int16_t>;
+using byte_tag = hn::ScalableTag<std::int8_t>;
 
 constexpr bool is_portable = HWY_TARGET == HWY_EMU128 || HWY_TARGET == HWY_SCALAR;
 /// Highway's stand-ins for the F16 instructions are wrong, so the portable target leaves F16 to the scalar code.

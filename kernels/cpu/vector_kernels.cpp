@@ -46,7 +46,9 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/cpu/transform-inl.hpp"
 #include "kernels/cpu/survey-inl.hpp"
 #include "kernels/cpu/sketch-inl.hpp"
+#include "kernels/cpu/brackets-inl.hpp"
 #include "kernels/cpu/select-inl.hpp"
+#include "kernels/cpu/quartiles-inl.hpp"
 #include "kernels/cpu/combine-inl.hpp"
 #include "kernels/cpu/product-inl.hpp"
 HWY_AFTER_NAMESPACE();

@@ -58,7 +58,7 @@ HWY_INLINE std::array<float, 16> all_k_scales(u8 const* block) {
   std::array<float, 16> found{};
   HWY_UNROLL(2)
   for (std::size_t half = 0; half < 2; ++half) {
-    auto const unit = hn::Set(tag, blocks::half_at(block + 2 * half));
+    auto const unit = hn::Set(tag, scale_at(block + 2 * half));
     for (u32 i = 0; i < 8; i += lanes_of<decltype(tag)>) {
       auto const bytes = hn::LoadU(hn::Rebind<u8, decltype(tag)>{}, reinterpret_cast<u8 const*>(&codes[half]) + i);
       hn::StoreU(hn::Mul(unit, hn::ConvertTo(tag, hn::PromoteTo(integers, bytes))), tag, &found[8 * half + i]);
@@ -85,7 +85,7 @@ HWY_INLINE void decode_k_nibbles(u8 const* HWY_RESTRICT block, float* HWY_RESTRI
 }
 
 HWY_INLINE void decode_q6_k(u8 const* block, float* out) {
-  float const d = blocks::half_at(block + 208);
+  float const d = scale_at(block + 208);
   HWY_UNROLL(32)
   for (u32 i = 0; i < 256; i += run_lanes) {
     auto const low = field(block + 64 * (i / 128) + i % 64, 4 * (i / 64 % 2), 4);

@@ -11,13 +11,6 @@ struct extent_lanes {
     zeros = count_where(f32_tag{}, hn::Eq(x, hn::Zero(f32_tag{})), zeros);
   }
 
-  HWY_INLINE void add(hn::Vec<f32_tag> x, hn::Vec<f32_tag> y) {
-    f32_tag const tag;
-    low = hn::Min(low, hn::Min(x, y));
-    high = hn::Max(high, hn::Max(x, y));
-    zeros = count_where(tag, hn::Eq(x, hn::Zero(tag)), count_where(tag, hn::Eq(y, hn::Zero(tag)), zeros));
-  }
-
   /// For finite values, and without their sum.
   [[nodiscard]] HWY_INLINE extent of(u32 count) const {
     if (count == 0) return {};
@@ -31,8 +24,8 @@ struct extent_lanes {
 template <dtype Type>
 HWY_INLINE extent extent_of(u8 const* data, u32 count) {
   extent_lanes lanes{};
-  for (u32 i = 0; i < count; i += 2 * lanes_of<f32_tag>)
-    lanes.add(load_f32<Type>(f32_tag{}, data, i), load_f32<Type>(f32_tag{}, data, i + lanes_of<f32_tag>));
+  HWY_UNROLL(2)
+  for (u32 i = 0; i < count; i += lanes_of<f32_tag>) lanes.add(load_f32<Type>(f32_tag{}, data, i));
   return lanes.of(count);
 }
 
@@ -54,15 +47,23 @@ HWY_INLINE extent extent_of_halves(elements a, u32 count) {
   i16_tag const tag;
   extent found;
   if (count == 0) return found;
-  auto low = flip_negatives(load_halves(a.data, 0));
-  auto high = low;
+  // Whatever signs there are, the least and the largest value are among these three patterns.
+  hn::RebindToUnsigned<i16_tag> const patterns;
+  auto largest_signed = load_halves(a.data, 0);
+  auto largest = hn::BitCast(patterns, largest_signed);
+  auto least = largest;
   auto zeros = hn::Zero(tag);
-  for (u32 i = 0; i < count; i += stride) {
-    auto const bits = load_halves(a.data, i);
-    low = hn::Min(low, flip_negatives(bits));
-    high = hn::Max(high, flip_negatives(bits));
+  HWY_UNROLL(2)
+  for (std::size_t i = 0; i < count; i += stride) {
+    auto const bits = load_halves(a.data + sizeof(u16) * i, 0);
+    largest_signed = hn::Max(largest_signed, bits);
+    largest = hn::Max(largest, hn::BitCast(patterns, bits));
+    least = hn::Min(least, hn::BitCast(patterns, bits));
     zeros = count_where(tag, hn::Eq(hn::Add(bits, bits), hn::Zero(tag)), zeros);
   }
+  auto const least_key = flip_negatives(hn::BitCast(tag, least));
+  auto const low = hn::Min(flip_negatives(hn::BitCast(tag, largest)), least_key);
+  auto const high = hn::Max(flip_negatives(largest_signed), least_key);
   auto const value_of = [&](std::int16_t key) {
     return real_value(a.type, static_cast<u16>(hn::GetLane(flip_negatives(hn::Set(tag, key)))));
   };

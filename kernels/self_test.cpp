@@ -113,8 +113,7 @@ bool same_result(batch const& a, batch const& b, std::size_t index) {
       return std::equal(sums, sums + work.output_count(), reinterpret_cast<float const*>(&b.output[work.out.offset]),
                         [](float x, float y) { return std::abs(x - y) <= 1e-5F * x + FLT_MIN; });
     }
-    case kernel::rows:
-      return left.peak.size == right.peak.size && left.peak.position == right.peak.position && same_rows(a, b, work);
+    case kernel::rows: return left.rows == right.rows && same_rows(a, b, work);
     case kernel::survey: return std::ranges::equal(left.survey.sums, right.survey.sums);
     case kernel::combine: return same_output() && left.combine.spoiled_by == right.combine.spoiled_by;
     case kernel::transform:

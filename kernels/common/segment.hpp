@@ -214,10 +214,16 @@ struct pair_partial {
   u64 unequal, unequal_non_finite;
 };
 
-/// The largest finite |b - a| of a tile, and the first position that has it. Both are zero if nothing differs.
-struct peak_partial {
-  double size;
-  u32 position;
+/// Of all the rows of a tile.
+struct rows_partial {
+  /// The largest finite |b - a|, and the first position that has it. Both are zero if nothing differs.
+  double peak;
+  u32 peak_position;
+  /// As in `pair_partial`.
+  u32 changed;
+  u64 non_finite;
+
+  bool operator==(rows_partial const&) const = default;
 };
 
 /// The sums are of the finite values.
@@ -276,7 +282,7 @@ struct bins_partial {
 union partial {
   moments_partial moments;
   pair_partial pair;
-  peak_partial peak;
+  rows_partial rows;
   sketch_partial sketch;
   brackets_partial brackets;
   quartile_partial quartiles;

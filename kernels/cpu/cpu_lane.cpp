@@ -84,7 +84,7 @@ class cpu_lane final : public lane {
       case kernel::transform: return {.loss = transform(work)};
       case kernel::survey: return survey(work);
       case kernel::combine: return {.combine = combine(work)};
-      case kernel::rows: return {.peak = rows(work)};
+      case kernel::rows: return {.rows = rows(work)};
       case kernel::sketch: return {.sketch = sketch(work)};
       case kernel::row_pieces: row_pieces(work); break;
       case kernel::sort: return {.quartiles = sort(work)};
@@ -123,11 +123,11 @@ class cpu_lane final : public lane {
     if (!vectors_.row_pieces(work, a, b, out)) scalar_row_pieces(work, a, b, out);
   }
 
-  peak_partial rows(segment const& work) {
+  rows_partial rows(segment const& work) {
     elements const a = values(work.a, work.count);
     elements const b = values(work.b, work.count);
     auto* const out = reinterpret_cast<row_sums*>(output_of(work));
-    peak_partial result{};
+    rows_partial result{};
     return vectors_.rows(work, a, b, out, result) ? result : scalar_rows(work, a, b, out);
   }
 

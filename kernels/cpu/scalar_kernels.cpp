@@ -63,13 +63,13 @@ bool scalar_row_pieces(segment const& work, elements a, elements b, piece_sums* 
   return true;
 }
 
-peak_partial scalar_rows(segment const& work, elements a, elements b, row_sums* out) {
-  peak_accumulator largest;
+rows_partial scalar_rows(segment const& work, elements a, elements b, row_sums* out) {
+  rows_accumulator rows;
   for (u32 first = 0, end = 0; first < work.count; first = end) {
     end = end_of_row(work.first_element, first, work.count, work.row_length);
-    *out++ = sums_of_row(a, b, first, end, work.allowed, largest);
+    *out++ = sums_of_row(a, b, first, end, work.allowed, rows);
   }
-  return largest.peak;
+  return rows.tile;
 }
 
 sketch_partial scalar_sketch(segment const& work, elements a, double* buckets) {

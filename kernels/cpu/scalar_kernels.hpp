@@ -14,7 +14,7 @@ moments_partial scalar_moments(elements a, u32 count);
 pair_partial scalar_pair_sums(segment const& work, elements a, elements b);
 /// Never declines.
 bool scalar_row_pieces(segment const& work, elements a, elements b, piece_sums* out);
-peak_partial scalar_rows(segment const& work, elements a, elements b, row_sums* out);
+rows_partial scalar_rows(segment const& work, elements a, elements b, row_sums* out);
 sketch_partial scalar_sketch(segment const& work, elements a, double* buckets);
 sigmoid_partial scalar_sigmoid_sum(elements a, u32 count);
 combine_partial scalar_combine(segment const& work, combine_tile const& tile, elements const* inputs, u8* out);

@@ -39,6 +39,7 @@ HWY_BEFORE_NAMESPACE();
 #include "kernels/cpu/packed-inl.hpp"
 #include "kernels/cpu/histogram-inl.hpp"
 #include "kernels/cpu/moments-inl.hpp"
+#include "kernels/cpu/pairs-inl.hpp"
 #include "kernels/cpu/pair_sums-inl.hpp"
 #include "kernels/cpu/row_pieces-inl.hpp"
 #include "kernels/cpu/row_sums-inl.hpp"

@@ -30,7 +30,7 @@ struct vector_kernels {
   bool (*counting_moments)(elements a, u32 count, u32* bins, moments_partial& result);
   bool (*pair_sums)(segment const& work, elements a, elements b, pair_partial& result);
   bool (*row_pieces)(segment const& work, elements a, elements b, piece_sums* out);
-  bool (*rows)(segment const& work, elements a, elements b, row_sums* out, peak_partial& result);
+  bool (*rows)(segment const& work, elements a, elements b, row_sums* out, rows_partial& result);
   bool (*sigmoid_sum)(elements a, u32 count, sigmoid_partial& result);
   bool (*transform)(segment const& work, elements a, elements b, u8* out, loss_partial& result);
   bool (*count_digits)(elements a, u32 count, digit_query const& query, u32* bins);

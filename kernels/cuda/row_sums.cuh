@@ -14,7 +14,7 @@ __global__ void __launch_bounds__(block_threads, least_blocks) row_tiles(device_
   segment const& work = job.work;
   auto* const out = reinterpret_cast<row_sums*>(&batch.output[work.out.offset]);
   u64 const length = work.row_length;
-  peak_accumulator largest;
+  rows_accumulator rows;
   for (u32 first = 0; first < work.count; first += strip_elements) {
     u32 const size = strip_size(work.count, first);
     elements const a = stage<false>(batch, work.a, first, size, staged[0]);
@@ -23,11 +23,11 @@ __global__ void __launch_bounds__(block_threads, least_blocks) row_tiles(device_
     u32 const from = threadIdx.x * group_values < size ? threadIdx.x * group_values : size;
     u32 const to = from + group_values < size ? from + group_values : size;
     u32 begin = from == 0 ? 0 : end_of_row(start, from - 1, to, length);
-    before_first_start[threadIdx.x] = sums_of_row(a, b, from, begin, work.allowed, largest, first);
+    before_first_start[threadIdx.x] = sums_of_row(a, b, from, begin, work.allowed, rows, first);
     __syncthreads();  // Every thread has left its share of a row that began before its group.
     for (u32 end = 0; begin < to; begin = end) {
       end = end_of_row(start, begin, size, length);
-      row_sums sums = sums_of_row(a, b, begin, end < to ? end : to, work.allowed, largest, first);
+      row_sums sums = sums_of_row(a, b, begin, end < to ? end : to, work.allowed, rows, first);
       for (u32 other = threadIdx.x + 1; other * group_values < end; ++other)
         merge_rows(sums, before_first_start[other]);
       row_sums& place = out[(start + begin) / length - work.first_element / length];
@@ -35,8 +35,8 @@ __global__ void __launch_bounds__(block_threads, least_blocks) row_tiles(device_
       place = sums;
     }
   }
-  largest = merge_across_block(largest);
-  if (threadIdx.x == 0) batch.partials[job.result].peak = largest.peak;
+  rows = merge_across_block(rows);
+  if (threadIdx.x == 0) batch.partials[job.result].rows = rows.tile;
 }
 
 }  // namespace gpudiff::kernels

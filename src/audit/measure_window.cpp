@@ -13,6 +13,7 @@
 #include "engine/measures/digest.hpp"
 #include "engine/measures/moments.hpp"
 #include "engine/measures/parts.hpp"
+#include "kernels/common/row_sums.hpp"
 #include "models/parts.hpp"
 #include "models/views.hpp"
 
@@ -39,14 +40,25 @@ void take_sizes(moments const& values, tensor_figures& figures) {
 
 bool is_stack_of_experts(tensor const& entry) { return entry.dims.size() == 3 && is_of_experts(entry.name); }
 
-tensor_step step_of(difference const& d, part_steps const& parts) {
-  return {d.sums.changed,
-          std::isnan(d.rmse()) ? 0 : d.rmse(),
-          d.sums.max_abs,
-          std::isnan(d.cosine()) ? 1 : d.cosine(),
-          0,
-          0,
-          parts};
+tensor_step step_of(difference const& d) {
+  return {d.sums.changed, std::isnan(d.rmse()) ? 0 : d.rmse(), d.sums.max_abs, std::isnan(d.cosine()) ? 1 : d.cosine()};
+}
+
+/// The parts add up to the step of the whole tensor, which so needs no sums of its own.
+tensor_step step_of(part_figures const& found, std::uint64_t part_values) {
+  kernels::row_sums total{};
+  for (kernels::row_sums const& part : found.parts) merge_rows(total, part);
+  difference whole{found.parts.size() * part_values};
+  whole.sums.changed = found.changed;
+  whole.sums.non_finite = found.non_finite;
+  whole.sums.max_abs = found.peak;
+  whole.sums.sum_dd = total.dd;
+  whole.sums.sum_aa = total.aa;
+  whole.sums.sum_bb = total.bb;
+  whole.sums.sum_ab = (total.aa + total.bb - total.dd) / 2;
+  tensor_step step = step_of(whole);
+  step.parts = steps_of_parts(found.parts, part_values);
+  return step;
 }
 
 /// The measures of one checkpoint in a scan, and how they become its figures.
@@ -55,7 +67,6 @@ class save_measures {
   /// One that `is_known` has its figures, and is read only for its steps and those of the next.
   save_measures(audit_input& subject, bool is_known) : subject_{subject}, is_known_{is_known} {
     subject.moves.assign(subject.weights.size(), std::nullopt);
-    parts_moved_.resize(subject.weights.size());
     if (is_known) return;
     subject.figures = {.path = subject.figures.path,
                        .step = subject.figures.step,
@@ -118,7 +129,7 @@ class save_measures {
   }
 
   void finish() {
-    for (auto const& [position, step] : steps_) subject_.moves[position] = step_of(step.found, parts_moved_[position]);
+    for (auto const& [position, step] : steps_) subject_.moves[position] = step_of(step.found);
     if (is_known_) return;
     for (auto const& [figures, sizes] : sizes_) take_sizes(sizes.found, *figures);
     std::vector<named_digest> digests;
@@ -142,12 +153,14 @@ class save_measures {
 
  private:
   void add_step(scan_item& item, std::size_t position, tensor const& before, tensor const& now) {
-    item.add(steps_.emplace_back(position, difference_measure{before, now}).second);
     part_kind const kind = now.dims.size() >= 2 && is_fractional(now.type) ? parts_by_name(now).kind : part_kind::row;
+    if (kind == part_kind::row) {
+      item.add(steps_.emplace_back(position, difference_measure{before, now}).second);
+      return;
+    }
     bool const needs_sizes = is_stack_of_experts(now) && !is_known_;
-    if (kind != part_kind::row)
-      add_parts(item, before, &now, needs_sizes ? &subject_.figures.tensors[position] : nullptr,
-                &parts_moved_[position]);
+    add_parts(item, before, &now, needs_sizes ? &subject_.figures.tensors[position] : nullptr,
+              &subject_.moves[position]);
   }
 
   /// The old tokens of a vocabulary that has grown must go on as before.
@@ -158,11 +171,12 @@ class save_measures {
   }
 
   /// Along the first axis. `sizes` are of `b`, or without it of `a`. Either output may be null.
-  void add_parts(scan_item& item, tensor const& a, tensor const* b, tensor_figures* sizes, part_steps* moved) {
+  void add_parts(scan_item& item, tensor const& a, tensor const* b, tensor_figures* sizes,
+                 std::optional<tensor_step>* step) {
     if (a.count() == 0) return;
     std::uint64_t const values = a.count() / a.dims[0];
     item.add(parts_.emplace_back(a, b, partition{a.dims[0], values}, [=](part_figures const& found) {
-      if (moved != nullptr) *moved = steps_of_parts(found.parts, values);
+      if (step != nullptr) *step = step_of(found, values);
       if (sizes == nullptr) return;
       sizes->expert_rms = vector_from(
           found.parts, [&](kernels::row_sums const& part) { return std::sqrt(part.bb / static_cast<double>(values)); });
@@ -191,8 +205,6 @@ class save_measures {
   std::deque<std::pair<checksummed_bytes const*, checksum_measure>> checksums_;
   std::deque<std::pair<std::size_t, digest_measure>> digests_;
   std::deque<parts_measure> parts_;
-  /// For each weight.
-  std::vector<part_steps> parts_moved_;
 };
 
 void scan_window(engine& runner, std::span<audit_input* const> window, std::size_t known) {

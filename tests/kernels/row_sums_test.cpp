@@ -10,21 +10,26 @@ ON_EVERY_BACKEND(rows_kernel);
 
 struct expected_rows {
   std::map<u64, row_sums> rows;
-  peak_partial peak{};
+  rows_partial tile{};
 
   expected_rows(segment const& work, std::vector<double> const& a, std::vector<double> const& b) {
     for (u32 i = 0; i < a.size(); ++i) {
       row_sums& row = rows[(work.first_element + i) / work.row_length];
       if (!std::isfinite(a[i]) || !std::isfinite(b[i])) {
         row.has_changed = row.has_non_finite = 1;
+        ++tile.changed;
+        ++tile.non_finite;
         continue;
       }
       double const distance = std::abs(b[i] - a[i]);
       row.dd += distance * distance;
       row.aa += a[i] * a[i];
       row.bb += b[i] * b[i];
-      if (distance > work.allowed.absolute + work.allowed.relative * std::abs(a[i])) row.has_changed = 1;
-      if (distance > peak.size) peak = {distance, i};
+      if (distance > work.allowed.absolute + work.allowed.relative * std::abs(a[i])) {
+        row.has_changed = 1;
+        ++tile.changed;
+      }
+      if (distance > tile.peak) std::tie(tile.peak, tile.peak_position) = std::pair{distance, i};
     }
   }
 
@@ -41,8 +46,10 @@ struct expected_rows {
       ASSERT_NEAR(own.bb, row.bb, 1e-12 * row.bb) << number;
       ASSERT_EQ(std::pair(own.has_changed, own.has_non_finite), std::pair(row.has_changed, row.has_non_finite));
     }
-    EXPECT_EQ(std::pair(done.partials[0].peak.size, done.partials[0].peak.position),
-              std::pair(peak.size, peak.position));
+    auto const fields = [](rows_partial const& x) {
+      return std::tuple{x.peak, x.peak_position, x.changed, x.non_finite};
+    };
+    EXPECT_EQ(fields(done.partials[0].rows), fields(tile));
   }
 };
 
@@ -73,7 +80,7 @@ TEST_P(rows_kernel, takes_the_first_of_equal_peaks_and_keeps_tiny_values) {
   tile_data const after = tile_of(dtype::f32, b);
   segment const work{.kind = kernel::rows, .row_length = 301};
   expected_rows const expected{work, before.values(), after.values()};
-  ASSERT_EQ(expected.peak.position, 1203U);
+  ASSERT_EQ(expected.tile.peak_position, 1203U);
   expected.expect_in(run(work, before, after, dtype::f32));
 }
 

@@ -1,3 +1,4 @@
+#include "audit/rules/record.hpp"
 #include "audit/runs/run_ends.hpp"
 #include "tests/support/audit_workspace.hpp"
 
@@ -58,6 +59,30 @@ TEST_F(audit_records, forgets_the_saves_that_training_went_back_from) {
   audited("run --resume", 0);
   put("run/step-85.safetensors", trained(7));  // The abandoned step 70 had these weights too.
   EXPECT_EQ(letters("run --resume", 0), "ggggggg");
+}
+
+using audit_steps = audit_workspace;
+
+TEST_F(audit_steps, of_an_embedding_and_a_stack_of_experts_are_those_of_the_whole_tensor) {
+  for (auto const& [name, dims] : {std::pair{"model.embed_tokens.weight", shape{1500, 100}},
+                                   std::pair{"model.layers.0.mlp.experts.down_proj", shape{6, 250, 100}}}) {
+    shell("rm -rf run gpudiff-out");
+    matrices model{reference::bell(element_count(dims), 1, 0, 0.02)};
+    model[0][70000] = -reference::inf;
+    std::vector<test_tensor> saves;
+    for (unsigned const step : {1, 2}) {
+      train(model, step, 1e-4);  // BF16 loses many of these updates.
+      saves.emplace_back(vector_of(name, dtype::bf16, model[0])).dims = dims;
+      save(formatted("run/step-{}.safetensors", step), {saves.back()});
+    }
+    shell("gpudiff audit run --resume --settle 0; cp gpudiff-out/.gpudiff/audit/*/step-2.safetensors.json record.json");
+    audit::tensor_step const found = audit::record_from(read_json("record.json")).moves.at(0).value();
+    reference::distance const expected{saves[0].values(), saves[1].values()};
+    EXPECT_GT(found.parts.largest, 0) << name;
+    EXPECT_EQ(std::pair(found.changed, found.max_abs), std::pair(expected.changed, expected.max_abs));
+    EXPECT_CLOSE(found.rmse, std::sqrt(expected.dd / (element_count(dims) - expected.non_finite)));
+    EXPECT_CLOSE(found.cosine, expected.ab / std::sqrt(expected.aa * expected.bb));
+  }
 }
 
 TEST(run_ends, of_a_sweep_are_not_looked_at_for_each_further_run) {

@@ -27,9 +27,12 @@ void parts_measure::fold(tile_result const& tile) {
     merge_rows(found_.parts[part], one);
     if (++part == cut_.parts) part = 0;
   }
-  if (tile.partial.peak.size <= peak_) return;
-  peak_ = tile.partial.peak.size;
-  found_.peak_position = sums.first_element + tile.partial.peak.position;
+  kernels::rows_partial const& rows = tile.partial.rows;
+  found_.changed += rows.changed;
+  found_.non_finite += rows.non_finite;
+  if (rows.peak <= found_.peak) return;
+  found_.peak = rows.peak;
+  found_.peak_position = sums.first_element + rows.peak_position;
 }
 
 void parts_measure::finish() { use_(std::exchange(found_, {})); }

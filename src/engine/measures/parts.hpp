@@ -15,7 +15,10 @@ struct partition {
 
 struct part_figures {
   std::vector<kernels::row_sums> parts;
-  /// Of the first of the largest finite differences. None if there is no such difference.
+  /// Of values, as in `kernels::pair_partial`.
+  std::uint64_t changed = 0, non_finite = 0;
+  /// The largest finite difference, and the position of the first such. That is none if there is no such difference.
+  double peak = 0;
   std::optional<std::uint64_t> peak_position;
 };
 
@@ -43,7 +46,6 @@ class parts_measure final : public measure {
   std::function<void(part_figures const&)> use_;
   kernels::tolerance allowed_;
   part_figures found_;
-  double peak_ = 0;
 };
 
 }  // namespace gpudiff

@@ -85,11 +85,14 @@ std::string verdict_on_tensors(comparison const& c) {
     difference const& total = c.modules->total;
     bool const other_magnitudes =
         std::ranges::any_of(c.modules->modules, &adapters::module_difference::has_other_magnitudes);
-    return formatted("Different: the updates of {} have a rel_l2 of {:.3g} and a cosine of {:.5g}{}",
-                     counted(c.modules->modules.size(), "module"), total.rel_l2(), total.cosine(),
-                     c.has_other_scales() ? "; their scales differ"
-                     : other_magnitudes   ? "; their DoRA magnitudes differ"
-                                          : "");
+    // Otherwise it is their whole tensors that differ.
+    if (total.l2() != 0 || other_magnitudes || c.has_other_scales()) {
+      return formatted("Different: the updates of {} have a rel_l2 of {:.3g} and a cosine of {:.5g}{}",
+                       counted(c.modules->modules.size(), "module"), total.rel_l2(), total.cosine(),
+                       c.has_other_scales() ? "; their scales differ"
+                       : other_magnitudes   ? "; their DoRA magnitudes differ"
+                                            : "");
+    }
   }
   if (c.has_other_scales()) return "Different: the adapters' scales differ";
   if (c.structure_only && c.same_structure()) {

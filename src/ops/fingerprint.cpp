@@ -164,6 +164,8 @@ object describe(op_context& context, shared_print const& print, std::shared_ptr<
   if (context.task().flag("hashes")) described.add("hashes", describe_hashes(context, print->input));
   // With these, `diff` takes the report for the model.
   described.add("config", print->input.index->settings_in("config.json"));
+  if (std::string scaling = whole_scaling_of(print->input); !scaling.empty())
+    described.add("scaling", std::move(scaling));
   described.add("unread_weights", unread_weights_of(*print->input.index));
   described.add("tensors",
                 lazy_array{print->input.tensors.size(), [print](std::size_t i) { return describe_print(*print, i); }});
@@ -208,7 +210,7 @@ void present_one(report& result, value const& described, shared_print const& pri
                            5});
 }
 
-void present_many(report& result, array const& models, array const& groups, std::vector<shared_print> const& prints) {
+void present_many(report& result, array const& models, array const& groups) {
   std::vector<array> rows;
   for (value const& entry : models)
     rows.push_back({entry["path"], entry["digest"], entry["sd"], entry["sigmoid_sum"], entry["hashes"]["sha256"]});
@@ -225,9 +227,9 @@ void present_many(report& result, array const& models, array const& groups, std:
     }
     // A digest does not cover an adapter's config.
     std::map<std::string, std::vector<std::string>> by_scaling;
-    for (std::size_t i = 0; i < prints.size(); ++i) {
-      if (models[i]["digest"].text() == group["digest"].text())
-        by_scaling[scaling_of(prints[i]->input)].push_back(prints[i]->input.path);
+    for (value const& entry : models) {
+      if (entry["digest"].text() == group["digest"].text())
+        by_scaling[entry["scaling"].text()].push_back(entry["path"].text());
     }
     duplicates += paths.size() - by_scaling.size();
     for (auto const& [scaling, alike] : by_scaling) {
@@ -250,7 +252,7 @@ report run_fingerprint(op_context& context) {
   if (prints.size() == 1) {
     present_one(result, models[0], prints[0]);
   } else {
-    present_many(result, models, groups, prints);
+    present_many(result, models, groups);
   }
   result.sheet = [models] {
     return models.size() == 1 ? sheet_of_tensors({"path", "name", "sigmoid_sum", "digest"}, models)

@@ -80,7 +80,7 @@ class registry_reader {
     if (input.tensors.empty()) fail(errc::unsupported, "{}: it has no tensors to compare", path);
     sketched.described = describe_model(input);
     sketched.described.add("parameters", input.parameters());
-    sketched.settings = scaling_of(input);
+    sketched.settings = whole_scaling_of(input);
     sketched.recorded = lineage::read_origin(*files, task_.resolve(path), input.stored);
     lineage::sketch_model(context_.runner(), input, sketched);
     for (auto const& file : input.stored->files) {

@@ -89,6 +89,17 @@ TEST_F(lora_files, with_other_scales_are_neither_identical_nor_duplicates) {
   EXPECT_THAT(shell("cp -r one copy; gpudiff fingerprint one four copy").out, HasSubstr("1 duplicate"));
 }
 
+TEST_F(lora_files, have_their_scales_in_their_fingerprints) {
+  shell("gpudiff fingerprint one -o one.json; gpudiff fingerprint four -o four.json");
+  for (std::string const same : {"one", "one.json"})
+    EXPECT_EQ(shell("gpudiff diff --check one.json " + same).exit_status, 0);
+  for (std::string const other : {"four", "four.json"}) {
+    command_result const done = shell("gpudiff diff --check one.json " + other);
+    EXPECT_EQ(done.exit_status, 1);
+    EXPECT_THAT(done.out, testing::StartsWith("Different: the adapters' scales differ"));
+  }
+}
+
 TEST_F(lora_files, that_are_damaged_or_for_another_base_are_refused_by_name) {
   std::vector<test_tensor> const sound = kohya_module("lora_unet_mlp_up_proj", 1);
   auto const with = [&](test_tensor const& up) { return apply_error({sound[0], sound[1], up}); };

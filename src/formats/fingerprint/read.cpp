@@ -11,6 +11,7 @@ namespace gpudiff {
 namespace {
 
 constexpr char const* no_shapes_key = "gpudiff.no_shapes";
+constexpr char const* scaling_key = "gpudiff.scaling";
 
 /// Gives each tensor a range of its own, so that the extents of any view of them say which digests it is made of.
 class digest_file final : public input_file {
@@ -97,6 +98,7 @@ std::optional<checkpoint> read_fingerprint(std::string_view text, std::string co
   index.format = file_format::fingerprint;
   bool const has_shapes = described.empty() || !described[0]["dtype"].is_null();
   if (!has_shapes) index.metadata.add(no_shapes_key, "1");
+  if (value const& scaling = models[0]["scaling"]; !scaling.is_null()) index.metadata.add(scaling_key, scaling.text());
   auto const file = std::make_shared<digest_file>(path);
   location const all = whole_file(file);
   for (value const& one : described) {
@@ -115,6 +117,8 @@ std::optional<checkpoint> read_fingerprint(std::string_view text, std::string co
 }
 
 bool lacks_shapes(checkpoint const& fingerprint) { return fingerprint.metadata.find(no_shapes_key) != nullptr; }
+
+std::string recorded_scaling(checkpoint const& fingerprint) { return fingerprint.metadata[scaling_key].text(); }
 
 std::vector<recorded_piece> recorded_pieces_at(tensor const& view, std::uint64_t offset) {
   std::uint64_t const unit = traits_of(view.type).block_bytes;

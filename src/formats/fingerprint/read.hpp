@@ -11,6 +11,9 @@ std::optional<checkpoint> read_fingerprint(std::string_view text, std::string co
 /// Whether it is a report of a release that gave no dtypes and shapes. Each of its tensors then stands as one byte.
 bool lacks_shapes(checkpoint const& fingerprint);
 
+/// The digest of an adapter's scales. Empty if the report has none.
+std::string recorded_scaling(checkpoint const& fingerprint);
+
 /// A tensor or a part of one, whose digest a report has.
 struct recorded_piece {
   shape dims;

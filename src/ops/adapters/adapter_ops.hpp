@@ -18,7 +18,10 @@ report convert_adapter(op_context& context);
 /// Null for a model that is no adapter.
 value describe_adapter(op_context& context, model const& input);
 
-/// Equal for two adapters of the same tensors if they scale them alike. Empty for another model.
-std::string scaling_of(model const& input);
+/// A digest that is equal for two adapters of the same tensors if they scale them alike. Empty for another model.
+/// Fingerprint reports store it, so a change to what it covers needs a new version in its prefix.
+std::string scaling_of(checkpoint const& index, std::span<tensor const* const> tensors);
+/// Whatever `--include` selects. Of a fingerprint report, the one that it has stored.
+std::string whole_scaling_of(model const& input);
 
 }  // namespace gpudiff

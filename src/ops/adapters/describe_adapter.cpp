@@ -1,7 +1,10 @@
 #include <algorithm>
 #include <set>
 
+#include "core/hash.hpp"
+#include "core/ranges.hpp"
 #include "core/text.hpp"
+#include "formats/fingerprint/read.hpp"
 #include "ops/adapters/adapter_ops.hpp"
 #include "ops/adapters/baked_model.hpp"
 
@@ -62,14 +65,21 @@ value describe_adapter(op_context& context, model const& input) {
                 {"problems", found->problems}};
 }
 
-std::string scaling_of(model const& input) {
-  std::optional<adapters::adapter> const found = adapters::read_adapter(*input.index, input.tensors);
+std::string scaling_of(checkpoint const& index, std::span<tensor const* const> tensors) {
+  std::optional<adapters::adapter> const found = adapters::read_adapter(index, tensors);
+  if (!found) return {};
   std::string scales;
-  if (!found) return scales;
-  if (found->settings->has_parameters() || !found->tokens.empty()) scales = found->settings->scaling();
+  // The config also scales what is not among the modules.
+  if (found->settings->has_parameters() || !found->tokens.empty() || !found->problems.empty())
+    scales = found->settings->scaling();
   for (adapters::module_update const& module : found->modules)
     scales += formatted("{} {};", module.scale, module.is_transposed);
-  return scales;
+  return "s1:" + hex_hash(scales);
+}
+
+std::string whole_scaling_of(model const& input) {
+  if (input.stored->format == file_format::fingerprint) return recorded_scaling(*input.stored);
+  return scaling_of(*input.index, vector_from(input.index->tensors, [](tensor const& entry) { return &entry; }));
 }
 
 }  // namespace gpudiff

@@ -93,6 +93,11 @@ void merge_judge::conclude() const {
 }
 
 void compare_modules(op_context& context, comparison& result) {
+  if (result.by_digests) {
+    std::array const scalings{whole_scaling_of(result.inputs[0]), whole_scaling_of(result.inputs[1])};
+    result.has_unlike_scalings = !scalings[0].empty() && !scalings[1].empty() && scalings[0] != scalings[1];
+    return;
+  }
   std::optional<adapters::adapter> const a = adapter_in(context, result.inputs[0]);
   std::optional<adapters::adapter> const b = a ? adapter_in(context, result.inputs[1]) : std::nullopt;
   if (!a || !b) return;
@@ -109,7 +114,8 @@ void compare_modules(op_context& context, comparison& result) {
   } catch (error const& cause) {
     if (cause.code() != errc::refused && cause.code() != errc::unsupported) throw;
     context.warn(formatted("{}; so the adapters were compared only as tensors", cause.what()));
-    result.has_unlike_scalings = scaling_of(result.inputs[0]) != scaling_of(result.inputs[1]);
+    auto const scaling = [](model const& input) { return scaling_of(*input.index, input.tensors); };
+    result.has_unlike_scalings = scaling(result.inputs[0]) != scaling(result.inputs[1]);
   }
 }
 

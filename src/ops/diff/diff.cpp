@@ -150,7 +150,7 @@ report run_diff(op_context& context) {
   }
   if (!task.option("adapter").is_null()) {
     expect_merge(context, *result);
-  } else if (!result->by_digests) {
+  } else {
     compare_modules(context, *result);
   }
   result->structure_only = task.flag("structure_only");

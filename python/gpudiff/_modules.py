@@ -8,6 +8,8 @@ from typing import Any
 
 # These wrap a whole model, and only put their own name before its tensors'.
 WRAPPERS = {"DistributedDataParallel": "module", "DataParallel": "module", "OptimizedModule": "_orig_mod"}
+# What PEFT computes an adapter's scale from, beside the shapes of its factors.
+SCALE_KEYS = ("lora_alpha", "alpha", "alpha_pattern", "use_rslora")
 
 
 def unwrapped(module: Any) -> Any:
@@ -38,6 +40,19 @@ def saved_state(module: Any) -> dict[str, Any]:
 
 
 def side_files(module: Any) -> dict[str, str]:
+    files = config_files(module)
+    adapters = {name: config.to_dict() for name, config in (getattr(module, "peft_config", None) or {}).items()}
+    if "default" in adapters:
+        files["adapter_config.json"] = json.dumps(adapters.pop("default"), default=list)
+    if adapters:
+        # Those of other names are read as plain tensors, so their scales must count as the model's settings.
+        settings = json.loads(files.get("config.json", "{}"))
+        settings["adapters"] = {name: {key: one.get(key) for key in SCALE_KEYS} for name, one in adapters.items()}
+        files["config.json"] = json.dumps(settings)
+    return files
+
+
+def config_files(module: Any) -> dict[str, str]:
     config = getattr(module, "config", None)
     if hasattr(config, "to_json_string"):
         settings = json.loads(config.to_json_string())  # type: ignore[union-attr]

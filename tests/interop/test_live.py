@@ -13,6 +13,7 @@ from pathlib import Path
 
 import gpudiff as package
 import numpy as np
+import peft
 import pytest
 import torch
 from conftest import BINARY, ROOT
@@ -88,6 +89,44 @@ def test_the_config_counts_and_wrappers_do_not():
     with pytest.raises(AssertionError, match="settings differ: rms_norm_eps"):
         assert_same(model, "saved")
     assert_same(model, "saved", weights_only=True)
+
+
+def with_lora(alpha, name="default", inject=False):
+    torch.manual_seed(0)
+    model = build("LlamaForCausalLM")
+    config = peft.LoraConfig(r=2, lora_alpha=alpha, target_modules=["q_proj"], init_lora_weights=False)
+    return (peft.inject_adapter_in_model if inject else peft.get_peft_model)(
+        model=model, peft_config=config, adapter_name=name
+    )
+
+
+@pytest.mark.parametrize("inject", [False, True])
+@pytest.mark.parametrize("name", ["default", "style"])
+def test_an_adapters_scale_counts(name, inject):
+    model = with_lora(8, name, inject)
+    for side in (model, package.fingerprint(model)):
+        assert package.diff(side, with_lora(8, name, inject), check=True)["identical"]
+        assert not package.diff(side, with_lora(32, name, inject), check=True)
+
+
+def test_the_scale_of_an_adapter_that_is_not_understood_counts():
+    for alpha in (8, 32):
+        torch.manual_seed(0)
+        config = peft.AdaLoraConfig(total_step=5, lora_alpha=alpha)
+        peft.get_peft_model(build("LlamaForCausalLM"), config).save_pretrained(f"alpha-{alpha}")
+    report = package.diff("alpha-8", "alpha-32", check=True)
+    assert (report.ok, report["total"]["changed"]) == (False, 0)
+
+
+def test_a_peft_model_has_the_update_of_its_saved_adapter():
+    model = with_lora(8)
+    model.save_pretrained("adapter")
+    report = package.inspect(model)
+    assert (report["models"][0]["adapter"]["alphas"], report["warnings"]) == ([8], [])
+    assert_same(model, "adapter", include="*.lora_*")
+    other = with_lora(8)
+    other.base_model.model.model.norm.weight.data[0] += 1
+    assert package.diff(model, other).text.startswith("Different: 1 of")
 
 
 def test_a_tie_that_came_apart_is_found():

@@ -1,6 +1,7 @@
 """Times whole processes, in alternation."""
 
 import os
+import random
 import resource
 import statistics
 import subprocess
@@ -71,9 +72,11 @@ class Contender:
 
 def alternate(contenders: Sequence[Contender], rounds: int, before_each: Callable[[], None]) -> None:
     """Run each in turn, so that a slow minute of the machine costs them all alike."""
+    # A fixed order would favour some. A virtual disk serves a file faster the more often it has just been read, and a
+    # hypervisor takes back free memory every few seconds, which can fall on the same contender in each round.
+    order = random.Random(0)
     for finished in range(rounds):
-        # A virtual disk can serve a file faster the more often it has just been read, which would favour the last.
-        for contender in reversed(contenders) if finished % 2 else contenders:
+        for contender in order.sample(contenders, len(contenders)):
             if finished < 3 or not contender.slow:
                 before_each()
                 contender.run()

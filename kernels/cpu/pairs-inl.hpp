@@ -2,7 +2,7 @@
 namespace gpudiff::kernels::HWY_NAMESPACE {
 
 template <dtype A, dtype B>
-constexpr bool stages_evens_first = A == dtype::bf16&& B == dtype::bf16&& has_halves;
+constexpr bool stages_evens_first = (A == dtype::bf16 && B == dtype::bf16 && has_halves);
 
 struct pair_counts {
   u32 changed, unequal;

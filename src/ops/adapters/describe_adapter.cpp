@@ -2,7 +2,6 @@
 #include <set>
 
 #include "core/hash.hpp"
-#include "core/ranges.hpp"
 #include "core/text.hpp"
 #include "formats/fingerprint/read.hpp"
 #include "ops/adapters/adapter_ops.hpp"
@@ -79,7 +78,7 @@ std::string scaling_of(checkpoint const& index, std::span<tensor const* const> t
 
 std::string whole_scaling_of(model const& input) {
   if (input.stored->format == file_format::fingerprint) return recorded_scaling(*input.stored);
-  return scaling_of(*input.index, vector_from(input.index->tensors, [](tensor const& entry) { return &entry; }));
+  return scaling_of(*input.index, all_tensors(*input.index));
 }
 
 }  // namespace gpudiff
